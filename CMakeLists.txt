@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS include/envmat.h version_line REGEX "define ENVMAT_VERSION")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(envmat VERSION ${version} LANGUAGES C)
+
+set(ENVMAT_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if there is a compiler")
+option(ENVMAT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(ENVMAT_BUILD_PROGRAMS "Build frames_sweep and the examples" ${PROJECT_IS_TOP_LEVEL})
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CUDA_STANDARD 17)
+add_compile_definitions(_POSIX_C_SOURCE=200809L)
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra>")
+
+include(cmake/cuda.cmake)
+add_subdirectory(src)
+
+if(ENVMAT_BUILD_PROGRAMS OR ENVMAT_BUILD_TESTS)
+  add_subdirectory(bench)
+  add_subdirectory(examples)
+endif()
+if(ENVMAT_BUILD_TESTS)
+  enable_language(CXX)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,28 @@
+# Sets ENVMAT_HAS_CUDA, and if so enables the language and chooses the architectures.
+set(ENVMAT_HAS_CUDA ${ENVMAT_CUDA})
+if(ENVMAT_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  set(ENVMAT_HAS_CUDA ${CMAKE_CUDA_COMPILER})
+endif()
+if(NOT ENVMAT_HAS_CUDA)
+  message(STATUS "envmat: building without CUDA")
+  return()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(choose_architectures ON)
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit 12.0 REQUIRED)
+
+if(choose_architectures)
+  # Turing, Ampere and Ada (which runs 80), Jetson Orin, Hopper, Blackwell; PTX for later ones.
+  set(architectures 75-real 80-real 87-real)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND architectures 90-real 100-real 120)
+  else()
+    list(APPEND architectures 90)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "CUDA architectures" FORCE)
+endif()

@@ -1,0 +1,76 @@
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+set(objects)
+
+# Compiles SOURCES once for both libraries. Without contraction, all back ends round r2 alike.
+function(envmat_objects name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEFINITIONS;OPTIONS")
+  add_library(${name} OBJECT ${arg_SOURCES})
+  target_include_directories(${name} PRIVATE . ../include)
+  target_compile_definitions(${name} PRIVATE ${arg_DEFINITIONS})
+  target_compile_options(${name} PRIVATE ${arg_OPTIONS}
+    "$<$<COMPILE_LANGUAGE:C>:-ffp-contract=off;-fno-math-errno;-Wno-psabi>")
+  target_link_libraries(${name} PRIVATE OpenMP::OpenMP_C)
+  set(objects ${objects} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
+endfunction()
+
+envmat_objects(envmat_core SOURCES
+  core/arrays.c core/buffers.c core/calls.c core/error.c core/host_checks.c core/plan.c
+  core/request.c core/statistics.c core/threads.c core/versioned.c core/workspace.c
+  cpu/backend.c cpu/reference/backend.c)
+
+set(instruction_sets baseline)
+set(baseline_options -DEVM_VECTOR_BITS=128)
+set(avx2_options -DEVM_VECTOR_BITS=256 -mavx2 -mbmi -mbmi2 -mtune=haswell)
+set(avx512_options -DEVM_VECTOR_BITS=512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mbmi -mbmi2
+  -mtune=skylake-avx512)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND instruction_sets avx2 avx512)
+  target_compile_definitions(envmat_core PRIVATE EVM_WITH_X86)
+endif()
+
+foreach(bits 64 32)
+  envmat_objects(envmat_reference_f${bits}
+    SOURCES cpu/reference/derive.c cpu/reference/describe.c
+    DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=f${bits})
+  foreach(isa ${instruction_sets})
+    envmat_objects(envmat_${isa}_f${bits}
+      SOURCES cpu/derive.c cpu/describe.c
+      DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=${isa}_f${bits}
+      OPTIONS ${${isa}_options})
+  endforeach()
+  if(ENVMAT_HAS_CUDA)
+    # Without exceptions and guarded statics, the library needs no C++ runtime.
+    envmat_objects(envmat_cuda_f${bits}
+      SOURCES cuda/launch.cu
+      DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=f${bits}
+      OPTIONS -Xcompiler=-fno-exceptions,-fno-threadsafe-statics)
+  endif()
+endforeach()
+
+set(libraries OpenMP::OpenMP_C Threads::Threads m)
+if(ENVMAT_HAS_CUDA)
+  envmat_objects(envmat_cuda SOURCES
+    cuda/backend.c cuda/call.c cuda/inbox.c cuda/lists.c cuda/pipeline.c cuda/runtime.c
+    cuda/timing.c)
+  target_link_libraries(envmat_cuda PRIVATE CUDA::cudart_static)
+  target_compile_definitions(envmat_core PRIVATE EVM_WITH_CUDA)
+  list(APPEND libraries CUDA::cudart_static)
+endif()
+
+add_library(envmat SHARED ${objects})
+add_library(envmat_static STATIC ${objects})
+foreach(library envmat envmat_static)
+  add_library(envmat::${library} ALIAS ${library})
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${library} PRIVATE ${libraries})
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME envmat LINKER_LANGUAGE C)
+endforeach()
+set_target_properties(envmat PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(envmat PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed)

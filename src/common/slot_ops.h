@@ -1,0 +1,147 @@
+/* Each operation on one group of consecutive slots of a row, for the fast back ends.
+ *
+ * Besides what slot_math.h needs, the includer defines `slot_group`, with a member `used`, and
+ *   read_slots(group, table, width, values)   `width` reals of each used slot, and 0 elsewhere
+ *   write_slots(group, table, width, values)
+ *   read_plane(group, plane)                  one real of each slot, from a padded plane
+ * Widths are constants, so that values stay in registers. */
+#ifndef ENVMAT_COMMON_SLOT_OPS_H
+#define ENVMAT_COMMON_SLOT_OPS_H
+
+#include "common/norm.h"
+#include "common/slot_math.h"
+
+KERNEL_INLINE void read_optional(const slot_group *group, const table *rows, int width,
+                                 wide *values) {
+    for (int k = 0; k < width; ++k)
+        values[k] = wide_splat(0);
+    if (rows->data) read_slots(group, rows, width, values);
+}
+
+KERNEL_INLINE void write_optional(const slot_group *group, const table *rows, int width,
+                                  const wide *values) {
+    if (rows->data) write_slots(group, rows, width, values);
+}
+
+KERNEL_INLINE wide read_scale(const job *job, const slot_group *group, const real *norm,
+                              int column) {
+    return read_plane(group, norm + (2 * column + 1) * padded_slots(&job->model));
+}
+
+/* Writes em, em_deriv and sw. `norm` is that of the centre's type. */
+KERNEL_INLINE void write_descriptor(const job *job, const slot_group *group, const real *norm,
+                                    const slot_terms *t, int ncol) {
+    wide scale[4], values[12];
+    for (int c = 0; c < ncol; ++c)
+        scale[c] = read_scale(job, group, norm, c);
+    if (has(job, OUT_EM)) {
+        for (int c = 0; c < ncol; ++c) {
+            wide mean = read_plane(group, norm + 2 * c * padded_slots(&job->model));
+            values[c] = (slot_value(t, c) - mean) * scale[c];
+        }
+        write_slots(group, &job->arrays[OUT_EM], ncol, values);
+    }
+    if (has(job, OUT_EM_DERIV)) {
+        for (int c = 0; c < ncol; ++c)
+            slot_derivative(t, c, scale[c], values + 3 * c);
+        write_slots(group, &job->arrays[OUT_EM_DERIV], 3 * ncol, values);
+    }
+    write_optional(group, &job->arrays[OUT_SW], 1, &t->sw);
+}
+
+/* The incoming gradient of em, as one of R. */
+KERNEL_INLINE void read_weights(const job *job, const slot_group *group, const real *norm, int ncol,
+                                wide weight[4]) {
+    weight[1] = weight[2] = weight[3] = wide_splat(0);
+    read_optional(group, &job->arrays[IN_GRAD_EM], ncol, weight);
+    for (int c = 0; c < ncol; ++c)
+        weight[c] *= read_scale(job, group, norm, c);
+}
+
+/* The force on each slot's neighbour. `d` is rij, or 0 if that is absent. */
+KERNEL_INLINE void slot_force(const job *job, const cutoff *cut, const slot_group *group,
+                              const real *norm, const wide d[3], int ncol, wide force[3]) {
+    wide weight[4];
+    if (has(job, IN_EM_DERIV)) {
+        wide derivative[12];
+        read_optional(group, &job->arrays[IN_GRAD_EM], ncol, weight);
+        read_slots(group, &job->arrays[IN_EM_DERIV], 3 * ncol, derivative);
+        for (int k = 0; k < 3; ++k) {
+            force[k] = weight[0] * derivative[k];
+            for (int c = 1; c < ncol; ++c)
+                force[k] += weight[c] * derivative[3 * c + k];
+        }
+    } else {
+        read_weights(job, group, norm, ncol, weight);
+        slot_terms t = evaluate_slot(cut, d, group->used);
+        pull_back(&t, weight, wide_splat(0), force);
+        for (int k = 0; k < 3; ++k)
+            force[k] = -force[k];
+    }
+}
+
+/* Completes `share`, whose first three are slot_force's, with the virial, and adds to the centre's.
+ * Without atom_virial the centre takes the virial as well, which spares nine scattered sums. */
+KERNEL_INLINE void split_share(const job *job, const wide d[3], wide share[12], wide own[12]) {
+    for (int a = 0; a < 3; ++a) {
+        own[a] -= share[a];
+        for (int b = 0; b < 3; ++b) {
+            share[3 + 3 * a + b] = share[a] * d[b];
+            if (!has(job, OUT_ATOM_VIRIAL)) own[3 + 3 * a + b] += share[3 + 3 * a + b];
+        }
+    }
+}
+
+/* `pull` comes in as grad_force[j] - grad_force[i]. */
+KERNEL_INLINE void slot_force_grad(const job *job, const cutoff *cut, const slot_group *group,
+                                   const real *norm, int64_t frame, const wide d[3], wide pull[3],
+                                   int ncol) {
+    if (has(job, IN_GRAD_VIRIAL)) {
+        const real *strain = (const real *)row_at(&job->arrays[IN_GRAD_VIRIAL], frame);
+        for (int a = 0; a < 3; ++a)
+            pull[a] += strain[3 * a] * d[0] + strain[3 * a + 1] * d[1] + strain[3 * a + 2] * d[2];
+    }
+    wide grad[4];
+    if (has(job, IN_EM_DERIV)) {
+        wide derivative[12];
+        read_slots(group, &job->arrays[IN_EM_DERIV], 3 * ncol, derivative);
+        for (int c = 0; c < ncol; ++c)
+            grad[c] = wide_dot(derivative + 3 * c, pull);
+    } else {
+        slot_terms t = evaluate_slot(cut, d, group->used);
+        push_forward(&t, pull, grad);
+        for (int c = 0; c < ncol; ++c)
+            grad[c] *= -read_scale(job, group, norm, c);
+    }
+    for (int c = 0; c < ncol; ++c)
+        grad[c] = wide_select(group->used, grad[c], wide_splat(0));
+    write_optional(group, &job->arrays[OUT_EM], ncol, grad);
+}
+
+/* The backward pass, or that pass's own. */
+KERNEL_INLINE void slot_backward(const job *job, const cutoff *cut, const slot_group *group,
+                                 const real *norm, const wide d[3], int ncol) {
+    wide weight[4], weight_sw, incoming[3], grad[3];
+    read_weights(job, group, norm, ncol, weight);
+    read_optional(group, &job->arrays[IN_GRAD_SW], 1, &weight_sw);
+    slot_terms t = evaluate_slot(cut, d, group->used);
+    if (job->op == OP_BACKWARD) {
+        read_optional(group, &job->arrays[IN_GRAD_RIJ], 3, incoming);
+        pull_back(&t, weight, weight_sw, grad);
+        for (int k = 0; k < 3; ++k)
+            grad[k] += incoming[k];
+    } else {
+        read_optional(group, &job->arrays[IN_DIRECTION], 3, incoming);
+        wide change[4];
+        wide change_sw = push_forward(&t, incoming, change);
+        for (int c = 0; c < ncol; ++c)
+            change[c] *= read_scale(job, group, norm, c);
+        write_optional(group, &job->arrays[OUT_EM], ncol, change);
+        write_optional(group, &job->arrays[OUT_RIJ], 3, incoming);
+        write_optional(group, &job->arrays[OUT_SW], 1, &change_sw);
+        hessian_product(&t, weight, weight_sw, incoming, grad);
+    }
+    write_optional(group, &job->arrays[OUT_GRAD_D], 3, grad);
+}
+
+#endif

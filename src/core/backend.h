@@ -1,0 +1,59 @@
+/* What the core hands to a back end, and what it asks of one. */
+#ifndef ENVMAT_CORE_BACKEND_H
+#define ENVMAT_CORE_BACKEND_H
+
+#include "core/error.h"
+
+typedef struct shape {
+    int64_t rows;
+    size_t row_bytes;
+    const char *name;
+} shape;
+
+/* A validated call. The job's pointers are the caller's, except for frames and layout.starts,
+ * which lie in the workspace and which the back end may change. */
+typedef struct request {
+    job job;
+    shape shapes[ARRAY_COUNT];
+    frame_tables *frames;
+    void *stream;
+    bool list_unchanged;
+} request;
+
+/* Functions that a back end does not need are null. */
+typedef struct backend {
+    /* Checks the hardware, and fills the plan's name and isa. */
+    int (*open_plan)(envmat_plan *plan, envmat_error *error);
+    int (*open)(envmat_workspace *workspace, envmat_error *error);
+    /* Waits for queued work and releases the regions; `open` may have failed half way. */
+    void (*close)(envmat_workspace *workspace);
+    int (*reserve)(envmat_workspace *workspace, const envmat_capacity *capacity,
+                   envmat_error *error);
+    /* Adds to the workspace's record; `complete` tells whether that has happened yet. */
+    int (*run)(envmat_workspace *workspace, request *request, bool *complete, envmat_error *error);
+    int (*wait)(envmat_workspace *workspace, void *stream, bool block, envmat_error *error);
+
+    /* Memory other than pageable: the workspace's, in stream order, and then the caller's. */
+    int (*allocate_block)(envmat_workspace *workspace, int memory, size_t bytes, void **block,
+                          envmat_error *error);
+    void (*release_block)(envmat_workspace *workspace, int memory, void *block);
+    int (*allocate)(const envmat_plan *plan, int memory, size_t bytes, void **data,
+                    envmat_error *error);
+    void (*release)(const envmat_plan *plan, int memory, void *data);
+    /* Replaces ENVMAT_MEMORY_AUTO by what the memory is. */
+    int (*locate)(const envmat_plan *plan, table *rows, const char *name, envmat_error *error);
+    int (*copy)(const envmat_plan *plan, table to, table from, shape shape, void *stream,
+                envmat_error *error);
+} backend;
+
+extern const backend evm_cpu_backend, evm_cuda_backend, evm_reference_backend;
+
+struct envmat_plan {
+    const backend *backend;
+    model model; /* without section_start, which each back end points at its own copy */
+    int32_t precision, device, threads, isa;
+    char name[128];
+    int32_t section_start[MAX_TYPES + 1];
+};
+
+#endif

@@ -1,0 +1,30 @@
+/* Statuses and their messages. */
+#ifndef ENVMAT_CORE_ERROR_H
+#define ENVMAT_CORE_ERROR_H
+
+#include "common/record.h"
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        int tried_status = (call);                                                                 \
+        if (tried_status != ENVMAT_OK) return tried_status;                                        \
+    } while (0)
+
+void evm_clear_error(envmat_error *error);
+
+__attribute__((format(printf, 3, 4))) void evm_set_error(envmat_error *error, int status,
+                                                         const char *format, ...);
+
+/* Fills `error` and evaluates to `status`. */
+#define FAIL(error, status, ...) (evm_set_error(error, status, __VA_ARGS__), status)
+
+/* Refuses a bad parameter, in a function that has an `error`. */
+#define REQUIRE(condition, ...)                                                                    \
+    do {                                                                                           \
+        if (!(condition)) return FAIL(error, ENVMAT_ERROR_PARAMETER, __VA_ARGS__);                 \
+    } while (0)
+
+/* Returns the status of the summary's fault, if any, and forgets that fault. */
+int evm_take_fault(summary *summary, const model *model, envmat_error *error);
+
+#endif

@@ -1,0 +1,195 @@
+/* The environment matrix: each worker takes rows from search to stores while they are in cache. */
+#include "cpu/group.h"
+#include "cpu/sources.h"
+
+typedef struct shared {
+    bins bins;
+    real *norm;
+    row_moments *moments;
+} shared;
+
+static shared carve_shared(carver *from, const scratch_sizes *sizes) {
+    shared s;
+    s.bins = carve_bins(from, sizes->nframes, sizes->natoms);
+    s.norm = CARVE(from, real, 2 * norm_items(sizes->model, sizes->norm_types));
+    s.moments = CARVE(from, row_moments, sizes->natoms);
+    return s;
+}
+
+static size_t shared_bytes(const scratch_sizes *sizes) {
+    carver measure = {0};
+    carve_shared(&measure, sizes);
+    return measure.used;
+}
+
+static size_t worker_bytes(const model *m) {
+    carver measure = {0};
+    carve_row(&measure, m);
+    return measure.used;
+}
+
+/* Everything that a worker needs for a row. */
+typedef struct describer {
+    writer writer;
+    const worker *self;
+    const job *job;
+    shared shared;
+    cutoff cut;
+    row row;
+    frame_span frame;
+} describer;
+
+static void write_shifts(const describer *w, int32_t i) {
+    const neighbors *slots = &w->row.slots;
+    const grid *g = &w->shared.bins.frames[w->frame.index].grid;
+    const home *homes = w->shared.bins.homes + w->frame.first_atom;
+    int64_t row = w->frame.first_row + i;
+    int32_t *shift = (int32_t *)row_at(&w->job->arrays[OUT_SHIFT], row);
+    for (int slot = 0; slot < w->job->model.nnei; ++slot, shift += 3) {
+        int32_t j = slots->index[slot];
+        if (j < 0 || w->job->source == FROM_CANDIDATES)
+            shift[0] = shift[1] = shift[2] = 0;
+        else if (w->job->source == FROM_SLOTS)
+            given_shift(w->job, g->periodic, row, slot, shift);
+        else
+            decode_shift(g, (uint32_t)slots->image[slot], &homes[i], &homes[j], shift);
+    }
+}
+
+INLINE void write_integers(const slot_group *group, const table *rows, wide_int values) {
+    if (!rows->data) return;
+    if (rows->dtype == ENVMAT_INT64)
+        *(wide_long *)group_room(group, rows, 8) = __builtin_convertvector(values, wide_long);
+    else
+        *(wide_int *)group_room(group, rows, 4) = values;
+}
+
+INLINE void write_row(describer *w, int32_t i, int32_t type, int ncol) {
+    const job *job = w->job;
+    const neighbors *slots = &w->row.slots;
+    const real *norm = norm_of_type(job, w->shared.norm, type);
+    bool with_terms = needs_terms(job);
+    wide sums[4] = {0};
+    slot_group group = {.writer = &w->writer, .row = w->frame.first_row + i};
+    for (; group.first < job->model.nnei; group.first += LANES) {
+        group.count = MIN(job->model.nnei - group.first, LANES);
+        wide_int index = *(const wide_int *)(slots->index + group.first), used = index >= 0;
+        wide_int types = *(const wide_int *)(slots->type + group.first);
+        write_integers(&group, &job->arrays[OUT_NLIST], index);
+        write_integers(&group, &job->arrays[OUT_NTYPE],
+                       (types & used) | (job->model.ntypes & ~used));
+        group.used = widen_mask(used);
+        wide d[3];
+        for (int k = 0; k < 3; ++k)
+            d[k] = wide_select(group.used, read_plane(&group, slots->d[k]), wide_splat(0));
+        write_optional(&group, &job->arrays[OUT_RIJ], 3, d);
+        if (!with_terms) continue;
+        slot_terms terms = evaluate_slot(&w->cut, d, group.used);
+        write_descriptor(job, &group, norm, &terms, ncol);
+        if (has(job, OUT_STATISTICS)) add_moments(&terms, sums);
+    }
+    if (has(job, OUT_SHIFT)) write_shifts(w, i);
+    if (!has(job, OUT_STATISTICS)) return;
+    row_moments *moments = &w->shared.moments[group.row];
+    moments->type = type;
+    for (int k = 0; k < 4; ++k)
+        moments->sums[k] = wide_sum(sums[k]);
+}
+
+/* Adds the row to the report, and finds the faults that its neighbours make. */
+static void judge_row(describer *w, int32_t i) {
+    const model *m = &w->job->model;
+    record *record = w->self->record;
+    row *r = &w->row;
+    int32_t total = 0;
+    for (int t = 0; t < m->ntypes; ++t) {
+        total += r->by_type[t];
+        record->max_by_type[t] = MAX(r->by_type[t], record->max_by_type[t]);
+    }
+    record->summary.max_neighbors = MAX(total, record->summary.max_neighbors);
+    record->summary.cut_rows += r->placed < total;
+    atom_pair pair = {w->frame.index, i, r->nearest};
+    if (total) {
+        note_pair(&record->summary, r->nearest_r2, pair);
+        if (!r->fault && coincident(r->nearest_r2, m->protection)) r->fault = CAUSE_COINCIDENT;
+        if (!r->fault && m->strict && r->placed < total) r->fault = CAUSE_CUT;
+    }
+    if (r->fault) report_fault(w->self, r->fault, pair);
+}
+
+static void describe_row(describer *w, int32_t i) {
+    const job *job = w->job;
+    const bins *b = &w->shared.bins;
+    const atom *atoms = b->atoms + w->frame.first_atom;
+    int64_t row = w->frame.first_row + i;
+    int32_t type = atoms[i].id;
+    candidate_row candidates = {0};
+    if (type >= 0 && job->source == FROM_CANDIDATES) {
+        candidates = candidates_of(job, row);
+        if (candidates.listing == ROW_OMITTED) type = VIRTUAL_ATOM;
+    }
+    if (type >= 0) {
+        begin_row(&w->row);
+        if (job->source == FROM_SEARCH)
+            search_row(&w->row, b, &w->frame, i);
+        else if (job->source == FROM_CANDIDATES)
+            filter_row(&w->row, job, atoms, w->frame.natoms, i, candidates);
+        else
+            take_slots(&w->row, job, b, &w->frame, i);
+        judge_row(w, i);
+        if (w->row.fault) type = FAULTY_ATOM;
+    }
+    if (type < 0) {
+        blank_row(job, row, type == FAULTY_ATOM ? (real)NAN : 0, 0, 1);
+        w->shared.moments[row].type = type;
+    } else if (job->model.ncol == 4) {
+        write_row(w, i, type, 4);
+    } else {
+        write_row(w, i, type, 1);
+    }
+}
+
+static void add_statistics(const cpu_call *call, const row_moments *moments) {
+    const job *job = call->job;
+    for (int64_t f = 0; f < job->layout.nframes; ++f) {
+        if (call->frame_faults[f]) continue;
+        frame_span frame = frame_at(&job->layout, f);
+        for (int64_t row = frame.first_row; row < frame.first_row + frame.nrows; ++row) {
+            if (moments[row].type < 0) continue;
+            double *sums = (double *)row_at(&job->arrays[OUT_STATISTICS], moments[row].type);
+            sums[SUM_ROWS] += 1;
+            for (int k = 0; k < 4; ++k)
+                sums[SUM_RADIAL + k] += (double)moments[row].sums[k];
+        }
+    }
+}
+
+static void work(const worker *self) {
+    const job *job = self->call->job;
+    const layout *l = &job->layout;
+    scratch_sizes sizes = sizes_of(job);
+    describer w;
+    open_writer(&w.writer, self->call);
+    w.self = self;
+    w.job = job;
+    w.shared = carve_shared(&(carver){self->call->shared, 0}, &sizes);
+    w.cut = cutoff_of(&job->model);
+    w.row = carve_row(&(carver){self->scratch, 0}, &job->model);
+
+    share_out_norm(self, w.shared.norm);
+    fill_bins(self, &w.shared.bins);
+    barrier(self);
+    for (range rows = claim(self, 0, l->nrows); rows.first < rows.end;
+         rows = claim(self, 0, l->nrows))
+        for (int64_t row = rows.first; row < rows.end; ++row) {
+            if (row == rows.first || row == w.frame.first_row + w.frame.nrows)
+                w.frame = frame_of_row(l, row);
+            describe_row(&w, (int32_t)(row - w.frame.first_row));
+        }
+    close_writer(&w.writer);
+    if (!has(job, OUT_STATISTICS)) return;
+    barrier(self);
+    if (self->index == 0) add_statistics(self->call, w.shared.moments);
+}
+
+const cpu_kernel VARIANT(evm_cpu_describe) = {shared_bytes, worker_bytes, work};

@@ -1,0 +1,59 @@
+#include "core/host_checks.h"
+#include "core/workspace.h"
+#include "cpu/reference/reference.h"
+
+#include <stdio.h>
+
+static int open_plan(envmat_plan *plan, envmat_error *error) {
+    (void)error;
+    plan->threads = 1;
+    plan->isa = ENVMAT_ISA_BASELINE;
+    snprintf(plan->name, sizeof plan->name, "reference");
+    return ENVMAT_OK;
+}
+
+static size_t sums_bytes(int64_t natoms) {
+    return (size_t)natoms * 12 * sizeof(double);
+}
+
+static int grow(envmat_workspace *ws, int64_t natoms, envmat_error *error) {
+    TRY(evm_grow(ws, REGION_UINT64_TEMP, ENVMAT_MEMORY_PAGEABLE,
+                 (size_t)reference_capacity(&ws->plan.model) * NEIGHBOR_BYTES, error));
+    return evm_grow(ws, REGION_INT_TEMP, ENVMAT_MEMORY_PAGEABLE, sums_bytes(natoms) + natoms + 1,
+                    error);
+}
+
+static int reserve(envmat_workspace *ws, const envmat_capacity *capacity, envmat_error *error) {
+    return grow(ws, capacity->natoms, error);
+}
+
+static int run(envmat_workspace *ws, request *request, bool *complete, envmat_error *error) {
+    job *job = &request->job;
+    *complete = true;
+    TRY(evm_check_norm(job, IN_DAVG, error));
+    TRY(evm_check_norm(job, IN_DSTD, error));
+    TRY(grow(ws, job->layout.natoms, error));
+    char *int_temp = region_data(ws, REGION_INT_TEMP);
+    reference_scratch scratch = {region_data(ws, REGION_UINT64_TEMP), (double *)int_temp};
+    if (job->source == FROM_CANDIDATES && !has(job, IN_OFFSETS)) {
+        uint8_t *listing = (uint8_t *)int_temp + sums_bytes(job->layout.natoms);
+        TRY(evm_mark_listed_rows(job, listing, error));
+        job->list.listing = listing;
+    }
+
+    bool single = ws->plan.precision == ENVMAT_FLOAT32;
+    reference_function *function = single ? evm_reference_derive_f32 : evm_reference_derive_f64;
+    if (job->op == OP_DESCRIBE)
+        function = single ? evm_reference_describe_f32 : evm_reference_describe_f64;
+    record call = {0};
+    for (int64_t f = 0; f < job->layout.nframes; ++f) {
+        frame_span frame = frame_at(&job->layout, f);
+        fault_cause fault = function(job, &frame, &scratch, &call);
+        if (has(job, OUT_FRAME_STATUS))
+            *(int32_t *)row_at(&job->arrays[OUT_FRAME_STATUS], f) = cause_status(fault);
+    }
+    merge_record(ws->record, &call, job->model.ntypes, false);
+    return ENVMAT_OK;
+}
+
+const backend evm_reference_backend = {.open_plan = open_plan, .reserve = reserve, .run = run};

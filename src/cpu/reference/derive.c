@@ -1,0 +1,136 @@
+/* Forces and gradients, from each slot's full Jacobian and Hessian. */
+#include "cpu/reference/formulas.h"
+
+/* A used slot. The first ncol fields are em's, except for their values. */
+typedef struct slot {
+    int64_t row;
+    int32_t index, i, j;
+    real d[3];
+    field f[FIELDS];
+} slot;
+
+static void differentiate(const job *job, int type, slot *s) {
+    int ncol = job->model.ncol;
+    for (int a = 0; a < 3; ++a)
+        s->d[a] = (real)get(job, IN_RIJ, s->row, 3 * s->index + a, 0);
+    if (!has(job, IN_EM_DERIV)) slot_fields(&job->model, s->d, s->f);
+    for (int c = 0; c < ncol; ++c) {
+        int k = s->index * ncol + c;
+        double deviation = get(job, IN_DSTD, type, k, 1);
+        for (int a = 0; a < 3; ++a) {
+            s->f[c].gradient[a] = has(job, IN_EM_DERIV)
+                                      ? -get(job, IN_EM_DERIV, s->row, 3 * k + a, 0)
+                                      : s->f[c].gradient[a] / deviation;
+            for (int b = 0; b < 3; ++b)
+                s->f[c].hessian[a][b] /= deviation;
+        }
+    }
+}
+
+/* The incoming gradient of field c. */
+static double weight(const job *job, const slot *s, int c) {
+    int ncol = job->model.ncol;
+    if (c == SWITCH_FIELD) return get(job, IN_GRAD_SW, s->row, s->index, 0);
+    return c < ncol ? get(job, IN_GRAD_EM, s->row, s->index * ncol + c, 0) : 0;
+}
+
+static double along(const double gradient[3], const double h[3]) {
+    return gradient[0] * h[0] + gradient[1] * h[1] + gradient[2] * h[2];
+}
+
+static double energy_slope(const job *job, const slot *s, int a) {
+    double slope = get(job, IN_GRAD_RIJ, s->row, 3 * s->index + a, 0);
+    for (int c = 0; c < FIELDS; ++c)
+        slope += weight(job, s, c) * s->f[c].gradient[a];
+    return slope;
+}
+
+static void add_force(const job *job, const slot *s, double (*sums)[12]) {
+    for (int a = 0; a < 3; ++a) {
+        double f = -energy_slope(job, s, a);
+        sums[s->i][a] -= f;
+        sums[s->j][a] += f;
+        for (int b = 0; b < 3; ++b)
+            sums[s->j][3 + 3 * a + b] += f * s->d[b];
+    }
+}
+
+static void write_force_grad(const job *job, const frame_span *frame, const slot *s) {
+    double pull[3];
+    for (int a = 0; a < 3; ++a) {
+        pull[a] = get(job, IN_GRAD_FORCE, frame->first_atom + s->j, a, 0) -
+                  get(job, IN_GRAD_FORCE, frame->first_atom + s->i, a, 0);
+        for (int b = 0; b < 3; ++b)
+            pull[a] += get(job, IN_GRAD_VIRIAL, frame->index, 3 * a + b, 0) * s->d[b];
+    }
+    for (int c = 0; c < job->model.ncol; ++c)
+        put(job, OUT_EM, s->row, s->index * job->model.ncol + c, -along(s->f[c].gradient, pull));
+}
+
+static void write_double_backward(const job *job, const slot *s) {
+    double h[3];
+    for (int a = 0; a < 3; ++a)
+        h[a] = get(job, IN_DIRECTION, s->row, 3 * s->index + a, 0);
+    for (int c = 0; c < job->model.ncol; ++c)
+        put(job, OUT_EM, s->row, s->index * job->model.ncol + c, along(s->f[c].gradient, h));
+    put(job, OUT_SW, s->row, s->index, along(s->f[SWITCH_FIELD].gradient, h));
+    for (int a = 0; a < 3; ++a) {
+        double product = 0;
+        for (int c = 0; c < FIELDS; ++c)
+            product += weight(job, s, c) * along(s->f[c].hessian[a], h);
+        put(job, OUT_GRAD_D, s->row, 3 * s->index + a, product);
+        put(job, OUT_RIJ, s->row, 3 * s->index + a, h[a]);
+    }
+}
+
+static fault_cause derive_row(const job *job, const frame_span *frame, int32_t i,
+                              double (*sums)[12]) {
+    int64_t row = frame->first_row + i;
+    table atype = frame_input(job, frame, IN_ATYPE);
+    int32_t type = has(job, IN_DSTD) ? (int32_t)read_integer(&atype, i, 0) : 0;
+    clear_row(job, row, 0);
+    if (type >= job->model.ntypes) return CAUSE_TYPE;
+    for (int index = 0; index < job->model.nnei && type >= 0; ++index) {
+        int64_t j = read_integer(&job->arrays[IN_NLIST], row, index);
+        if (j < -1 || j >= frame->natoms) return CAUSE_LIST_INDEX;
+        if (j < 0) continue;
+        slot s = {.row = row, .index = index, .i = i, .j = (int32_t)j};
+        differentiate(job, type, &s);
+        if (job->op == OP_FORCES) add_force(job, &s, sums);
+        if (job->op == OP_FORCES_GRAD) write_force_grad(job, frame, &s);
+        if (job->op == OP_DOUBLE_BACKWARD) write_double_backward(job, &s);
+        for (int a = 0; a < 3 && job->op == OP_BACKWARD; ++a)
+            put(job, OUT_GRAD_D, row, 3 * index + a, energy_slope(job, &s, a));
+    }
+    return CAUSE_NONE;
+}
+
+static void put_total(const job *job, int id, int64_t row, int column, double value) {
+    put(job, id, row, column, value + (job->accumulate ? get(job, id, row, column, 0) : 0));
+}
+
+fault_cause VARIANT(evm_reference_derive)(const job *job, const frame_span *frame,
+                                          const reference_scratch *scratch, record *record) {
+    double(*sums)[12] = (double(*)[12])scratch->sums;
+    memset(sums, 0, frame->natoms * sizeof sums[0]);
+    summary faults = {0};
+    for (int32_t i = 0; i < frame->nrows; ++i) {
+        fault_cause fault = derive_row(job, frame, i, sums);
+        if (!fault) continue;
+        note_fault(&faults, fault, (atom_pair){frame->index, i, -1});
+        clear_row(job, frame->first_row + i, NAN);
+        for (int k = 0; k < 12; ++k)
+            sums[i][k] = NAN;
+    }
+    for (int k = 0; k < 12; ++k) {
+        double total = 0;
+        for (int32_t i = 0; i < frame->natoms; ++i) {
+            put_total(job, k < 3 ? OUT_FORCE : OUT_ATOM_VIRIAL, frame->first_atom + i,
+                      k < 3 ? k : k - 3, sums[i][k]);
+            total += sums[i][k];
+        }
+        if (k >= 3) put_total(job, OUT_VIRIAL, frame->index, k - 3, total);
+    }
+    note_fault(&record->summary, faults.fault, faults.fault_at);
+    return faults.fault;
+}

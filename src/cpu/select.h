@@ -1,0 +1,129 @@
+/* From the neighbours found for a centre to its slots. */
+#ifndef ENVMAT_CPU_SELECT_H
+#define ENVMAT_CPU_SELECT_H
+
+#include "common/norm.h"
+#include "common/rows.h"
+#include "cpu/sort.h"
+
+typedef struct neighbors {
+    real *d[3];
+    int32_t *r2_bits, *index, *type, *image; /* the image as encode_image gives it */
+} neighbors;
+
+INLINE neighbors carve_neighbors(carver *from, int32_t count) {
+    neighbors n;
+    for (int k = 0; k < 3; ++k)
+        n.d[k] = CARVE(from, real, count);
+    n.r2_bits = CARVE(from, int32_t, count);
+    n.index = CARVE(from, int32_t, count);
+    n.type = CARVE(from, int32_t, count);
+    n.image = CARVE(from, int32_t, count);
+    return n;
+}
+
+/* A worker's row. When `found` is full, those that cannot get a slot are dropped from it, so its
+ * size depends on nnei alone. */
+typedef struct row {
+    const model *model;
+    neighbors found, slots; /* an unused slot has index -1, and anything elsewhere */
+    sorter sorter;
+    int32_t *by_type, *dropped; /* neighbours within rcut: all, and those no longer in `found` */
+    int32_t capacity, length;   /* of `found`, which has a vector of slack */
+    int32_t placed, nearest;
+    real nearest_r2;
+    fault_cause fault;
+} row;
+
+INLINE row carve_row(carver *from, const model *m) {
+    row r = {.model = m, .capacity = 2 * m->nnei + 256};
+    r.found = carve_neighbors(from, r.capacity + MAX_LANES);
+    r.slots = carve_neighbors(from, padded_slots(m) + MAX_LANES);
+    r.sorter = carve_sorter(from, r.capacity + MAX_LANES);
+    r.by_type = CARVE(from, int32_t, m->ntypes);
+    r.dropped = CARVE(from, int32_t, m->ntypes);
+    return r;
+}
+
+INLINE void begin_row(row *r) {
+    r->length = r->placed = 0;
+    r->nearest = -1;
+    r->fault = CAUSE_NONE;
+    for (int t = 0; t < r->model->ntypes; ++t)
+        r->by_type[t] = r->dropped[t] = 0;
+}
+
+INLINE void clear_slots(row *r) {
+    memset(r->slots.index, 0xff, padded_slots(r->model) * sizeof(int32_t));
+}
+
+INLINE void copy_neighbor(const neighbors *to, int32_t place, const neighbors *from, int32_t k) {
+    for (int c = 0; c < 3; ++c)
+        to->d[c][place] = from->d[c][k];
+    to->index[place] = from->index[k];
+    to->type[place] = from->type[k];
+    to->image[place] = from->image[k];
+}
+
+INLINE void note_nearest(row *r, real r2, int32_t index) {
+    if (r->nearest >= 0 && neighbor_key(r2, index) >= neighbor_key(r->nearest_r2, r->nearest))
+        return;
+    r->nearest = index;
+    r->nearest_r2 = r2;
+}
+
+/* Sorts `found`, and notes the nearest so far. */
+static void sort_row(row *r) {
+    if (!r->length) return;
+    const neighbors *f = &r->found;
+    sort_neighbors(&r->sorter, f->r2_bits, f->index, r->length, squared_cutoff(r->model->rcut));
+    int32_t first = r->sorter.order[0];
+    real d[3] = {f->d[0][first], f->d[1][first], f->d[2][first]};
+    note_nearest(r, SQUARED_LENGTH(d), f->index[first]);
+}
+
+__attribute__((noinline)) static void drop_hopeless(row *r) {
+    sort_row(r);
+    int32_t kept = 0;
+    for (int32_t rank = 0; rank < r->length; ++rank) {
+        int32_t k = r->sorter.order[rank], type = r->found.type[k];
+        if (is_selected(r->model, type, r->by_type[type]++, rank)) {
+            r->slots.r2_bits[kept] = r->found.r2_bits[k];
+            copy_neighbor(&r->slots, kept++, &r->found, k);
+        } else {
+            ++r->dropped[type];
+        }
+    }
+    for (int32_t k = 0; k < kept; ++k) {
+        r->found.r2_bits[k] = r->slots.r2_bits[k];
+        copy_neighbor(&r->found, k, &r->slots, k);
+    }
+    r->length = kept;
+    memset(r->by_type, 0, r->model->ntypes * sizeof(int32_t));
+}
+
+static void fill_slots(row *r, bool may_repeat) {
+    const model m = *r->model;
+    const neighbors found = r->found, slots = r->slots;
+    const int32_t *order = r->sorter.order;
+    sort_row(r);
+    clear_slots(r);
+    int32_t *by_type = r->by_type, placed = 0, previous = -1;
+    bool repeats = false;
+    for (int32_t rank = 0, length = r->length; rank < length; ++rank) {
+        int32_t k = order[rank], type = found.type[k], rank_in_type = by_type[type]++;
+        if (!is_selected(&m, type, rank_in_type, rank)) continue;
+        repeats |= found.index[k] == previous;
+        previous = found.index[k];
+        int32_t slot = slot_of(&m, type, rank_in_type, rank);
+        if (slot < 0) continue;
+        copy_neighbor(&slots, slot, &found, k);
+        ++placed;
+    }
+    r->placed = placed;
+    if (may_repeat && repeats && !r->fault) r->fault = CAUSE_LIST_REPEAT;
+    for (int t = 0; t < m.ntypes; ++t)
+        by_type[t] += r->dropped[t];
+}
+
+#endif

@@ -1,0 +1,141 @@
+/* The three sources of a centre's neighbours. */
+#ifndef ENVMAT_CPU_SOURCES_H
+#define ENVMAT_CPU_SOURCES_H
+
+#include "cpu/bins.h"
+#include "cpu/select.h"
+
+/* Adds those of the `offered` lanes that are within rcut, and returns the row's new length. */
+INLINE int32_t keep_within(row *r, int32_t length, real rcut2, const wide d[3], wide_int index,
+                           wide_int type, int32_t image, unsigned offered) {
+    if (length > r->capacity - LANES) {
+        r->length = length;
+        drop_hopeless(r);
+        length = r->length;
+    }
+    wide r2 = SQUARED_LENGTH(d);
+    unsigned lanes = offered & lanes_at_most(r2, wide_splat(rcut2));
+    const neighbors *to = &r->found;
+    for (int c = 0; c < 3; ++c)
+        compress(to->d[c] + length, d[c], lanes);
+    compress_ints(to->r2_bits + length, (wide_int) __builtin_convertvector(r2, wide_float), lanes);
+    compress_ints(to->index + length, index, lanes);
+    compress_ints(to->type + length, type, lanes);
+    *(wide_int *)(to->image + length) = int_splat(image);
+    return length + __builtin_popcount(lanes);
+}
+
+typedef struct centre {
+    const frame_span *frame;
+    const grid *grid;
+    const home *home;
+    atom atom;
+    int32_t index;
+} centre;
+
+INLINE void scan_run(row *r, const bins *b, const centre *c, const run *span, bool wrapped) {
+    const grid *g = c->grid;
+    real rcut2 = squared_cutoff(r->model->rcut), cell[3][3], image[3];
+    memcpy(cell, g->cell, sizeof cell);
+    for (int k = 0; k < 3; ++k)
+        image[k] = (real)(span->image[k] + c->home->wrap[k]);
+    int32_t itself = span->image[0] | span->image[1] | span->image[2] ? -1 : c->index;
+    int32_t code = (int32_t)encode_image(g, span->image), length = r->length;
+    int64_t place = c->frame->first_atom + span->first;
+    for (int32_t left = span->count; left > 0; left -= LANES, place += LANES) {
+        wide d[3], shift[3];
+        for (int k = 0; k < 3 && wrapped; ++k)
+            shift[k] = image[k] - *(const wide *)(b->wrap[k] + place);
+        for (int k = 0; k < 3; ++k) {
+            wide to = *(const wide *)(b->x[k] + place);
+            if (wrapped)
+                d[k] = DISPLACEMENT(to, c->atom.x[k], shift, cell, k);
+            else
+                d[k] = DISPLACEMENT(to, c->atom.x[k], image, cell, k);
+        }
+        wide_int index = *(const wide_int *)(b->index + place);
+        wide_int tagged = *(const wide_int *)(b->tagged_type + place);
+        unsigned offered = first_lanes(left) & ~lanes_equal(index, itself) &
+                           lanes_equal(tagged >> TAG_SHIFT, span->tag);
+        length = keep_within(r, length, rcut2, d, index, tagged & TYPE_MASK, code, offered);
+    }
+    r->length = length;
+}
+
+static void search_row(row *r, const bins *b, const frame_span *frame, int32_t i) {
+    const frame_state *state = &b->frames[frame->index];
+    const centre c = {frame, &state->grid, &b->homes[frame->first_atom + i],
+                      b->atoms[frame->first_atom + i], i};
+    const int32_t *starts = b->starts + table_start(frame->first_atom, frame->index);
+    steps across = steps_in_reach(c.grid, c.home, 0), up = steps_in_reach(c.grid, c.home, 1);
+    for (int32_t step0 = across.first; step0 <= across.last; ++step0)
+        for (int32_t step1 = up.first; step1 <= up.last; ++step1)
+            for (line l = open_line(c.grid, c.home, step0, step1); l.remaining > 0;) {
+                run span = next_run(c.grid, starts, &l);
+                if (state->wrapped)
+                    scan_run(r, b, &c, &span, true);
+                else
+                    scan_run(r, b, &c, &span, false);
+            }
+    fill_slots(r, false);
+}
+
+#define COORDINATE(lane, k) others[lane]->x[k]
+#define TYPE(lane, unused) others[lane]->id
+
+static void filter_row(row *r, const job *job, const atom *atoms, int32_t natoms, int32_t i,
+                       candidate_row candidates) {
+    if (candidates.listing == ROW_MALFORMED) r->fault = CAUSE_LIST_ROW;
+    const atom own = atoms[i];
+    real rcut2 = squared_cutoff(job->model.rcut);
+    int32_t length = 0;
+    for (int32_t left = candidates.count; left > 0; left -= LANES) {
+        const int32_t *entries = candidates.entries + (candidates.count - left);
+        wide_int index = int_splat(0);
+        if (left >= LANES)
+            index = *(const wide_int *)entries;
+        else
+            memcpy(&index, entries, left * sizeof *entries);
+        index &= (int32_t)job->list.mask;
+        wide_int inside = (index >= 0) & (index < natoms);
+        if (first_lanes(left) & lanes_equal(inside, 0)) r->fault = CAUSE_LIST_INDEX;
+        index = (index & inside) | (i & ~inside);
+
+        const atom *others[LANES];
+        for (int lane = 0; lane < LANES; ++lane)
+            others[lane] = &atoms[index[lane]];
+        wide d[3];
+        for (int k = 0; k < 3; ++k)
+            d[k] = (wide){EACH_LANE(COORDINATE, k)} - own.x[k];
+        wide_int type = {EACH_LANE(TYPE, 0)};
+        unsigned offered = first_lanes(left) & ~lanes_equal(index, i) & lanes_equal(type >> 31, 0);
+        length = keep_within(r, length, rcut2, d, index, type, 0, offered);
+    }
+    r->length = length;
+    fill_slots(r, true);
+}
+
+static void take_slots(row *r, const job *job, const bins *b, const frame_span *frame, int32_t i) {
+    const atom *atoms = b->atoms + frame->first_atom;
+    const grid *g = &b->frames[frame->index].grid;
+    int64_t row = frame->first_row + i;
+    clear_slots(r);
+    for (int slot = 0; slot < job->model.nnei; ++slot) {
+        int64_t j = read_integer(&job->arrays[IN_NLIST], row, slot);
+        if (j < -1 || j >= frame->natoms) r->fault = CAUSE_LIST_INDEX;
+        if (j < 0 || j >= frame->natoms || atoms[j].id < 0) continue;
+        real d[3];
+        slot_displacement(job, g, row, slot, &atoms[j], &atoms[i], d);
+        for (int k = 0; k < 3; ++k)
+            r->slots.d[k][slot] = d[k];
+        r->slots.index[slot] = (int32_t)j;
+        r->slots.type[slot] = atoms[j].id;
+        ++r->placed;
+        real r2 = SQUARED_LENGTH(d);
+        if (!(r2 <= squared_cutoff(job->model.rcut))) continue;
+        ++r->by_type[atoms[j].id];
+        note_nearest(r, r2, (int32_t)j);
+    }
+}
+
+#endif

@@ -1,0 +1,218 @@
+/* Forces and gradients: a warp takes a row. */
+#ifndef ENVMAT_CUDA_DERIVE_CUH
+#define ENVMAT_CUDA_DERIVE_CUH
+
+#include "cuda/kernels/group.cuh"
+
+#ifndef DERIVE_BLOCKS
+#define DERIVE_BLOCKS 5
+#endif
+constexpr int DERIVE_WARPS = 4, DELIVERY_THREADS = 1024, DELIVERY_ATOMS_PER_PART = 256;
+
+static __global__ void prepare_derivatives(const __grid_constant__ job job,
+                                           const __grid_constant__ scratch s) {
+    int64_t first = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+    int64_t step = (int64_t)gridDim.x * blockDim.x;
+    share_out_norm(job, s, first, step);
+    for (int64_t k = first; k < job.layout.nframes * s.parts; k += step)
+        s.faults[k] = 0;
+    int64_t chunks = s.sums ? job.layout.natoms * (int64_t)(sizeof(accumulator) / sizeof(int4)) : 0;
+    for (int64_t k = first; k < chunks; k += step)
+        ((int4 *)s.sums)[k] = make_int4(0, 0, 0, 0);
+}
+
+struct alignas(16) warp_stage {
+    double values[WARP * (SHARE_WIDTH + 1)];
+    int32_t atoms[WARP];
+};
+
+struct derive_args {
+    struct cutoff cut;
+    enum summation summation;
+    int64_t first, end;
+};
+
+/* A row of a call for derivatives. */
+struct derive_row {
+    const struct job &job;
+    const derive_args &args;
+    warp_stage &stage;
+    frame_span frame;
+    int32_t centre;
+    const real *norm;
+    accumulator *sums; /* of the frame */
+
+    __device__ int64_t row() const { return frame.first_row + centre; }
+    __device__ int64_t given_index(int slot) const {
+        return slot < job.model.nnei ? read_integer(&job.arrays[IN_NLIST], row(), slot) : -1;
+    }
+    __device__ slot_group group(int first, bool used) const {
+        return {row(), (real *)stage.values, first, MIN(job.model.nnei - first, WARP), used};
+    }
+};
+
+/* Adds each lane's share to atom `j`, unless that is negative. The shares are first transposed, so
+ * that neighbouring lanes add to one atom and their atomics travel together. */
+template <int WIDTH>
+KERNEL_INLINE void scatter(const derive_row &r, int32_t j, const real *share) {
+    constexpr int STRIDE = WIDTH | 1;
+    double values[WIDTH];
+    for (int k = 0; k < WIDTH; ++k)
+        values[k] = share[k];
+    if (r.args.summation == SUM_MEASURE) {
+        if (j < 0) return;
+        atomicAdd(&r.sums[j].terms, 1);
+        raise_to(&r.sums[j].exponent[0], largest_exponent(values, FORCE_WIDTH));
+        if (WIDTH > FORCE_WIDTH)
+            raise_to(&r.sums[j].exponent[1],
+                     largest_exponent(values + FORCE_WIDTH, WIDTH - FORCE_WIDTH));
+        return;
+    }
+    bool fixed = r.args.summation == SUM_FIXED;
+    unsigned lanes = __ballot_sync(ALL_LANES, j >= 0);
+    if (j >= 0) {
+        if (fixed) {
+            double scales[2] = {fixed_scale(&r.sums[j], 0), fixed_scale(&r.sums[j], FORCE_WIDTH)};
+            for (int k = 0; k < WIDTH; ++k)
+                values[k] =
+                    __longlong_as_double((long long)to_fixed(values[k], scales[k >= FORCE_WIDTH]));
+        }
+        r.stage.atoms[count_below(lanes)] = j;
+        for (int k = 0; k < WIDTH; ++k)
+            r.stage.values[count_below(lanes) * STRIDE + k] = values[k];
+    }
+    __syncwarp();
+#pragma unroll 3
+    for (unsigned item = lane_index(); item < __popc(lanes) * WIDTH; item += WARP) {
+        accumulator *a = &r.sums[r.stage.atoms[item / WIDTH]];
+        double value = r.stage.values[item / WIDTH * STRIDE + item % WIDTH];
+        if (fixed)
+            atomicAdd(&a->sum.fixed[item % WIDTH], (unsigned long long)__double_as_longlong(value));
+        else
+            atomicAdd(&a->sum.floating[item % WIDTH], value);
+    }
+    __syncwarp();
+}
+
+template <int NCOL>
+KERNEL_INLINE void add_forces(const derive_row &r) {
+    const job *job = &r.job;
+    real own[SHARE_WIDTH] = {};
+#pragma unroll 1
+    for (int first = 0; first < job->model.nnei; first += WARP) {
+        int32_t j = (int32_t)r.given_index(first + lane_index());
+        if (!__any_sync(ALL_LANES, j >= 0)) continue;
+        slot_group group = r.group(first, j >= 0);
+        real d[3], share[SHARE_WIDTH];
+        read_optional(&group, &job->arrays[IN_RIJ], 3, d);
+        slot_force(job, &r.args.cut, &group, r.norm, d, NCOL, share);
+        split_share(job, d, share, own);
+        if (has(job, OUT_ATOM_VIRIAL))
+            scatter<SHARE_WIDTH>(r, j, share);
+        else
+            scatter<FORCE_WIDTH>(r, j, share);
+    }
+    bool takes_virial = has(job, OUT_VIRIAL) && !has(job, OUT_ATOM_VIRIAL);
+    for (int k = 0; k < SHARE_WIDTH; ++k)
+        if (k < FORCE_WIDTH || takes_virial) own[k] = warp_sum(own[k]);
+    if (takes_virial)
+        scatter<SHARE_WIDTH>(r, lane_index() ? -1 : r.centre, own);
+    else
+        scatter<FORCE_WIDTH>(r, lane_index() ? -1 : r.centre, own);
+}
+
+template <int NCOL>
+KERNEL_INLINE void write_gradients(const derive_row &r) {
+    const job *job = &r.job;
+#pragma unroll 1
+    for (int first = 0; first < job->model.nnei; first += WARP) {
+        int32_t j = (int32_t)r.given_index(first + lane_index());
+        slot_group group = r.group(first, j >= 0);
+        real d[3], pull[3] = {};
+        read_optional(&group, &job->arrays[IN_RIJ], 3, d);
+        if (job->op != OP_FORCES_GRAD) {
+            slot_backward(job, &r.args.cut, &group, r.norm, d, NCOL);
+            continue;
+        }
+        const table *grad = &job->arrays[IN_GRAD_FORCE];
+        for (int k = 0; k < 3 && j >= 0 && grad->data; ++k)
+            pull[k] = ((const real *)row_at(grad, r.frame.first_atom + j))[k] -
+                      ((const real *)row_at(grad, r.frame.first_atom + r.centre))[k];
+        slot_force_grad(job, &r.args.cut, &group, r.norm, r.frame.index, d, pull, NCOL);
+    }
+}
+
+KERNEL_INLINE bool leaves_frame(const derive_row &r) {
+    bool outside = false;
+#pragma unroll 4
+    for (int slot = lane_index(); slot < r.job.model.nnei; slot += WARP)
+        outside |= (uint64_t)r.given_index(slot) + 1 > (uint64_t)r.frame.natoms;
+    return __any_sync(ALL_LANES, outside);
+}
+
+template <bool FORCES>
+static __global__ void __launch_bounds__(DERIVE_WARPS *WARP, FORCES ? DERIVE_BLOCKS : 4)
+    derive_rows(const __grid_constant__ job job, const __grid_constant__ scratch s,
+                const __grid_constant__ derive_args args) {
+    __shared__ warp_stage stages[DERIVE_WARPS];
+    for (int64_t row = args.first + warp_in_grid(); row < args.end; row += warps_in_grid()) {
+        derive_row r = {job, args, stages[threadIdx.x / WARP], frame_of_row(&job.layout, row)};
+        r.centre = (int32_t)(row - r.frame.first_row);
+        if (FORCES) r.sums = s.sums + r.frame.first_atom;
+        int32_t type = scale_type(&job, &r.frame, r.centre);
+        fault_cause fault = row_fault(&job, type, leaves_frame(r));
+        if (fault && lane_index() == 0) report_row_fault(s, r.frame.index, r.centre, fault);
+        if (fault || type < 0) {
+            real share[SHARE_WIDTH];
+            for (real &value : share)
+                value = fault ? (real)NAN : 0;
+            if (FORCES)
+                scatter<SHARE_WIDTH>(r, lane_index() ? -1 : r.centre, share);
+            else
+                blank_row(&job, row, share[0], lane_index(), WARP);
+            continue;
+        }
+        r.norm = norm_of_type(&job, s.norm, type);
+        if (FORCES)
+            job.model.ncol == 4 ? add_forces<4>(r) : add_forces<1>(r);
+        else
+            job.model.ncol == 4 ? write_gradients<4>(r) : write_gradients<1>(r);
+    }
+}
+
+/* A block takes a part of a frame, and half a warp takes an atom. */
+static __global__ void __launch_bounds__(DELIVERY_THREADS)
+    deliver_forces(const __grid_constant__ job job, const __grid_constant__ scratch s) {
+    constexpr int HALF = WARP / 2;
+    __shared__ double partial[DELIVERY_THREADS];
+    frame_span frame = frame_at(&job.layout, blockIdx.x / s.parts);
+    int part = (int)blockIdx.x % s.parts, component = (int)threadIdx.x % HALF;
+    uint32_t end = component < SHARE_WIDTH ? part_start(frame.natoms, part + 1, s.parts) : 0;
+    double sum = 0;
+    for (uint32_t i = part_start(frame.natoms, part, s.parts) + threadIdx.x / HALF; i < end;
+         i += blockDim.x / HALF)
+        sum += deliver_share(&job, s.sums, frame.first_atom + i, component);
+    partial[threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.x >= VIRIAL_WIDTH) return;
+    sum = 0;
+    for (unsigned k = FORCE_WIDTH + threadIdx.x; k < blockDim.x; k += HALF)
+        sum += partial[k];
+    if (s.parts == 1)
+        deliver(&job, OUT_VIRIAL, frame.index, (int)threadIdx.x, sum);
+    else
+        s.part_virials[blockIdx.x * VIRIAL_WIDTH + threadIdx.x] = sum;
+}
+
+/* A block takes a frame of several parts, and a warp takes a component. */
+static __global__ void deliver_virials(const __grid_constant__ job job,
+                                       const __grid_constant__ scratch s) {
+    int component = (int)threadIdx.x / WARP;
+    double sum = 0;
+    for (int part = lane_index(); part < s.parts; part += WARP)
+        sum += s.part_virials[(blockIdx.x * s.parts + part) * VIRIAL_WIDTH + component];
+    sum = warp_sum(sum);
+    if (lane_index() == 0) deliver(&job, OUT_VIRIAL, blockIdx.x, component, sum);
+}
+
+#endif

@@ -1,0 +1,54 @@
+/* Sums and extremes across a warp. */
+#ifndef ENVMAT_CUDA_WARP_CUH
+#define ENVMAT_CUDA_WARP_CUH
+
+#include "common/portable.h"
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = ~0U;
+
+KERNEL_INLINE int lane_index() {
+    return (int)(threadIdx.x % WARP);
+}
+KERNEL_INLINE int count_below(unsigned lanes) {
+    return __popc(lanes & ((1U << lane_index()) - 1));
+}
+
+KERNEL_INLINE int warp_in_grid() {
+    return (int)((blockIdx.x * blockDim.x + threadIdx.x) / WARP);
+}
+KERNEL_INLINE int warps_in_grid() {
+    return (int)(gridDim.x * blockDim.x / WARP);
+}
+
+KERNEL_INLINE int32_t inclusive_sum(int32_t value) {
+    for (int step = 1; step < WARP; step *= 2) {
+        int32_t below = __shfl_up_sync(ALL_LANES, value, step);
+        if (lane_index() >= step) value += below;
+    }
+    return value;
+}
+
+template <typename T>
+KERNEL_INLINE T warp_sum(T value) {
+    for (int step = WARP / 2; step; step /= 2)
+        value += __shfl_xor_sync(ALL_LANES, value, step);
+    return value;
+}
+
+template <typename T>
+KERNEL_INLINE T warp_max(T value) {
+    for (int step = WARP / 2; step; step /= 2) {
+        T other = __shfl_xor_sync(ALL_LANES, value, step);
+        value = MAX(other, value);
+    }
+    return value;
+}
+
+/* atomicMax, skipped when it would change nothing, as it soon does for most callers. */
+template <typename T>
+KERNEL_INLINE void raise_to(T *target, T value) {
+    if (value > *(volatile T *)target) atomicMax(target, value);
+}
+
+#endif

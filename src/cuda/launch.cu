@@ -1,0 +1,182 @@
+/* Launches the kernels. Compiled once for each precision. */
+#include "cuda/launch.h"
+
+#include "cuda/kernels/binning.cuh"
+#include "cuda/kernels/derive.cuh"
+#include "cuda/kernels/describe.cuh"
+#include "cuda/kernels/report.cuh"
+
+#define TRY_CUDA(call)                                                                             \
+    do {                                                                                           \
+        cudaError_t tried = (call);                                                                \
+        if (tried != cudaSuccess) return tried;                                                    \
+    } while (0)
+
+constexpr int PLAIN_THREADS = 256;
+constexpr size_t LONG_ROWS_BYTES = (size_t)48 << 20;
+
+struct launch_shape {
+    int64_t blocks;
+    int threads;
+    size_t shared_bytes;
+    bool cooperative;
+};
+
+template <typename... Args>
+static cudaError_t start(const launcher *l, void (*kernel)(Args...), launch_shape shape,
+                         Args... args) {
+    void *pointers[] = {&args...};
+    dim3 blocks((unsigned)shape.blocks), threads((unsigned)shape.threads);
+    ++*l->launches;
+    if (shape.cooperative)
+        return cudaLaunchCooperativeKernel((const void *)kernel, blocks, threads, pointers,
+                                           shape.shared_bytes, l->stream);
+    return cudaLaunchKernel((const void *)kernel, blocks, threads, pointers, shape.shared_bytes,
+                            l->stream);
+}
+
+template <typename Kernel>
+static cudaError_t resident_blocks(Kernel kernel, int device, int threads, size_t shared_bytes,
+                                   int32_t *blocks) {
+    int processors = 0;
+    TRY_CUDA(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device));
+    TRY_CUDA(cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared_bytes));
+    *blocks *= processors;
+    return cudaSuccess;
+}
+
+static cudaError_t fit(const model *m, int device, occupancy *o) {
+    int shared_limit = 0, cooperative = 0;
+    TRY_CUDA(
+        cudaDeviceGetAttribute(&shared_limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+    TRY_CUDA(cudaDeviceGetAttribute(&cooperative, cudaDevAttrCooperativeLaunch, device));
+    TRY_CUDA(resident_blocks(bin_atoms, device, BINNING_THREADS, 0, &o->binning_blocks));
+    if (!cooperative) o->binning_blocks = 1;
+    TRY_CUDA(resident_blocks(derive_rows<true>, device, DERIVE_WARPS * WARP, 0, &o->derive_blocks));
+
+    o->row_bytes = lay_out_row(m, true).bytes;
+    o->rows_on_chip = o->row_bytes <= (size_t)shared_limit / 2;
+    if (o->rows_on_chip) {
+        o->describe_warps =
+            DESCRIBE_WARPS * o->row_bytes <= (size_t)shared_limit / 4 ? DESCRIBE_WARPS : 1;
+        TRY_CUDA(cudaFuncSetAttribute(describe_rows<true>,
+                                      cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit));
+        return resident_blocks(describe_rows<true>, device, o->describe_warps * WARP,
+                               o->describe_warps * o->row_bytes, &o->describe_blocks);
+    }
+    o->row_bytes = lay_out_row(m, false).bytes;
+    o->describe_warps = 1;
+    o->describe_blocks = (int32_t)(LONG_ROWS_BYTES / o->row_bytes);
+    return cudaSuccess;
+}
+
+static size_t int_temp_bytes(const scratch_sizes *sizes, operation op) {
+    carver measure = {};
+    carve_scratch(&measure, sizes, op);
+    return measure.used;
+}
+
+static scratch scratch_of(const launcher *l) {
+    const layout *frames = &l->job->layout;
+    scratch_sizes sizes = sizes_of(l->job);
+    carver room = {l->int_temp, 0};
+    scratch s = carve_scratch(&room, &sizes, l->job->op);
+    s.tally = l->tally;
+    if (l->job->op == OP_DESCRIBE) {
+        int64_t allowed = MAX(l->occupancy->binning_blocks / frames->nframes, 1);
+        s.parts = (int)MIN(frame_parts(frames, BINNING_ATOMS_PER_PART), allowed);
+    } else {
+        s.parts = frame_parts(frames, DELIVERY_ATOMS_PER_PART);
+    }
+    return s;
+}
+
+/* A list in LAMMPS's form that is still there is on the device, and kernels mark its rows. */
+static bool marks_rows(const job *job) {
+    return job->source == FROM_CANDIDATES && !has(job, IN_OFFSETS);
+}
+
+static cudaError_t begin(const launcher *l) {
+    const job *job = l->job;
+    const layout *frames = &job->layout;
+    scratch s = scratch_of(l);
+    int64_t table_items = MAX(norm_items(&job->model, norm_types(job)), job->list.inum);
+    if (job->op != OP_DESCRIBE) {
+        int64_t items = MAX(table_items, s.sums ? 2 * frames->natoms : frames->nframes);
+        int64_t blocks = MIN(items / PLAIN_THREADS + 1, l->occupancy->derive_blocks);
+        return start(l, prepare_derivatives, {blocks, PLAIN_THREADS}, *job, s);
+    }
+    if (marks_rows(job) && frames->nrows)
+        TRY_CUDA(cudaMemsetAsync(s.listing, ROW_OMITTED, (size_t)frames->nrows, l->stream));
+    if (s.parts > 1)
+        return start(l, bin_atoms, {frames->nframes * s.parts, BINNING_THREADS, 0, true}, *job, s);
+    /* Most of a small frame's time is one thread's, so many of them want small blocks. */
+    int threads = BINNING_THREADS;
+    while (threads > 2 * WARP &&
+           frames->nframes * threads > (int64_t)l->occupancy->binning_blocks * BINNING_THREADS &&
+           frames->frame_atoms < 16 * threads)
+        threads /= 2;
+    int64_t helpers = MIN(divide_up(table_items, threads), MAX_PARTS);
+    return start(l, bin_atoms, {frames->nframes + helpers, threads}, *job, s);
+}
+
+static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end) {
+    const occupancy *o = l->occupancy;
+    job job = *l->job;
+    scratch s = scratch_of(l);
+    if (job.op != OP_DESCRIBE) {
+        summation sum = !job.deterministic ? SUM_FLOATING : pass ? SUM_FIXED : SUM_MEASURE;
+        derive_args args = {cutoff_of(&job.model), sum, first, end};
+        int64_t blocks = divide_up(end - first, DERIVE_WARPS);
+        if (job.op != OP_FORCES)
+            return start(l, derive_rows<false>, {blocks, DERIVE_WARPS * WARP}, job, s, args);
+        return start(l, derive_rows<true>, {MIN(blocks, o->derive_blocks), DERIVE_WARPS * WARP},
+                     job, s, args);
+    }
+    if (marks_rows(&job)) job.list.listing = s.listing;
+    describe_args args = {cutoff_of(&job.model), lay_out_row(&job.model, o->rows_on_chip),
+                          l->uint64_temp, first, end};
+    launch_shape shape = {describe_blocks(o, end - first), o->describe_warps * WARP,
+                          o->rows_on_chip ? o->describe_warps * o->row_bytes : 0};
+    return start(l, o->rows_on_chip ? describe_rows<true> : describe_rows<false>, shape, job, s,
+                 args);
+}
+
+static cudaError_t end(const launcher *l) {
+    const job *job = l->job;
+    const layout *frames = &job->layout;
+    scratch s = scratch_of(l);
+    if (job->op == OP_FORCES) {
+        int threads = s.parts > 1 ? DELIVERY_THREADS : PLAIN_THREADS;
+        TRY_CUDA(start(l, deliver_forces, {frames->nframes * s.parts, threads}, *job, s));
+        if (s.parts > 1 && has(job, OUT_VIRIAL))
+            TRY_CUDA(start(l, deliver_virials, {frames->nframes, VIRIAL_WIDTH * WARP}, *job, s));
+    }
+    TRY_CUDA(start(l, finish_call, {1, PLAIN_THREADS}, *job, s, l->record));
+    if (!has(job, OUT_STATISTICS) || !frames->nrows) return cudaSuccess;
+    return start(l, add_statistics, {divide_up(frames->nrows, PLAIN_THREADS), PLAIN_THREADS}, *job,
+                 s);
+}
+
+/* Kernel arguments may take 4,096 bytes. */
+constexpr int PARCEL_WORDS = 504;
+struct parcel {
+    uint64_t words[PARCEL_WORDS];
+};
+
+static __global__ void unwrap(uint64_t *to, const __grid_constant__ parcel from) {
+    to[threadIdx.x] = from.words[threadIdx.x];
+}
+
+static cudaError_t write_bytes(const launcher *l, void *to, const void *from, size_t bytes) {
+    for (size_t done = 0; done < bytes; done += sizeof(parcel)) {
+        parcel next = {};
+        size_t size = MIN(bytes - done, sizeof next);
+        memcpy(&next, (const char *)from + done, size);
+        TRY_CUDA(start(l, unwrap, {1, (int)(size / sizeof(uint64_t))},
+                       (uint64_t *)((char *)to + done), next));
+    }
+    return cudaSuccess;
+}
+
+const kernel_set VARIANT(evm_cuda_kernels) = {fit, int_temp_bytes, begin, rows, end, write_bytes};
