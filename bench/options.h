@@ -1,0 +1,32 @@
+/* The command line of frames_sweep. */
+#ifndef ENVMAT_BENCH_OPTIONS_H
+#define ENVMAT_BENCH_OPTIONS_H
+
+#include <envmat.h>
+#include <stdbool.h>
+
+enum { MOST_TYPES = 1024, BACKEND_AUTO = -1 };
+
+typedef struct descriptor {
+    double rcut, rcut_smth;
+    int32_t selection;
+    int32_t nsel; /* 0 to take what the frames need */
+    int32_t sel[MOST_TYPES];
+} descriptor;
+
+typedef struct options {
+    int32_t backend, precision, threads, isa, device, memory;
+    const char *system, *only, *tables;
+    descriptor descriptor;
+    double seconds, host_gigabytes;
+    bool json;
+} options;
+
+extern const char *const backend_names[], *const precision_names[], *const memory_names[];
+
+options parse_options(int argc, char **argv);
+
+/* Whether `name` matches one of the comma-separated shell patterns. */
+bool matches(const char *patterns, const char *name);
+
+#endif

@@ -1,0 +1,22 @@
+/* The named workloads. */
+#ifndef ENVMAT_BENCH_WORKLOADS_H
+#define ENVMAT_BENCH_WORKLOADS_H
+
+#include "frames/frames.h"
+#include "options.h"
+
+/* The tables that a workload appears in. */
+enum { IN_DESCRIPTOR = 1, IN_BATCHING = 2, IN_LIGHTER = 4, IN_FORCES = 8, IN_SEPARATE = 16 };
+
+typedef struct workload {
+    char name[128];
+    unsigned tables;
+    descriptor descriptor;
+    frames frames;
+} workload;
+
+/* Makes, in turn, each workload that --only and the `tables` ask for, and passes it to `visit`. */
+void each_workload(const options *o, unsigned tables, void (*visit)(const workload *, void *),
+                   void *context);
+
+#endif

@@ -1,0 +1,10 @@
+add_executable(minimal minimal.c)
+target_link_libraries(minimal PRIVATE envmat::envmat)
+
+add_executable(verlet verlet.c)
+target_link_libraries(verlet PRIVATE envmat::envmat_static m)
+
+if(ENVMAT_HAS_CUDA)
+  add_executable(graph graph.c)
+  target_link_libraries(graph PRIVATE envmat::envmat CUDA::cudart_static)
+endif()
