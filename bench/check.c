@@ -26,7 +26,8 @@ double check_array(const trial *t, const char *name, envmat_array got, const dou
     free(values);
     double tolerance = got.dtype == ENVMAT_INT32 ? 0 : got.dtype == ENVMAT_FLOAT32 ? 1e-5 : 1e-12;
     if (!(worst <= tolerance * largest))
-        die("%s differs from the reference by %g, where its largest value is %g", name, worst, largest);
+        die("%s differs from the reference by %g, where its largest value is %g", name, worst,
+            largest);
     return largest > 0 ? worst / largest : 0;
 }
 
@@ -48,8 +49,8 @@ static bool may_be_near(const double a[3], const double b[3], double dual[3][3],
 /* Some atoms of a frame, as a frame of their own. */
 typedef struct excerpt {
     frames frames;
-    int64_t *original;        /* each atom's index in the frame */
-    int64_t first, count;     /* the rows of the excerpt that are complete */
+    int64_t *original;    /* each atom's index in the frame */
+    int64_t first, count; /* the rows of the excerpt that are complete */
     int64_t first_batch_row;
 } excerpt;
 
@@ -60,8 +61,8 @@ static excerpt excerpt_around(const trial *t, int64_t row) {
         start += f->sizes[frame++];
     int64_t size = f->sizes[frame] + f->nghost;
     bool whole = size <= LARGEST_WHOLE_FRAME && !f->nghost;
-    excerpt e = {new_frames(1, size, f->ntypes, f->cell != NULL), allocate(size, sizeof(int64_t)), 0,
-                 whole ? size : 1, whole ? start : row};
+    excerpt e = {new_frames(1, size, f->ntypes, f->cell != NULL), allocate(size, sizeof(int64_t)),
+                 0, whole ? size : 1, whole ? start : row};
     double dual[3][3] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
     if (f->cell) dual_basis(memcpy(e.frames.cell, f->cell + 9 * frame, 9 * sizeof *f->cell), dual);
     int64_t kept = 0;
@@ -95,10 +96,12 @@ static double check_excerpt(const trial *t, const excerpt *e) {
         if (!outputs[k].got.data) continue;
         int64_t count = e->count * outputs[k].width;
         size_t row_bytes = outputs[k].got.bytes / t->nrows;
-        double *expected = download(&reference, outputs[k].expected, e->first * outputs[k].width, count);
+        double *expected =
+            download(&reference, outputs[k].expected, e->first * outputs[k].width, count);
         for (int64_t slot = 0; k == 0 && slot < count; ++slot)
             if (expected[slot] >= 0) expected[slot] = (double)e->original[(int64_t)expected[slot]];
-        envmat_array got = slice(outputs[k].got, e->first_batch_row * row_bytes, e->count * row_bytes);
+        envmat_array got =
+            slice(outputs[k].got, e->first_batch_row * row_bytes, e->count * row_bytes);
         worst = fmax(check_array(t, outputs[k].name, got, expected, count), worst);
         free(expected);
     }
@@ -111,7 +114,8 @@ double check_descriptor(const trial *t) {
     double worst = 0;
     int64_t samples = SAMPLES;
     for (int64_t k = 0; k < samples; ++k) {
-        excerpt e = excerpt_around(t, k ? (int64_t)(next_random(&seed) * (double)t->nrows) : t->nrows - 1);
+        excerpt e =
+            excerpt_around(t, k ? (int64_t)(next_random(&seed) * (double)t->nrows) : t->nrows - 1);
         if (e.count > 1) samples = e.count == t->nrows ? 1 : WHOLE_FRAME_SAMPLES;
         worst = fmax(check_excerpt(t, &e), worst);
         free_frames(&e.frames);

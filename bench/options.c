@@ -67,16 +67,23 @@ static void parse_sel(descriptor *d) {
 }
 
 options parse_options(int argc, char **argv) {
-    static const struct option known[] = {
-        {"backend", required_argument, NULL, 'b'},   {"precision", required_argument, NULL, 'p'},
-        {"threads", required_argument, NULL, 't'},   {"isa", required_argument, NULL, 'i'},
-        {"device", required_argument, NULL, 'd'},    {"memory", required_argument, NULL, 'm'},
-        {"system", required_argument, NULL, 'y'},    {"rcut", required_argument, NULL, 'r'},
-        {"rcut-smth", required_argument, NULL, 'R'}, {"sel", required_argument, NULL, 'l'},
-        {"tables", required_argument, NULL, 'T'},    {"only", required_argument, NULL, 'o'},
-        {"seconds", required_argument, NULL, 's'},   {"host-gb", required_argument, NULL, 'g'},
-        {"json", no_argument, NULL, 'j'},            {"help", no_argument, NULL, 'h'},
-        {NULL, 0, NULL, 0}};
+    static const struct option known[] = {{"backend", required_argument, NULL, 'b'},
+                                          {"precision", required_argument, NULL, 'p'},
+                                          {"threads", required_argument, NULL, 't'},
+                                          {"isa", required_argument, NULL, 'i'},
+                                          {"device", required_argument, NULL, 'd'},
+                                          {"memory", required_argument, NULL, 'm'},
+                                          {"system", required_argument, NULL, 'y'},
+                                          {"rcut", required_argument, NULL, 'r'},
+                                          {"rcut-smth", required_argument, NULL, 'R'},
+                                          {"sel", required_argument, NULL, 'l'},
+                                          {"tables", required_argument, NULL, 'T'},
+                                          {"only", required_argument, NULL, 'o'},
+                                          {"seconds", required_argument, NULL, 's'},
+                                          {"host-gb", required_argument, NULL, 'g'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {NULL, 0, NULL, 0}};
     options o = {.backend = BACKEND_AUTO,
                  .precision = ENVMAT_FLOAT64,
                  .system = ENVMAT_DATA "/water",

@@ -31,7 +31,8 @@ static int column_width(const result_table *table, int k) {
 static void print_text(const result_table *table) {
     printf("\n%s\n%-20s", table->title, "workload");
     for (int k = 0; table->columns[k].key; ++k)
-        if (column_width(table, k)) printf("%*s", column_width(table, k), table->columns[k].heading);
+        if (column_width(table, k))
+            printf("%*s", column_width(table, k), table->columns[k].heading);
     for (const result_row *row = table->rows; row < table->rows + table->nrows; ++row) {
         printf("\n%-20s", row->workload);
         for (int k = 0; table->columns[k].key; ++k) {

@@ -7,8 +7,20 @@
 #include <string.h>
 
 enum {
-    TIME, RATE, BANDWIDTH, FLOOR_RATIO, WORKSPACE, ALLOCATIONS, ERROR,
-    KERNEL_TIME, COPY_TIME, COPIES, COPIED, PREFETCHED, PLAIN_COPY, COPY_RATIO
+    TIME,
+    RATE,
+    BANDWIDTH,
+    FLOOR_RATIO,
+    WORKSPACE,
+    ALLOCATIONS,
+    ERROR,
+    KERNEL_TIME,
+    COPY_TIME,
+    COPIES,
+    COPIED,
+    PREFETCHED,
+    PLAIN_COPY,
+    COPY_RATIO
 };
 
 result_table descriptor_table = {

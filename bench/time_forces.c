@@ -62,8 +62,11 @@ static expected_forces reference_forces(const trial *t) {
     force_call c = prepare_forces(&reference);
     c.outputs.em_deriv = (envmat_array){0};
     const envmat_outputs *from = &t->outputs;
-    must(envmat_array_copy(t->plan, c.outputs.nlist, from->nlist, 1, from->nlist.bytes, NULL, &error), &error);
-    must(envmat_array_copy(t->plan, c.outputs.rij, from->rij, 1, from->rij.bytes, NULL, &error), &error);
+    must(envmat_array_copy(t->plan, c.outputs.nlist, from->nlist, 1, from->nlist.bytes, NULL,
+                           &error),
+         &error);
+    must(envmat_array_copy(t->plan, c.outputs.rij, from->rij, 1, from->rij.bytes, NULL, &error),
+         &error);
     call_forces(&c);
     expected_forces e = {download(&reference, c.args.force, 0, 3 * t->frames->natoms),
                          download(&reference, c.args.virial, 0, 9 * t->frames->nframes),
@@ -75,10 +78,12 @@ static expected_forces reference_forces(const trial *t) {
 static double check_forces(const force_call *c, const expected_forces *e) {
     const trial *t = c->t;
     int64_t natoms = t->frames->natoms;
-    double worst = fmax(check_array(t, "force", c->args.force, e->force, 3 * natoms),
-                        check_array(t, "virial", c->args.virial, e->virial, 9 * t->frames->nframes));
+    double worst =
+        fmax(check_array(t, "force", c->args.force, e->force, 3 * natoms),
+             check_array(t, "virial", c->args.virial, e->virial, 9 * t->frames->nframes));
     if (!c->args.atom_virial.data) return worst;
-    return fmax(check_array(t, "atom_virial", c->args.atom_virial, e->atom_virial, 9 * natoms), worst);
+    return fmax(check_array(t, "atom_virial", c->args.atom_virial, e->atom_virial, 9 * natoms),
+                worst);
 }
 
 void time_forces(trial *t, const run_facts *facts, double *row) {

@@ -31,7 +31,8 @@ static envmat_array upload(trial *t, const void *data, size_t bytes, int32_t dty
     envmat_array array = new_array(t, bytes);
     if (bytes && !array.data) die("out of memory");
     array.dtype = dtype;
-    must(envmat_array_copy(t->plan, array, envmat_packed(data, bytes), 1, bytes, NULL, &error), &error);
+    must(envmat_array_copy(t->plan, array, envmat_packed(data, bytes), 1, bytes, NULL, &error),
+         &error);
     return array;
 }
 
@@ -92,8 +93,10 @@ static void upload_batch(trial *t) {
     t->batch.dstd = upload_norm(t, 0.07, 2);
     if (!f->offsets) return;
     t->candidates = (envmat_candidates){.struct_size = sizeof t->candidates, .unchanged = 1};
-    t->candidates.offsets = upload(t, f->offsets, (t->nrows + 1) * sizeof *f->offsets, ENVMAT_INT64);
-    t->candidates.indices = upload(t, f->indices, f->offsets[t->nrows] * sizeof *f->indices, ENVMAT_INT32);
+    t->candidates.offsets =
+        upload(t, f->offsets, (t->nrows + 1) * sizeof *f->offsets, ENVMAT_INT64);
+    t->candidates.indices =
+        upload(t, f->indices, f->offsets[t->nrows] * sizeof *f->indices, ENVMAT_INT32);
     t->batch.candidates = &t->candidates;
 }
 

@@ -11,10 +11,21 @@
 
 #define LIST_SKIN 2.0
 
-typedef enum treatment { BATCH, TILED, LISTED, SKEWED, ALLOY, MIXED, DROPLET, RAGGED, TINY } treatment;
+typedef enum treatment {
+    BATCH,
+    TILED,
+    LISTED,
+    SKEWED,
+    ALLOY,
+    MIXED,
+    DROPLET,
+    RAGGED,
+    TINY
+} treatment;
 
-static const char *const suffixes[] = {[TILED] = "",       [LISTED] = "-list", [SKEWED] = "-skewed",
-                                       [ALLOY] = "-alloy", [MIXED] = "-mixed", [DROPLET] = "-droplet"};
+static const char *const suffixes[] = {
+    [TILED] = "",       [LISTED] = "-list", [SKEWED] = "-skewed",
+    [ALLOY] = "-alloy", [MIXED] = "-mixed", [DROPLET] = "-droplet"};
 
 typedef struct recipe {
     bool copper;
@@ -63,7 +74,8 @@ static void suggest_sel(const frames *f, descriptor *d) {
     envmat_error error;
     envmat_plan *plan = NULL;
     envmat_workspace *workspace = NULL;
-    envmat_params params = {.struct_size = sizeof params, .rcut = d->rcut, .sel = d->sel, .ntypes = f->ntypes};
+    envmat_params params = {
+        .struct_size = sizeof params, .rcut = d->rcut, .sel = d->sel, .ntypes = f->ntypes};
     envmat_batch batch = {.struct_size = sizeof batch,
                           .nframes = f->nframes,
                           .frame_natoms = f->sizes,
@@ -124,7 +136,8 @@ static void treat_tiled(workload *w, treatment how, int tiles) {
         free_frames(f);
         *f = listed;
     } else if (how == SKEWED) {
-        /* Tilts by whole tiles, about half an edge each, under which the structure still repeats. */
+        /* Tilts by whole tiles, about half an edge each, under which the structure still repeats.
+         */
         double tilt = floor(tiles / 2.0) / tiles;
         for (int c = 0; c < 3; ++c) {
             f->cell[6 + c] += tilt * (f->cell[c] + f->cell[3 + c]);

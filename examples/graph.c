@@ -22,8 +22,8 @@ static void must_cuda(cudaError_t result) {
 
 int main(void) {
     int32_t sel[] = {NNEI};
-    envmat_params params = {sizeof params, .rcut = 6, .rcut_smth = 0.5, .sel = sel, .ntypes = 1,
-                            .backend = ENVMAT_BACKEND_CUDA};
+    envmat_params params = {sizeof params, .rcut = 6,   .rcut_smth = 0.5,
+                            .sel = sel,    .ntypes = 1, .backend = ENVMAT_BACKEND_CUDA};
     envmat_plan *plan = NULL;
     envmat_workspace *workspace = NULL;
     cudaStream_t stream = NULL;
@@ -35,8 +35,10 @@ int main(void) {
     envmat_batch batch = {sizeof batch, .nframes = 1, .natoms = NATOMS, .stream = stream};
     envmat_outputs outputs = {.struct_size = sizeof outputs};
     must(envmat_array_alloc(plan, ENVMAT_MEMORY_DEVICE, sizeof coord, &batch.coord, &error));
-    must(envmat_array_alloc(plan, ENVMAT_MEMORY_DEVICE, sizeof(int32_t[NATOMS]), &batch.atype, &error));
-    must(envmat_array_alloc(plan, ENVMAT_MEMORY_DEVICE, sizeof(double[NATOMS][NNEI][4]), &outputs.em, &error));
+    must(envmat_array_alloc(plan, ENVMAT_MEMORY_DEVICE, sizeof(int32_t[NATOMS]), &batch.atype,
+                            &error));
+    must(envmat_array_alloc(plan, ENVMAT_MEMORY_DEVICE, sizeof(double[NATOMS][NNEI][4]),
+                            &outputs.em, &error));
     must_cuda(cudaMemsetAsync(batch.atype.data, 0, batch.atype.bytes, stream));
 
     /* Nothing can be allocated during a capture. */
@@ -51,7 +53,8 @@ int main(void) {
 
     for (int apart = 2; apart >= 0; --apart) {
         coord[1][0] = apart;
-        must(envmat_array_copy(plan, batch.coord, envmat_packed(coord, sizeof coord), 1, sizeof coord, stream, &error));
+        must(envmat_array_copy(plan, batch.coord, envmat_packed(coord, sizeof coord), 1,
+                               sizeof coord, stream, &error));
         must_cuda(cudaGraphLaunch(step, stream));
         /* Faults and the report wait in the workspace, so this need not follow every launch. */
         envmat_report report = {.struct_size = sizeof report};

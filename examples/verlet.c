@@ -40,8 +40,11 @@ static double network(void) {
 }
 
 static double potential_and_forces(envmat_workspace *workspace) {
-    const double cell[3][3] = {{CELLS * LATTICE, 0, 0}, {0, CELLS * LATTICE, 0}, {0, 0, CELLS * LATTICE}};
-    envmat_batch batch = {sizeof batch, .nframes = 1, .natoms = NATOMS,
+    const double cell[3][3] = {
+        {CELLS * LATTICE, 0, 0}, {0, CELLS * LATTICE, 0}, {0, 0, CELLS * LATTICE}};
+    envmat_batch batch = {sizeof batch,
+                          .nframes = 1,
+                          .natoms = NATOMS,
                           .coord = envmat_packed(coord, sizeof coord),
                           .atype = envmat_packed(atype, sizeof atype),
                           .cell = envmat_packed(cell, sizeof cell)};
@@ -78,13 +81,15 @@ int main(void) {
     }
     int32_t sel[] = {NNEI};
     /* A neighbour lost to sel would make the energy jump, so `strict` makes that an error. */
-    envmat_params params = {sizeof params, .rcut = 5, .rcut_smth = 1, .sel = sel, .ntypes = 1, .strict = 1};
+    envmat_params params = {sizeof params, .rcut = 5,   .rcut_smth = 1,
+                            .sel = sel,    .ntypes = 1, .strict = 1};
     envmat_plan *plan = NULL;
     envmat_workspace *workspace = NULL;
     must(envmat_plan_create(&params, &plan, &error));
     must(envmat_workspace_create(plan, NULL, &workspace, &error));
 
-    double first_potential = potential_and_forces(workspace), first_total = first_potential + kick(0);
+    double first_potential = potential_and_forces(workspace),
+           first_total = first_potential + kick(0);
     double drift = 0, exchange = 0;
     for (int step = 0; step < STEPS; ++step) {
         kick(TIME_STEP / 2);

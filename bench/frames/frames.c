@@ -54,7 +54,8 @@ frames repeat_frames(const frames *from, int64_t count) {
     return f;
 }
 
-static void place_image(frames *f, int64_t at, const frames *from, int64_t i, const double shift[3]) {
+static void place_image(frames *f, int64_t at, const frames *from, int64_t i,
+                        const double shift[3]) {
     for (int c = 0; c < 3; ++c)
         f->coord[3 * at + c] = from->coord[3 * i + c] + shift[0] * from->cell[c] +
                                shift[1] * from->cell[3 + c] + shift[2] * from->cell[6 + c];

@@ -48,7 +48,8 @@ static double *read_rows(const char *set, const char *name, int64_t width, int64
         die("%s has %" PRId64 " numbers, which fits no frames of the %" PRId64 " atoms in type.raw",
             path, count, width / 3);
     if (*rows >= 0 && count != *rows * width)
-        die("%s has %" PRId64 " numbers, but coord.npy and type.raw call for %" PRId64 " rows of %" PRId64,
+        die("%s has %" PRId64 " numbers, but coord.npy and type.raw call for %" PRId64
+            " rows of %" PRId64,
             path, count, *rows, width);
     *rows = count / width;
     return values;

@@ -203,7 +203,8 @@ typedef struct line {
     int32_t remaining;        /* bins */
 } line;
 
-INLINE line open_line(const grid *g, const home *h, int32_t step0, int32_t step1) {
+/* Starts after the line's first `skipped` bins. */
+INLINE line open_line(const grid *g, const home *h, int32_t step0, int32_t step1, int32_t skipped) {
     float m0 = (float)step0 + 0.5F - h->offset[0], m1 = (float)step1 + 0.5F - h->offset[1];
     float x = (fabsf(m0) - g->half_bin) * g->x0;
     float y = fabsf(m0 * g->y0 + m1 * g->y1) - g->half_bin * (fabsf(g->y0) + g->y1);
@@ -214,6 +215,7 @@ INLINE line open_line(const grid *g, const home *h, int32_t step0, int32_t step1
     float half =
         sqrtf(MAX(room, 0)) * g->along + g->half_bin * (fabsf(g->z0) + fabsf(g->z1)) + 1e-5F;
     steps along = steps_between(g, h, 2, middle - half, middle + half);
+    along.first += skipped;
 
     line l;
     l.remaining = room < 0 ? 0 : along.last - along.first + 1;

@@ -13,7 +13,9 @@
 #ifdef __CUDACC__
 #define INLINE static __host__ __device__ __forceinline__
 #define KERNEL_INLINE static __device__ __forceinline__
+#define ROLLED _Pragma("unroll 1")
 #else
+#define ROLLED
 #define INLINE static inline __attribute__((always_inline, unused))
 #define KERNEL_INLINE INLINE
 #endif

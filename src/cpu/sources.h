@@ -70,7 +70,7 @@ static void search_row(row *r, const bins *b, const frame_span *frame, int32_t i
     steps across = steps_in_reach(c.grid, c.home, 0), up = steps_in_reach(c.grid, c.home, 1);
     for (int32_t step0 = across.first; step0 <= across.last; ++step0)
         for (int32_t step1 = up.first; step1 <= up.last; ++step1)
-            for (line l = open_line(c.grid, c.home, step0, step1); l.remaining > 0;) {
+            for (line l = open_line(c.grid, c.home, step0, step1, 0); l.remaining > 0;) {
                 run span = next_run(c.grid, starts, &l);
                 if (state->wrapped)
                     scan_run(r, b, &c, &span, true);

@@ -59,9 +59,10 @@ static cudaError_t fit(const model *m, int device, occupancy *o) {
     if (o->rows_on_chip) {
         o->describe_warps =
             DESCRIBE_WARPS * o->row_bytes <= (size_t)shared_limit / 4 ? DESCRIBE_WARPS : 1;
-        TRY_CUDA(cudaFuncSetAttribute(describe_rows<true>,
+        for (neighbor_source source : {FROM_SEARCH, FROM_CANDIDATES, FROM_SLOTS})
+TRY_CUDA(cudaFuncSetAttribute(describe_kernel<true>(source),
                                       cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit));
-        return resident_blocks(describe_rows<true>, device, o->describe_warps * WARP,
+        return resident_blocks(describe_kernel<true>(FROM_SEARCH), device, o->describe_warps * WARP,
                                o->describe_warps * o->row_bytes, &o->describe_blocks);
     }
     o->row_bytes = lay_out_row(m, false).bytes;
@@ -126,7 +127,7 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
     scratch s = scratch_of(l);
     if (job.op != OP_DESCRIBE) {
         summation sum = !job.deterministic ? SUM_FLOATING : pass ? SUM_FIXED : SUM_MEASURE;
-        derive_args args = {cutoff_of(&job.model), sum, first, end};
+        derive_args args = {cutoff_of(&job.model), sum, (uint32_t)first, (uint32_t)end};
         int64_t blocks = divide_up(end - first, DERIVE_WARPS);
         if (job.op != OP_FORCES)
             return start(l, derive_rows<false>, {blocks, DERIVE_WARPS * WARP}, job, s, args);
@@ -135,10 +136,11 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
     }
     if (marks_rows(&job)) job.list.listing = s.listing;
     describe_args args = {cutoff_of(&job.model), lay_out_row(&job.model, o->rows_on_chip),
-                          l->uint64_temp, first, end};
+                          l->uint64_temp, (uint32_t)first, (uint32_t)end};
     launch_shape shape = {describe_blocks(o, end - first), o->describe_warps * WARP,
                           o->rows_on_chip ? o->describe_warps * o->row_bytes : 0};
-    return start(l, o->rows_on_chip ? describe_rows<true> : describe_rows<false>, shape, job, s,
+    auto kernel = o->rows_on_chip ? describe_kernel<true>(job.source) : describe_kernel<false>(job.source);
+    return start(l, kernel, shape, job, s,
                  args);
 }
 

@@ -29,25 +29,24 @@ struct alignas(16) warp_stage {
 struct derive_args {
     struct cutoff cut;
     enum summation summation;
-    int64_t first, end;
+    uint32_t first, end;
 };
 
 /* A row of a call for derivatives. */
-struct derive_row {
+struct derive_row : row_place {
     const struct job &job;
     const derive_args &args;
     warp_stage &stage;
-    frame_span frame;
-    int32_t centre;
+    
     const real *norm;
     accumulator *sums; /* of the frame */
 
-    __device__ int64_t row() const { return frame.first_row + centre; }
+    
     __device__ int64_t given_index(int slot) const {
-        return slot < job.model.nnei ? read_integer(&job.arrays[IN_NLIST], row(), slot) : -1;
+        return slot < job.model.nnei ? read_integer(&job.arrays[IN_NLIST], row, slot) : -1;
     }
     __device__ slot_group group(int first, bool used) const {
-        return {row(), (real *)stage.values, first, MIN(job.model.nnei - first, WARP), used};
+        return {row, (real *)stage.values, first, MIN(job.model.nnei - first, WARP), used};
     }
 };
 
@@ -98,8 +97,7 @@ template <int NCOL>
 KERNEL_INLINE void add_forces(const derive_row &r) {
     const job *job = &r.job;
     real own[SHARE_WIDTH] = {};
-#pragma unroll 1
-    for (int first = 0; first < job->model.nnei; first += WARP) {
+    ROLLED for (int first = 0; first < job->model.nnei; first += WARP) {
         int32_t j = (int32_t)r.given_index(first + lane_index());
         if (!__any_sync(ALL_LANES, j >= 0)) continue;
         slot_group group = r.group(first, j >= 0);
@@ -116,16 +114,15 @@ KERNEL_INLINE void add_forces(const derive_row &r) {
     for (int k = 0; k < SHARE_WIDTH; ++k)
         if (k < FORCE_WIDTH || takes_virial) own[k] = warp_sum(own[k]);
     if (takes_virial)
-        scatter<SHARE_WIDTH>(r, lane_index() ? -1 : r.centre, own);
+        scatter<SHARE_WIDTH>(r, lane_index() ? -1 : r.index, own);
     else
-        scatter<FORCE_WIDTH>(r, lane_index() ? -1 : r.centre, own);
+        scatter<FORCE_WIDTH>(r, lane_index() ? -1 : r.index, own);
 }
 
 template <int NCOL>
 KERNEL_INLINE void write_gradients(const derive_row &r) {
     const job *job = &r.job;
-#pragma unroll 1
-    for (int first = 0; first < job->model.nnei; first += WARP) {
+    ROLLED for (int first = 0; first < job->model.nnei; first += WARP) {
         int32_t j = (int32_t)r.given_index(first + lane_index());
         slot_group group = r.group(first, j >= 0);
         real d[3], pull[3] = {};
@@ -136,9 +133,9 @@ KERNEL_INLINE void write_gradients(const derive_row &r) {
         }
         const table *grad = &job->arrays[IN_GRAD_FORCE];
         for (int k = 0; k < 3 && j >= 0 && grad->data; ++k)
-            pull[k] = ((const real *)row_at(grad, r.frame.first_atom + j))[k] -
-                      ((const real *)row_at(grad, r.frame.first_atom + r.centre))[k];
-        slot_force_grad(job, &r.args.cut, &group, r.norm, r.frame.index, d, pull, NCOL);
+            pull[k] = ((const real *)row_at(grad, r.first_atom + j))[k] -
+                      ((const real *)row_at(grad, r.first_atom + r.index))[k];
+        slot_force_grad(job, &r.args.cut, &group, r.norm, r.frame, d, pull, NCOL);
     }
 }
 
@@ -146,7 +143,7 @@ KERNEL_INLINE bool leaves_frame(const derive_row &r) {
     bool outside = false;
 #pragma unroll 4
     for (int slot = lane_index(); slot < r.job.model.nnei; slot += WARP)
-        outside |= (uint64_t)r.given_index(slot) + 1 > (uint64_t)r.frame.natoms;
+        outside |= (uint64_t)r.given_index(slot) + 1 > (uint64_t)r.natoms;
     return __any_sync(ALL_LANES, outside);
 }
 
@@ -155,19 +152,19 @@ static __global__ void __launch_bounds__(DERIVE_WARPS *WARP, FORCES ? DERIVE_BLO
     derive_rows(const __grid_constant__ job job, const __grid_constant__ scratch s,
                 const __grid_constant__ derive_args args) {
     __shared__ warp_stage stages[DERIVE_WARPS];
-    for (int64_t row = args.first + warp_in_grid(); row < args.end; row += warps_in_grid()) {
-        derive_row r = {job, args, stages[threadIdx.x / WARP], frame_of_row(&job.layout, row)};
-        r.centre = (int32_t)(row - r.frame.first_row);
-        if (FORCES) r.sums = s.sums + r.frame.first_atom;
-        int32_t type = scale_type(&job, &r.frame, r.centre);
+    for (uint32_t row = args.first + warp_in_grid(); row < args.end; row += warps_in_grid()) {
+        derive_row r = {place_of(job.layout, row), job, args, stages[threadIdx.x / WARP]};
+        frame_span frame = {r.frame, r.first_atom};
+        if (FORCES) r.sums = s.sums + r.first_atom;
+        int32_t type = scale_type(&job, &frame, r.index);
         fault_cause fault = row_fault(&job, type, leaves_frame(r));
-        if (fault && lane_index() == 0) report_row_fault(s, r.frame.index, r.centre, fault);
+        if (fault && lane_index() == 0) report_row_fault(s, r.frame, r.index, fault);
         if (fault || type < 0) {
             real share[SHARE_WIDTH];
             for (real &value : share)
                 value = fault ? (real)NAN : 0;
             if (FORCES)
-                scatter<SHARE_WIDTH>(r, lane_index() ? -1 : r.centre, share);
+                scatter<SHARE_WIDTH>(r, lane_index() ? -1 : r.index, share);
             else
                 blank_row(&job, row, share[0], lane_index(), WARP);
             continue;

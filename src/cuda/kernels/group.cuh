@@ -27,7 +27,7 @@ KERNEL_INLINE wide wide_exp(wide x) {
 }
 
 struct slot_group {
-    int64_t row;
+    int32_t row;
     real *stage; /* room for the widest output of the group */
     int first, count;
     bool used;
@@ -50,6 +50,13 @@ KERNEL_INLINE chunk make_chunk(const real *values) {
     return c;
 }
 
+#ifdef STCS
+KERNEL_INLINE void store(real *to, real value) { __stcs(to, value); }
+KERNEL_INLINE void store(chunk *to, chunk value) { int4 v; memcpy(&v, &value, 16); __stcs((int4 *)to, v); }
+#else
+template <typename T> KERNEL_INLINE void store(T *to, T value) { *to = value; }
+#endif
+
 /* With an even number of chunks a slot, lanes four apart would share banks. */
 KERNEL_INLINE unsigned swizzle(unsigned index, unsigned chunks) {
     return chunks % 2 ? index : index ^ (index / (4 * chunks) & 1);
@@ -61,17 +68,17 @@ KERNEL_INLINE void write_slots(const slot_group *group, const table *rows, int w
     const int lane = lane_index(), chunks = width / CHUNK_REALS;
     real *to = (real *)row_at(rows, group->row) + group->first * width;
     if (width == 1) {
-        if (lane < group->count) to[lane] = values[0];
+        if (lane < group->count) store(to + lane, values[0]);
     } else if (!moves_in_chunks(to, width)) {
         for (int k = 0; k < width; ++k)
             group->stage[lane * width + k] = values[k];
         __syncwarp();
         for (int k = 0; k < width; ++k)
             if (k * WARP + lane < group->count * width)
-                to[k * WARP + lane] = group->stage[k * WARP + lane];
+                store(to + k * WARP + lane, group->stage[k * WARP + lane]);
         __syncwarp();
     } else if (chunks == 1) {
-        if (lane < group->count) ((chunk *)to)[lane] = make_chunk(values);
+        if (lane < group->count) store((chunk *)to + lane, make_chunk(values));
     } else {
         chunk *stage = (chunk *)group->stage;
         for (int k = 0; k < chunks; ++k)
@@ -79,7 +86,7 @@ KERNEL_INLINE void write_slots(const slot_group *group, const table *rows, int w
         __syncwarp();
         for (int k = 0; k < chunks; ++k)
             if (k * WARP + lane < group->count * chunks)
-                ((chunk *)to)[k * WARP + lane] = stage[swizzle(k * WARP + lane, chunks)];
+                store((chunk *)to + k * WARP + lane, stage[swizzle(k * WARP + lane, chunks)]);
         __syncwarp();
     }
 }

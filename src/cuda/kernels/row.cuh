@@ -7,14 +7,28 @@
 
 #include "cuda/kernels/group.cuh"
 
+
+
 #include <type_traits>
 
 constexpr int BUCKETS_PER_SCAN = 4 * WARP;
 
-/* Byte offsets. The sort's arrays share their space with the staging of stores. */
+/* The runs of atoms that a search is going through, two from each lane. */
+struct run_table {
+    int4 shift_and_offset[2 * WARP];
+    uint32_t image_and_tag[2 * WARP];
+};
+
+/* What a warp has seen in its rows so far. */
+struct findings {
+    unsigned long long closest; /* as in the tally */
+    int32_t cut_rows, max_neighbors;
+};
+
+/* Byte offsets. From `stage` on, the space serves the run table, then the sort, then the stores. */
 struct row_layout {
     int32_t capacity, nbuckets;
-    uint32_t d[3], key, tiebreak, type, slots, by_type, dropped, most;
+    uint32_t d[3], key, tiebreak, type, slots, by_type, dropped, most, found;
     uint32_t ends, sorted, source, order;
     uint32_t stage, bytes;
 };
@@ -40,6 +54,7 @@ static row_layout lay_out_row(const model *m, bool on_chip) {
     at.by_type = take(m->ntypes * sizeof(int32_t));
     at.dropped = take(m->ntypes * sizeof(int32_t));
     at.most = take(m->ntypes * sizeof(int32_t));
+    at.found = take(sizeof(findings));
     at.stage = take(sizeof(int32_t)); /* the end of bucket -1 */
     at.ends = take(at.nbuckets * sizeof(int32_t));
     at.sorted = take(capacity * sizeof(uint64_t));
@@ -64,6 +79,8 @@ struct row {
     __device__ int32_t *by_type() const { return (int32_t *)(base + at.by_type); }
     __device__ int32_t *dropped() const { return (int32_t *)(base + at.dropped); }
     __device__ int32_t *most() const { return (int32_t *)(base + at.most); } /* of any row so far */
+    __device__ findings *found() const { return (findings *)(base + at.found); }
+    __device__ run_table *runs() const { return (run_table *)(base + at.stage); }
     __device__ int32_t *ends() const { return (int32_t *)(base + at.ends); }
     __device__ uint64_t *sorted() const { return (uint64_t *)(base + at.sorted); }
     __device__ entry *source() const { return (entry *)(base + at.source); }
@@ -103,42 +120,36 @@ KERNEL_INLINE void sort_row(const Row &r, int32_t length, real rcut2) {
     auto bucket_end = [&](uint64_t key) {
         return r.ends() + (int32_t)(__uint_as_float((uint32_t)(key >> 32)) * scale);
     };
-    for (int k = lane; k < r.at.nbuckets / 4; k += WARP)
+    ROLLED for (int k = lane; k < r.at.nbuckets / 4; k += WARP)
         ((int4 *)r.ends())[k] = make_int4(0, 0, 0, 0);
     if (lane == 0) r.ends()[-1] = 0;
     __syncwarp();
-#pragma unroll 1
-    for (int32_t k = lane; k < length; k += WARP)
+    ROLLED for (int32_t k = lane; k < length; k += WARP)
         atomicAdd(bucket_end(r.key()[k]), 1);
     __syncwarp();
-#pragma unroll 1
-    for (int32_t k = lane, before = 0; k < r.at.nbuckets / 4; k += WARP) {
+    ROLLED for (int32_t k = lane, before = 0; k < r.at.nbuckets / 4; k += WARP) {
         int4 n = ((int4 *)r.ends())[k];
         int32_t sum = n.x + n.y + n.z + n.w, end = before + inclusive_sum(sum), start = end - sum;
         ((int4 *)r.ends())[k] = make_int4(start, start + n.x, start + n.x + n.y, end - n.w);
         before = __shfl_sync(ALL_LANES, end, WARP - 1);
     }
     __syncwarp();
-#pragma unroll 1
-    for (int32_t k = lane; k < length; k += WARP) {
+    ROLLED for (int32_t k = lane; k < length; k += WARP) {
         uint64_t key = r.key()[k];
         int32_t place = atomicAdd(bucket_end(key), 1);
         r.sorted()[place] = key;
         r.source()[place] = k;
     }
     __syncwarp();
-#pragma unroll 1
-    for (int32_t place = lane; place < length; place += WARP) {
+    ROLLED for (int32_t place = lane; place < length; place += WARP) {
         uint64_t key = r.sorted()[place];
         int32_t k = r.source()[place], first = bucket_end(key)[-1], end = *bucket_end(key);
         int32_t rank = first, equal = 0;
-#pragma unroll 1
-        for (int32_t other = first; other < end; ++other) {
+        ROLLED for (int32_t other = first; other < end; ++other) {
             rank += r.sorted()[other] < key;
             equal += r.sorted()[other] == key;
         }
-#pragma unroll 1
-        for (int32_t other = first; other < end && equal > 1; ++other)
+        ROLLED for (int32_t other = first; other < end && equal > 1; ++other)
             rank += r.sorted()[other] == key && r.tiebreak()[r.source()[other]] < r.tiebreak()[k];
         r.order()[rank] = k;
     }
@@ -157,11 +168,17 @@ KERNEL_INLINE int32_t count_types(int32_t *counts, int32_t type, bool present) {
 
 /* Returns the new length. The nearest neighbour stays in any case, for the report. */
 template <typename Row>
-static __device__ __noinline__ int32_t drop_hopeless(Row r, int32_t length, const model *m) {
+KERNEL_INLINE int32_t drop_hopeless(Row r, int32_t length, const model *m) {
     const int lane = lane_index();
+    /* The sort overwrites the run table. */
+    constexpr int WORDS = sizeof(run_table) / sizeof(uint32_t) / WARP;
+    uint32_t saved[WORDS], *runs = (uint32_t *)r.runs() + lane;
+    __syncwarp();
+    for (int k = 0; k < WORDS; ++k)
+        saved[k] = runs[k * WARP];
     __syncwarp();
     sort_row(r, length, squared_cutoff(m->rcut));
-    for (int32_t first = 0; first < length; first += WARP) {
+    ROLLED for (int32_t first = 0; first < length; first += WARP) {
         int32_t rank = first + lane, k = rank < length ? r.order()[rank] : 0;
         int32_t type = rank < length ? r.type()[k] : 0;
         int32_t rank_in_type = count_types(r.by_type(), type, rank < length);
@@ -171,7 +188,7 @@ static __device__ __noinline__ int32_t drop_hopeless(Row r, int32_t length, cons
     }
     __syncwarp();
     int32_t kept = 0;
-    for (int32_t first = 0; first < length; first += WARP) {
+    ROLLED for (int32_t first = 0; first < length; first += WARP) {
         int32_t k = MIN(first + lane, length - 1);
         neighbor n = {{r.d(0)[k], r.d(1)[k], r.d(2)[k]}, r.key()[k], r.tiebreak()[k], r.type()[k]};
         bool stays = first + lane < length && n.type >= 0;
@@ -180,8 +197,10 @@ static __device__ __noinline__ int32_t drop_hopeless(Row r, int32_t length, cons
         if (stays) put_neighbor(r, kept + count_below(staying), n);
         kept += __popc(staying);
     }
-    for (int t = lane; t < m->ntypes; t += WARP)
+    ROLLED for (int t = lane; t < m->ntypes; t += WARP)
         r.by_type()[t] = 0;
+    for (int k = 0; k < WORDS; ++k)
+        runs[k * WARP] = saved[k];
     __syncwarp();
     return kept;
 }
@@ -206,8 +225,7 @@ KERNEL_INLINE void fill_slots(const Row &r, int32_t length, const model *m, real
     __syncwarp();
     sort_row(r, length, rcut2);
     bool repeats = false;
-#pragma unroll 1
-    for (int32_t first = 0; first < length; first += WARP) {
+    ROLLED for (int32_t first = 0; first < length; first += WARP) {
         int32_t rank = first + lane, k = r.order()[MIN(rank, length - 1)], type = r.type()[k];
         int32_t rank_in_type = count_types(r.by_type(), type, rank < length), slot = -1;
         if (rank < length && is_selected(m, type, rank_in_type, rank)) {

@@ -8,6 +8,17 @@
 #include "cuda/kernels/warp.cuh"
 #include "cuda/launch.h"
 
+/* A row's place in the batch, in 32 bits to spare registers. */
+struct row_place {
+    int32_t row, frame, index; /* the last within the frame */
+    int32_t first_atom, natoms;
+};
+
+KERNEL_INLINE row_place place_of(const layout &frames, uint32_t row) {
+    frame_span frame = frames.starts ? frame_of_row(&frames, row) : frame_at(&frames, row / (uint32_t)frames.frame_rows);
+    return {(int32_t)row, (int32_t)frame.index, (int32_t)(row - frame.first_row), (int32_t)frame.first_atom, frame.natoms};
+}
+
 /* Written only for rows that the report or a message may name. */
 struct nearest_neighbor {
     real r2;

@@ -4,12 +4,19 @@
 
 #include "common/portable.h"
 
+
+
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = ~0U;
 
+/* Volatile, or the compiler works out every lane's every offset up front and then spills them. */
 KERNEL_INLINE int lane_index() {
-    return (int)(threadIdx.x % WARP);
+    int lane;
+    asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+    __builtin_assume(lane >= 0 && lane < WARP);
+    return lane;
 }
+
 KERNEL_INLINE int count_below(unsigned lanes) {
     return __popc(lanes & ((1U << lane_index()) - 1));
 }
@@ -29,15 +36,28 @@ KERNEL_INLINE int32_t inclusive_sum(int32_t value) {
     return value;
 }
 
-template <typename T>
-KERNEL_INLINE T warp_sum(T value) {
+template <typename T> KERNEL_INLINE T warp_sum(T value) {
+
     for (int step = WARP / 2; step; step /= 2)
         value += __shfl_xor_sync(ALL_LANES, value, step);
     return value;
 }
 
-template <typename T>
-KERNEL_INLINE T warp_max(T value) {
+#if __CUDA_ARCH__ >= 800
+KERNEL_INLINE int32_t warp_sum(int32_t value) { return __reduce_add_sync(ALL_LANES, value); }
+#endif
+
+KERNEL_INLINE unsigned warp_or(unsigned bits) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_or_sync(ALL_LANES, bits);
+#else
+    for (int step = WARP / 2; step; step /= 2)
+        bits |= __shfl_xor_sync(ALL_LANES, bits, step);
+    return bits;
+#endif
+}
+
+template <typename T> KERNEL_INLINE T warp_max(T value) {
     for (int step = WARP / 2; step; step /= 2) {
         T other = __shfl_xor_sync(ALL_LANES, value, step);
         value = MAX(other, value);

@@ -1,0 +1,40 @@
+include(FetchContent)
+FetchContent_Declare(GTest
+  GIT_REPOSITORY https://github.com/google/googletest.git
+  GIT_TAG v1.15.2
+  GIT_SHALLOW ON
+  FIND_PACKAGE_ARGS)
+set(INSTALL_GTEST OFF)
+set(BUILD_GMOCK OFF)
+FetchContent_MakeAvailable(GTest)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+add_executable(envmat_tests buffer.cpp runner.cpp suite.cpp systems.cpp
+  test_arguments.cpp test_backward.cpp test_descriptor.cpp test_faults.cpp test_forces.cpp
+  test_lists.cpp test_memory.cpp test_search.cpp test_statistics.cpp test_workspace.cpp)
+target_compile_definitions(envmat_tests PRIVATE ENVMAT_CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
+target_compile_options(envmat_tests PRIVATE -O1 -Wno-missing-field-initializers)
+target_link_libraries(envmat_tests PRIVATE
+  envmat::envmat_static envmat_frames GTest::gtest_main OpenMP::OpenMP_CXX)
+target_link_options(envmat_tests PRIVATE LINKER:--wrap=malloc)
+if(ENVMAT_HAS_CUDA)
+  target_sources(envmat_tests PRIVATE test_streams.cpp)
+  target_link_libraries(envmat_tests PRIVATE CUDA::cudart_static)
+endif()
+include(GoogleTest)
+gtest_discover_tests(envmat_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+function(add_script_test name script)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} ${ARGN} -P ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+endfunction()
+add_script_test(Examples.VerletConservesEnergy check_verlet.cmake -DPROGRAM=$<TARGET_FILE:verlet>)
+add_script_test(Examples.ReadmeHoldsMinimal check_readme.cmake -DSOURCE=${PROJECT_SOURCE_DIR})
+add_script_test(FramesSweep.PrintsJson check_sweep.cmake -DPROGRAM=$<TARGET_FILE:frames_sweep>)
+
+add_test(NAME Examples.Minimal COMMAND minimal)
+set_tests_properties(Examples.Minimal PROPERTIES PASS_REGULAR_EXPRESSION "nearest H: 1.0363")
+if(ENVMAT_HAS_CUDA)
+  add_test(NAME Examples.Graph COMMAND graph)
+  set_tests_properties(Examples.Graph PROPERTIES SKIP_RETURN_CODE 77
+    PASS_REGULAR_EXPRESSION "closest pair: 2\nclosest pair: 1\nframe 0, atom 0: it is within")
+endif()
