@@ -9,11 +9,13 @@
 #if EVM_REAL_BITS == 64
 typedef double real;
 #define REAL_EPSILON DBL_EPSILON
+#define REAL_MIN DBL_MIN
 #define REAL_MAX DBL_MAX
 #define MAX_CELLS_OUT 0x1p28
 #elif EVM_REAL_BITS == 32
 typedef float real;
 #define REAL_EPSILON FLT_EPSILON
+#define REAL_MIN FLT_MIN
 #define REAL_MAX FLT_MAX
 #define MAX_CELLS_OUT 0x1p10
 #else

@@ -1,6 +1,6 @@
 /* The mathematics of a slot, for the fast back ends. The includer first defines `wide`, a value
  * for each of several slots (a SIMD vector, or a CUDA thread's scalar), with `wide_mask`,
- * wide_splat, wide_select, wide_min, wide_max, wide_rsqrt and wide_exp. */
+ * wide_splat, wide_select, wide_min, wide_rsqrt and wide_exp. */
 #ifndef ENVMAT_COMMON_SLOT_MATH_H
 #define ENVMAT_COMMON_SLOT_MATH_H
 
@@ -38,7 +38,7 @@ KERNEL_INLINE slot_terms evaluate_slot(const cutoff *c, const wide d[3], wide_ma
     const wide zero = wide_splat(0), one = wide_splat(1);
     slot_terms t;
     wide r2 = wide_min(SQUARED_LENGTH(d), wide_splat(REAL_MAX));
-    t.inverse_r = wide_select(r2 > zero, wide_rsqrt(wide_select(r2 > zero, r2, one)), zero);
+    t.inverse_r = wide_select(r2 >= REAL_MIN, wide_rsqrt(r2), zero);
     wide r = r2 * t.inverse_r, inverse_q = t.inverse_r;
     if (c->protection > 0) inverse_q = wide_select(used, 1 / (r + c->protection), zero);
     for (int k = 0; k < 3; ++k) {
@@ -53,8 +53,8 @@ KERNEL_INLINE slot_terms evaluate_slot(const cutoff *c, const wide d[3], wide_ma
         t.sw1 = wide_select(r2 > c->rcut2, zero, -c->rate * inner * t.sw);
         t.sw2 = t.sw1 * (1 - inner) * c->rate;
     } else {
-        wide v = wide_min(wide_max((c->rcut - r) * c->rate, zero), one);
-        v = wide_select(used, v, zero);
+        wide v = (c->rcut - r) * c->rate;
+        v = wide_select(used & (v > zero), wide_min(v, one), zero);
         wide bump = v * (v - 1);
         t.sw = v * v * v * (v * (6 * v - 15) + 10);
         t.sw1 = (-30 * c->rate) * bump * bump;

@@ -3,7 +3,7 @@
  * Besides what slot_math.h needs, the includer defines `slot_group`, with a member `used`, and
  *   read_slots(group, table, width, values)   `width` reals of each used slot, and 0 elsewhere
  *   write_slots(group, table, width, values)
- *   read_plane(group, plane)                  one real of each slot, from a padded plane
+ *   read_lanes(reals, first)                  consecutive reals, one for each slot of a group
  * Widths are constants, so that values stay in registers. */
 #ifndef ENVMAT_COMMON_SLOT_OPS_H
 #define ENVMAT_COMMON_SLOT_OPS_H
@@ -23,27 +23,34 @@ KERNEL_INLINE void write_optional(const slot_group *group, const table *rows, in
     if (rows->data) write_slots(group, rows, width, values);
 }
 
-KERNEL_INLINE wide read_scale(const job *job, const slot_group *group, const real *norm,
-                              int column) {
-    return read_plane(group, norm + (2 * column + 1) * padded_slots(&job->model));
+/* Of each column: davg, and 1 / dstd. */
+typedef struct slot_norm {
+    wide mean[4], scale[4];
+} slot_norm;
+
+/* `norm` is the table of the centre's type. */
+KERNEL_INLINE slot_norm read_norm(const slot_group *group, const real *norm, int ncol) {
+    slot_norm n;
+    const real *block = norm + norm_offset(group->first, ncol);
+    for (int c = 0; c < ncol; ++c) {
+        n.mean[c] = read_lanes(block, 2 * c * BLOCK_SLOTS);
+        n.scale[c] = read_lanes(block, (2 * c + 1) * BLOCK_SLOTS);
+    }
+    return n;
 }
 
-/* Writes em, em_deriv and sw. `norm` is that of the centre's type. */
-KERNEL_INLINE void write_descriptor(const job *job, const slot_group *group, const real *norm,
+/* Writes em, em_deriv and sw. */
+KERNEL_INLINE void write_descriptor(const job *job, const slot_group *group, const slot_norm *n,
                                     const slot_terms *t, int ncol) {
-    wide scale[4], values[12];
-    for (int c = 0; c < ncol; ++c)
-        scale[c] = read_scale(job, group, norm, c);
+    wide values[12];
     if (has(job, OUT_EM)) {
-        for (int c = 0; c < ncol; ++c) {
-            wide mean = read_plane(group, norm + 2 * c * padded_slots(&job->model));
-            values[c] = (slot_value(t, c) - mean) * scale[c];
-        }
+        for (int c = 0; c < ncol; ++c)
+            values[c] = (slot_value(t, c) - n->mean[c]) * n->scale[c];
         write_slots(group, &job->arrays[OUT_EM], ncol, values);
     }
     if (has(job, OUT_EM_DERIV)) {
         for (int c = 0; c < ncol; ++c)
-            slot_derivative(t, c, scale[c], values + 3 * c);
+            slot_derivative(t, c, n->scale[c], values + 3 * c);
         write_slots(group, &job->arrays[OUT_EM_DERIV], 3 * ncol, values);
     }
     write_optional(group, &job->arrays[OUT_SW], 1, &t->sw);
@@ -52,10 +59,11 @@ KERNEL_INLINE void write_descriptor(const job *job, const slot_group *group, con
 /* The incoming gradient of em, as one of R. */
 KERNEL_INLINE void read_weights(const job *job, const slot_group *group, const real *norm, int ncol,
                                 wide weight[4]) {
+    slot_norm n = read_norm(group, norm, ncol);
     weight[1] = weight[2] = weight[3] = wide_splat(0);
     read_optional(group, &job->arrays[IN_GRAD_EM], ncol, weight);
     for (int c = 0; c < ncol; ++c)
-        weight[c] *= read_scale(job, group, norm, c);
+        weight[c] *= n.scale[c];
 }
 
 /* The force on each slot's neighbour. `d` is rij, or 0 if that is absent. */
@@ -108,10 +116,11 @@ KERNEL_INLINE void slot_force_grad(const job *job, const cutoff *cut, const slot
         for (int c = 0; c < ncol; ++c)
             grad[c] = wide_dot(derivative + 3 * c, pull);
     } else {
+        slot_norm n = read_norm(group, norm, ncol);
         slot_terms t = evaluate_slot(cut, d, group->used);
         push_forward(&t, pull, grad);
         for (int c = 0; c < ncol; ++c)
-            grad[c] *= -read_scale(job, group, norm, c);
+            grad[c] *= -n.scale[c];
     }
     for (int c = 0; c < ncol; ++c)
         grad[c] = wide_select(group->used, grad[c], wide_splat(0));
@@ -132,10 +141,11 @@ KERNEL_INLINE void slot_backward(const job *job, const cutoff *cut, const slot_g
             grad[k] += incoming[k];
     } else {
         read_optional(group, &job->arrays[IN_DIRECTION], 3, incoming);
+        slot_norm n = read_norm(group, norm, ncol);
         wide change[4];
         wide change_sw = push_forward(&t, incoming, change);
         for (int c = 0; c < ncol; ++c)
-            change[c] *= read_scale(job, group, norm, c);
+            change[c] *= n.scale[c];
         write_optional(group, &job->arrays[OUT_EM], ncol, change);
         write_optional(group, &job->arrays[OUT_RIJ], 3, incoming);
         write_optional(group, &job->arrays[OUT_SW], 1, &change_sw);

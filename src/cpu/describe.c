@@ -81,11 +81,12 @@ INLINE void write_row(describer *w, int32_t i, int32_t type, int ncol) {
         group.used = widen_mask(used);
         wide d[3];
         for (int k = 0; k < 3; ++k)
-            d[k] = wide_select(group.used, read_plane(&group, slots->d[k]), wide_splat(0));
+            d[k] = wide_select(group.used, read_lanes(slots->d[k], group.first), wide_splat(0));
         write_optional(&group, &job->arrays[OUT_RIJ], 3, d);
         if (!with_terms) continue;
         slot_terms terms = evaluate_slot(&w->cut, d, group.used);
-        write_descriptor(job, &group, norm, &terms, ncol);
+        slot_norm n = read_norm(&group, norm, ncol);
+        write_descriptor(job, &group, &n, &terms, ncol);
         if (has(job, OUT_STATISTICS)) add_moments(&terms, sums);
     }
     if (has(job, OUT_SHIFT)) write_shifts(w, i);

@@ -57,16 +57,15 @@ static cudaError_t fit(const model *m, int device, occupancy *o) {
     o->row_bytes = lay_out_row(m, true).bytes;
     o->rows_on_chip = o->row_bytes <= (size_t)shared_limit / 2;
     if (o->rows_on_chip) {
-        o->describe_warps =
-            DESCRIBE_WARPS * o->row_bytes <= (size_t)shared_limit / 4 ? DESCRIBE_WARPS : 1;
+        
         for (neighbor_source source : {FROM_SEARCH, FROM_CANDIDATES, FROM_SLOTS})
 TRY_CUDA(cudaFuncSetAttribute(describe_kernel<true>(source),
                                       cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit));
-        return resident_blocks(describe_kernel<true>(FROM_SEARCH), device, o->describe_warps * WARP,
-                               o->describe_warps * o->row_bytes, &o->describe_blocks);
+        return resident_blocks(describe_kernel<true>(FROM_SEARCH), device, WARP,
+                               o->row_bytes, &o->describe_blocks);
     }
     o->row_bytes = lay_out_row(m, false).bytes;
-    o->describe_warps = 1;
+    
     o->describe_blocks = (int32_t)(LONG_ROWS_BYTES / o->row_bytes);
     return cudaSuccess;
 }
@@ -137,8 +136,8 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
     if (marks_rows(&job)) job.list.listing = s.listing;
     describe_args args = {cutoff_of(&job.model), lay_out_row(&job.model, o->rows_on_chip),
                           l->uint64_temp, (uint32_t)first, (uint32_t)end};
-    launch_shape shape = {describe_blocks(o, end - first), o->describe_warps * WARP,
-                          o->rows_on_chip ? o->describe_warps * o->row_bytes : 0};
+    launch_shape shape = {describe_blocks(o, end - first), WARP,
+                          o->rows_on_chip ? o->row_bytes : 0};
     auto kernel = o->rows_on_chip ? describe_kernel<true>(job.source) : describe_kernel<false>(job.source);
     return start(l, kernel, shape, job, s,
                  args);

@@ -11,6 +11,7 @@ typedef struct tally {
     unsigned long long closest;      /* ~(r2 as float32, row) of the closest pair */
     unsigned long long faulty_frame; /* ~(the lowest one) */
     unsigned long long cut_rows;
+    uint32_t rows_begun; /* tells a warp which to take next */
     int32_t call_fault; /* ~(a fault_cause that belongs to no frame), as 16 bits */
     int32_t max_neighbors;
     int32_t max_by_type[MAX_TYPES];
@@ -18,9 +19,8 @@ typedef struct tally {
 
 /* How a model's kernels fit a device. */
 typedef struct occupancy {
-    int32_t binning_blocks, derive_blocks;   /* that can be resident at once */
-    int32_t describe_blocks, describe_warps; /* the latter in a block */
-    size_t row_bytes;                        /* of a warp */
+    int32_t binning_blocks, describe_blocks, derive_blocks; /* that can be resident at once */
+    size_t row_bytes; /* of a block */
     bool rows_on_chip;
 } occupancy;
 
@@ -53,12 +53,12 @@ INLINE int passes_of(const job *job) {
 }
 
 INLINE int describe_blocks(const occupancy *fit, int64_t nrows) {
-    return (int)MIN(divide_up(nrows, fit->describe_warps), fit->describe_blocks);
+    return (int)MIN(nrows, fit->describe_blocks);
 }
 
 INLINE size_t uint64_temp_bytes(const occupancy *fit, int64_t nrows) {
     return fit->rows_on_chip ? 0
-                             : fit->row_bytes * fit->describe_warps * describe_blocks(fit, nrows);
+                             : fit->row_bytes * describe_blocks(fit, nrows);
 }
 
 #endif

@@ -5,9 +5,8 @@
 #include "cuda/kernels/sources.cuh"
 
 #ifndef DESCRIBE_BLOCKS
-#define DESCRIBE_BLOCKS (EVM_REAL_BITS == 64 ? 5 : 7)
+#define DESCRIBE_BLOCKS (EVM_REAL_BITS == 64 ? 16 : 20)
 #endif
-constexpr int DESCRIBE_WARPS = 4;
 
 template <typename Row>
 KERNEL_INLINE void write_shift(const Row &r, const job &job, const scratch &s, const centre &c,
@@ -48,13 +47,23 @@ KERNEL_INLINE void write_row(const Row &r, const job &job, const scratch &s, con
     const real *norm = norm_of_type(&job, s.norm, c.own.id);
     bool with_terms = has(&job, OUT_EM) || has(&job, OUT_EM_DERIV) || has(&job, OUT_SW);
     each_group(r, job.model.nnei, c.row, [&](const slot_group &group, int32_t k, const real *d) {
+        slot_norm n;
+        
+#ifndef LATE
+ if (with_terms) n = read_norm(&group, norm, NCOL); /* early, to hide the wait */
+#endif
+
         if (lane_index() < group.count && has(&job, OUT_NLIST))
             write_integer(job.arrays[OUT_NLIST], group.row, group.first + lane_index(),
                           group.used ? r.index(k) : -1);
         write_optional(&group, &job.arrays[OUT_RIJ], 3, d);
         if (!with_terms) return;
         slot_terms terms = evaluate_slot(&cut, d, group.used);
-        write_descriptor(&job, &group, norm, &terms, NCOL);
+        
+#ifdef LATE
+ n = read_norm(&group, norm, NCOL);
+#endif
+write_descriptor(&job, &group, &n, &terms, NCOL);
     });
 }
 
@@ -115,9 +124,14 @@ template <neighbor_source SOURCE, typename Row>
 KERNEL_INLINE int32_t describe_row(const Row &r, const job &job, const scratch &s, const cutoff &cut,
                                 uint32_t row) {
     centre c = {place_of(job.layout, row)};
-    c.own = s.atoms[c.first_atom + c.index];
+    c.own = load_whole(&s.atoms[c.first_atom + c.index]);
+    c.own.id = uniform(c.own.id);
     candidate_row candidates = {nullptr, 0, ROW_LISTED};
-    if (SOURCE == FROM_CANDIDATES) candidates = candidates_of(&job, row);
+    if (SOURCE == FROM_CANDIDATES) {
+        candidates = candidates_of(&job, row);
+        candidates.count = uniform(candidates.count);
+        candidates.listing = (row_listing)uniform(candidates.listing);
+    }
     if (c.own.id < 0 || candidates.listing == ROW_OMITTED)
         return c.own.id == FAULTY_ATOM ? FAULTY_ATOM : VIRTUAL_ATOM;
     __syncwarp();
@@ -132,10 +146,10 @@ KERNEL_INLINE int32_t describe_row(const Row &r, const job &job, const scratch &
         int32_t length = SOURCE == FROM_SEARCH
                              ? search_row(r, job, s, cut.rcut2, c)
                              : filter_row(r, job, s, cut.rcut2, c, candidates, result);
-        fill_slots(r, length, &job.model, cut.rcut2, SOURCE == FROM_CANDIDATES, result);
+        fill_slots(r, length, &job.model, SOURCE == FROM_CANDIDATES, result);
     }
     judge_row(r, job, s, c, result);
-    if (result.fault) return FAULTY_ATOM;
+    if (uniform(result.fault)) return FAULTY_ATOM;
     if (has(&job, OUT_SHIFT) || has(&job, OUT_NTYPE) || has(&job, OUT_STATISTICS))
         write_extras(r, job, s, cut, c);
     if (job.model.ncol == 4)
@@ -152,21 +166,23 @@ struct describe_args {
     uint32_t first, end;
 };
 
+/* A block is one warp: the compiler then knows that its control flow and addresses are uniform. */
 template <bool ON_CHIP, neighbor_source SOURCE>
-static __global__ void __launch_bounds__(DESCRIBE_WARPS *WARP, DESCRIBE_BLOCKS)
+static __global__ void __launch_bounds__(WARP, DESCRIBE_BLOCKS)
     describe_rows(const __grid_constant__ job job, const __grid_constant__ scratch s,
                   const __grid_constant__ describe_args args) {
     extern __shared__ int4 on_chip[];
     const row<ON_CHIP> r = {args.layout,
-                            ON_CHIP ? (char *)on_chip + threadIdx.x / WARP * args.layout.bytes
-                                    : args.long_rows + (size_t)warp_in_grid() * args.layout.bytes};
+                            ON_CHIP ? (char *)on_chip
+                                    : args.long_rows + (size_t)blockIdx.x * args.layout.bytes};
     ROLLED for (int t = lane_index(); t < job.model.ntypes; t += WARP)
         r.by_type()[t] = r.dropped()[t] = r.most()[t] = 0;
     if (lane_index() == 0) *r.found() = {};
     /* drop_hopeless reads all of the run table, whether or not a search has filled it. */
     ROLLED for (size_t k = lane_index(); k < sizeof(run_table) / sizeof(int4); k += WARP)
         ((int4 *)r.runs())[k] = make_int4(0, 0, 0, 0);
-    for (uint32_t row = args.first + warp_in_grid(); row < args.end; row += warps_in_grid()) {
+    for (uint32_t row = args.first + blockIdx.x, next = 0; row < args.end; row = gridDim.x + uniform(next)) {
+        if (lane_index() == 0) next = atomicAdd(&s.tally->rows_begun, 1);
         int32_t type = describe_row<SOURCE>(r, job, s, args.cut, row);
         if (type >= 0) continue;
         blank_row(&job, row, type == FAULTY_ATOM ? (real)NAN : 0, lane_index(), WARP);

@@ -13,15 +13,25 @@ KERNEL_INLINE wide wide_splat(real x) {
 KERNEL_INLINE wide wide_select(bool mask, wide yes, wide no) {
     return mask ? yes : no;
 }
+
+/* The compiler's own spend instructions on NaN and on subnormals, which cannot come here. */
+#if EVM_REAL_BITS == 64
 KERNEL_INLINE wide wide_min(wide a, wide b) {
-    return MIN(a, b);
+    asm("{.reg .pred p; setp.lt.f64 p, %0, %1; selp.f64 %0, %0, %1, p;}" : "+d"(a) : "d"(b));
+    return a;
 }
-KERNEL_INLINE wide wide_max(wide a, wide b) {
-    return MAX(a, b);
-}
+
 KERNEL_INLINE wide wide_rsqrt(wide x) {
-    return rsqrt(x);
+    wide y;
+    asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
+    wide error = fma(-x, y * y, 1.0);
+    return fma(fma(0.375, error, 0.5), y * error, y);
 }
+#else
+KERNEL_INLINE wide wide_min(wide a, wide b) { return fminf(a, b); }
+KERNEL_INLINE wide wide_rsqrt(wide x) { return rsqrtf(x); }
+#endif
+
 KERNEL_INLINE wide wide_exp(wide x) {
     return exp(x);
 }
@@ -50,43 +60,57 @@ KERNEL_INLINE chunk make_chunk(const real *values) {
     return c;
 }
 
-#ifdef STCS
-KERNEL_INLINE void store(real *to, real value) { __stcs(to, value); }
-KERNEL_INLINE void store(chunk *to, chunk value) { int4 v; memcpy(&v, &value, 16); __stcs((int4 *)to, v); }
-#else
-template <typename T> KERNEL_INLINE void store(T *to, T value) { *to = value; }
+#ifndef STORE_HINT
+#define STORE_HINT ".cs"
 #endif
+/* Outputs stream through the caches, so that the atoms and tables stay there. */
+KERNEL_INLINE void store(float *to, float value) {
+    asm volatile("st.global" STORE_HINT ".f32 [%0], %1;" ::"l"(to), "f"(value));
+}
+
+KERNEL_INLINE void store(double *to, double value) {
+    asm volatile("st.global" STORE_HINT ".f64 [%0], %1;" ::"l"(to), "d"(value));
+}
+
+KERNEL_INLINE void store(chunk *to, chunk value) {
+    int4 v;
+    memcpy(&v, &value, sizeof v);
+    asm volatile("st.global" STORE_HINT ".v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+}
 
 /* With an even number of chunks a slot, lanes four apart would share banks. */
-KERNEL_INLINE unsigned swizzle(unsigned index, unsigned chunks) {
-    return chunks % 2 ? index : index ^ (index / (4 * chunks) & 1);
+KERNEL_INLINE unsigned swizzle(unsigned index, int chunks) {
+    return chunks % 2 ? index : index ^ (index >> 3 & 1);
 }
 
 /* Lanes pass their values through `stage`, so that each store of the warp fills whole sectors. */
 KERNEL_INLINE void write_slots(const slot_group *group, const table *rows, int width,
                                const wide *values) {
     const int lane = lane_index(), chunks = width / CHUNK_REALS;
-    real *to = (real *)row_at(rows, group->row) + group->first * width;
+    real *first = (real *)row_at(rows, group->row) + (unsigned)(group->first * width);
     if (width == 1) {
-        if (lane < group->count) store(to + lane, values[0]);
-    } else if (!moves_in_chunks(to, width)) {
+        if (lane < group->count) store(first + lane, values[0]);
+    } else if (!moves_in_chunks(first, width)) {
         for (int k = 0; k < width; ++k)
             group->stage[lane * width + k] = values[k];
         __syncwarp();
-        for (int k = 0; k < width; ++k)
-            if (k * WARP + lane < group->count * width)
-                store(to + k * WARP + lane, group->stage[k * WARP + lane]);
+        real *to = first + lane;
+        for (int k = 0; k < width; ++k) {
+            real value = group->stage[k * WARP + lane];
+            if (k * WARP < group->count * width - lane) store(to + k * WARP, value);
+        }
         __syncwarp();
     } else if (chunks == 1) {
-        if (lane < group->count) store((chunk *)to + lane, make_chunk(values));
+        if (lane < group->count) store((chunk *)first + lane, make_chunk(values));
     } else {
-        chunk *stage = (chunk *)group->stage;
+        chunk *stage = (chunk *)group->stage, *to = (chunk *)first + lane;
         for (int k = 0; k < chunks; ++k)
             stage[swizzle(lane * chunks + k, chunks)] = make_chunk(values + k * CHUNK_REALS);
         __syncwarp();
-        for (int k = 0; k < chunks; ++k)
-            if (k * WARP + lane < group->count * chunks)
-                store((chunk *)to + k * WARP + lane, stage[swizzle(k * WARP + lane, chunks)]);
+        for (int k = 0; k < chunks; ++k) {
+            chunk value = stage[k * WARP + swizzle(lane, chunks)];
+            if (k * WARP < group->count * chunks - lane) store(to + k * WARP, value);
+        }
         __syncwarp();
     }
 }
@@ -110,8 +134,8 @@ KERNEL_INLINE void read_slots(const slot_group *group, const table *rows, int wi
     }
 }
 
-KERNEL_INLINE wide read_plane(const slot_group *group, const real *plane) {
-    return __ldg(plane + group->first + lane_index());
+KERNEL_INLINE wide read_lanes(const real *reals, int first) {
+    return __ldg(reals + lane_index() + first);
 }
 
 #include "common/slot_ops.h"

@@ -49,6 +49,7 @@ static __global__ void finish_call(const __grid_constant__ job job,
         record->summary = kept;
         t->closest = t->faulty_frame = t->cut_rows = 0;
         t->call_fault = t->max_neighbors = 0;
+        t->rows_begun = 0;
     }
     /* From the other end of the block, so that the two trips to host memory overlap. */
     for (int type = (int)(blockDim.x - 1 - threadIdx.x); type < job.model.ntypes;

@@ -28,6 +28,7 @@ struct findings {
 /* Byte offsets. From `stage` on, the space serves the run table, then the sort, then the stores. */
 struct row_layout {
     int32_t capacity, nbuckets;
+    float buckets_per_r2;
     uint32_t d[3], key, tiebreak, type, slots, by_type, dropped, most, found;
     uint32_t ends, sorted, source, order;
     uint32_t stage, bytes;
@@ -45,6 +46,7 @@ static row_layout lay_out_row(const model *m, bool on_chip) {
     size_t entry = on_chip ? sizeof(int16_t) : sizeof(int32_t);
     at.capacity = (int32_t)capacity;
     at.nbuckets = (int32_t)round_up(capacity / 2, BUCKETS_PER_SCAN);
+    at.buckets_per_r2 = ((float)at.nbuckets - 0.5F) / (float)squared_cutoff(m->rcut);
     for (uint32_t &component : at.d)
         component = take(capacity * sizeof(real));
     at.key = take(capacity * sizeof(uint64_t));
@@ -114,9 +116,9 @@ struct outcome {
 
 /* Fills r.order(): a histogram of r2 puts each key in a small bucket, where it finds its rank. */
 template <typename Row>
-KERNEL_INLINE void sort_row(const Row &r, int32_t length, real rcut2) {
+KERNEL_INLINE void sort_row(const Row &r, int32_t length) {
     const int lane = lane_index();
-    float scale = ((float)r.at.nbuckets - 0.5F) * __frcp_rz((float)rcut2);
+    float scale = r.at.buckets_per_r2;
     auto bucket_end = [&](uint64_t key) {
         return r.ends() + (int32_t)(__uint_as_float((uint32_t)(key >> 32)) * scale);
     };
@@ -177,7 +179,7 @@ KERNEL_INLINE int32_t drop_hopeless(Row r, int32_t length, const model *m) {
     for (int k = 0; k < WORDS; ++k)
         saved[k] = runs[k * WARP];
     __syncwarp();
-    sort_row(r, length, squared_cutoff(m->rcut));
+    sort_row(r, length);
     ROLLED for (int32_t first = 0; first < length; first += WARP) {
         int32_t rank = first + lane, k = rank < length ? r.order()[rank] : 0;
         int32_t type = rank < length ? r.type()[k] : 0;
@@ -219,11 +221,10 @@ KERNEL_INLINE void keep_within(const Row &r, int32_t &length, const model *m, re
 }
 
 template <typename Row>
-KERNEL_INLINE void fill_slots(const Row &r, int32_t length, const model *m, real rcut2,
-                              bool may_repeat, outcome &result) {
+KERNEL_INLINE void fill_slots(const Row &r, int32_t length, const model *m, bool may_repeat, outcome &result) {
     const int lane = lane_index();
     __syncwarp();
-    sort_row(r, length, rcut2);
+    sort_row(r, length);
     bool repeats = false;
     ROLLED for (int32_t first = 0; first < length; first += WARP) {
         int32_t rank = first + lane, k = r.order()[MIN(rank, length - 1)], type = r.type()[k];

@@ -16,7 +16,7 @@ struct row_place {
 
 KERNEL_INLINE row_place place_of(const layout &frames, uint32_t row) {
     frame_span frame = frames.starts ? frame_of_row(&frames, row) : frame_at(&frames, row / (uint32_t)frames.frame_rows);
-    return {(int32_t)row, (int32_t)frame.index, (int32_t)(row - frame.first_row), (int32_t)frame.first_atom, frame.natoms};
+    return {(int32_t)row, uniform((int32_t)frame.index), uniform((int32_t)(row - frame.first_row)), uniform((int32_t)frame.first_atom), uniform(frame.natoms)};
 }
 
 /* Written only for rows that the report or a message may name. */

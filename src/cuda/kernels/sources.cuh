@@ -4,6 +4,16 @@
 
 #include "cuda/kernels/row.cuh"
 
+/* In 16-byte loads, which the compiler would split up to leave out the padding. */
+KERNEL_INLINE atom load_whole(const atom *from) {
+    int4 words[sizeof(atom) / sizeof(int4)];
+    for (size_t k = 0; k < sizeof(atom) / sizeof(int4); ++k)
+        words[k] = __ldg((const int4 *)from + k);
+    atom a;
+    memcpy(&a, words, sizeof a);
+    return a;
+}
+
 struct centre : row_place {
     atom own;
 };
@@ -36,7 +46,7 @@ KERNEL_INLINE run_numbers list_runs(run_table *table, const scratch &s, const ce
     for (run &next : runs)
         if (l.remaining > 0) next = next_run(g, starts, &l);
     w.skipped -= l.remaining;
-    if (!__any_sync(ALL_LANES, l.remaining > 0)) w = {w.first_line + WARP, 0, w.first_line + WARP >= lines};
+    if (!__any_sync(ALL_LANES, l.remaining > 0)) w = {w.first_line + WARP, 0, w.first_line + WARP >= uniform(lines)};
 
     int32_t count = runs[0].count + runs[1].count, start = inclusive_sum(count) - count;
     int place = count_below(__ballot_sync(ALL_LANES, runs[0].count)) +
@@ -74,7 +84,7 @@ KERNEL_INLINE void scan_runs(const Row &r, int32_t &length, const job &job, cons
         const int4 base = r.runs()->shift_and_offset[own_run];
         const uint32_t label = r.runs()->image_and_tag[own_run];
         int32_t place = base.w + MIN(first + lane_index(), numbers.total - 1);
-        const atom other = s.binned[place];
+        const atom other = load_whole(&s.binned[place]);
         const int4 wraps = s.binned_wraps[place];
         const int32_t cells[3] = {base.x - wraps.x, base.y - wraps.y, base.z - wraps.z};
         const real shift[3] = {(real)cells[0], (real)cells[1], (real)cells[2]};
@@ -111,7 +121,7 @@ KERNEL_INLINE int32_t filter_row(const Row &r, const job &job, const scratch &s,
     ROLLED for (uint32_t first = 0; first < (uint32_t)candidates.count; first += WARP) {
         int32_t j = next < (uint32_t)c.natoms ? (int32_t)next : c.index;
         outside |= (uint32_t)j != next;
-        const atom other = atoms[j];
+        const atom other = load_whole(&atoms[j]);
         next = entry(first + WARP + lane_index());
         neighbor n = {{}, 0, first + lane_index(), other.id};
         for (int k = 0; k < 3; ++k)

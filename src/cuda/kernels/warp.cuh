@@ -17,6 +17,10 @@ KERNEL_INLINE int lane_index() {
     return lane;
 }
 
+/* Lane 0's value. The compiler takes what it loads to differ among lanes; after this it knows
+ * better, keeps the value in a uniform register, and adds no code for divergence. */
+KERNEL_INLINE int32_t uniform(int32_t value) { return __shfl_sync(ALL_LANES, value, 0); }
+
 KERNEL_INLINE int count_below(unsigned lanes) {
     return __popc(lanes & ((1U << lane_index()) - 1));
 }
