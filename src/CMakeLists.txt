@@ -25,7 +25,7 @@ envmat_objects(envmat_core SOURCES
 
 set(instruction_sets baseline)
 set(baseline_options -DEVM_VECTOR_BITS=128)
-set(avx2_options -DEVM_VECTOR_BITS=256 -mavx2 -mbmi -mbmi2 -mtune=haswell)
+set(avx2_options -DEVM_VECTOR_BITS=256 -mavx2 -mfma -mbmi -mbmi2 -mtune=haswell)
 set(avx512_options -DEVM_VECTOR_BITS=512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mbmi -mbmi2
   -mtune=skylake-avx512)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -48,7 +48,7 @@ foreach(bits 64 32)
     envmat_objects(envmat_cuda_f${bits}
       SOURCES cuda/launch.cu
       DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=f${bits}
-      OPTIONS -Xcompiler=-fno-exceptions,-fno-threadsafe-statics)
+      OPTIONS --fmad=false -Xcompiler=-fno-exceptions,-fno-threadsafe-statics)
   endif()
 endforeach()
 

@@ -245,6 +245,15 @@ TEST_P(Transfers, LargePinnedArraysCrossAsTheyAre) {
     }
 }
 
+TEST_P(Transfers, ChunksOfRowsOffTheChipDoNotDisturbEachOther) {
+    const Model model{4.5, 1, {17, 3500}};
+    Runner runner(target(), model, {0, 1});
+    put_all_in(runner, {ENVMAT_MEMORY_PINNED});
+    Random random(1);
+    const Input input = shaken_grid(random, 3, cube(7), 2);
+    expect_same(runner.compute(input), reference(model, input));
+}
+
 TEST_P(Transfers, TheLastRowIsRightBeyond2To31Elements) {
     const Model model{4, 1, {4096}};
     const int64_t nframes = 21900, width = 12 * model.nnei(), rows = 2 * nframes;

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cfenv>
 #include <thread>
 
 SUITE(Workspace, every_target);
@@ -222,6 +223,23 @@ TEST_P(Workspace, ACallFromAnOpenMpRegionLeavesThatTeamAlone) {
 #pragma omp master
         expect_same(compute(model, small_batch()), expected);
     }
+}
+
+TEST_P(Workspace, SpringsNoFloatingPointTraps) {
+    Runner runner(target(), small_model());
+    Call call;
+    runner.prepare(call, small_batch());
+    const int traps = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW;
+    std::feclearexcept(FE_ALL_EXCEPT);
+    if (feenableexcept(traps) < 0) GTEST_SKIP() << "this processor cannot trap";
+#pragma omp parallel num_threads(3)
+    feenableexcept(traps);
+    int status = envmat_compute(runner.workspace, &call.batch, &call.outputs, nullptr);
+    int afterwards = fegetexcept();
+#pragma omp parallel num_threads(3)
+    fedisableexcept(traps);
+    EXPECT_EQ(status, ENVMAT_OK);
+    EXPECT_EQ(afterwards, traps);
 }
 
 TEST_P(Workspace, AForkedChildDoesNotHang) {

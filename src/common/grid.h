@@ -61,14 +61,14 @@ INLINE double search_reach(const lattice *l, const extent *e, double rcut) {
         if (l->periodic >> k & 1) margin = MIN(l->height[k], margin);
         size += (fmax(fabs(e->low[k]), fabs(e->high[k])) + 1) * l->length[k];
     }
-    double in_binning = 16 * DBL_EPSILON / (l->squareness * l->squareness);
+    double in_binning = 16 * DBL_EPSILON * inverse(l->squareness * l->squareness);
     /* A smaller margin allows fewer shifts: none at all for a droplet in a huge cell. */
     for (int pass = 0; pass < 2; ++pass) {
         double shifted = 0;
         for (int k = 0; k < 3; ++k)
             if (l->periodic >> k & 1)
-                shifted +=
-                    floor(e->high[k] - e->low[k] + (rcut + margin) / l->height[k]) * l->length[k];
+                shifted += floor(e->high[k] - e->low[k] + (rcut + margin) * l->inverse_height[k]) *
+                           l->length[k];
         double error = 3 * (double)REAL_EPSILON * shifted + in_binning * (size + shifted);
         margin = MIN(error, margin);
     }
@@ -78,15 +78,15 @@ INLINE double search_reach(const lattice *l, const extent *e, double rcut) {
 INLINE void shape_grid(grid *g, const lattice *l, double reach) {
     double edge[3], normal[3];
     for (int k = 0; k < 3; ++k)
-        edge[k] = l->length[k] / g->scale[k];
+        edge[k] = l->length[k] * inverse(g->scale[k]);
     cross(l->unit[1], l->unit[2], normal);
-    double sine = sqrt(dot(normal, normal));
+    double cosecant = inverse_root(dot(normal, normal)), per_reach = inverse(reach);
     double cos01 = dot(l->unit[0], l->unit[1]), cos02 = dot(l->unit[0], l->unit[2]);
     double cos12 = dot(l->unit[1], l->unit[2]);
-    double across = edge[0] / (sine * reach), per_bin = 1 / edge[2];
+    double across = edge[0] * cosecant * per_reach, per_bin = inverse(edge[2]);
     g->x0 = (float)(across * l->squareness);
     g->y0 = (float)(across * (cos01 - cos02 * cos12));
-    g->y1 = (float)(edge[1] * sine / reach);
+    g->y1 = (float)(edge[1] * inverse(cosecant) * per_reach);
     g->z0 = (float)(edge[0] * cos02 * per_bin);
     g->z1 = (float)(edge[1] * cos12 * per_bin);
     g->along = (float)(reach * per_bin);
@@ -106,7 +106,7 @@ INLINE grid make_grid(const lattice *l, extent e, double rcut, int32_t natoms, d
 
     double reach = search_reach(l, &e, rcut), total = 1;
     for (int k = 0; k < 3; ++k) {
-        double density = (k < 2 ? across_runs : along_runs) / reach, count;
+        double density = (k < 2 ? across_runs : along_runs) * inverse(reach), count;
         if (l->periodic >> k & 1) {
             count = floor(l->height[k] * density);
             count = MAX(MIN(count, MAX_BINS), 1);
@@ -114,13 +114,13 @@ INLINE grid make_grid(const lattice *l, extent e, double rcut, int32_t natoms, d
         } else {
             count = floor((e.high[k] - e.low[k]) * density) + 1;
             /* With atoms absurdly far apart, keep the bins near the origin and clamp the rest. */
-            g.origin[k] = count <= MAX_BINS ? e.low[k] : -MAX_BINS / 2 / density;
+            g.origin[k] = count <= MAX_BINS ? e.low[k] : -MAX_BINS / 2 * inverse(density);
             count = MAX(MIN(count, MAX_BINS), 1);
             g.scale[k] = density;
         }
         g.nbins[k] = (int32_t)count;
-        g.inverse_nbins[k] = 1 / (float)count;
-        g.range[k] = (float)(reach * g.scale[k] / l->height[k] * (1 + 1e-6) + 1e-5);
+        g.inverse_nbins[k] = (float)inverse(count);
+        g.range[k] = (float)(reach * g.scale[k] * l->inverse_height[k] * (1 + 1e-6) + 1e-5);
         if (l->periodic >> k & 1) g.max_image[k] = (int32_t)(g.range[k] * g.inverse_nbins[k]) + 2;
         total *= count;
     }

@@ -174,7 +174,8 @@ INLINE int frame_parts(const layout *layout, int atoms_per_part) {
 }
 
 INLINE int32_t part_start(int32_t count, int part, int parts) {
-    return parts == 1 ? count * part : (int32_t)((int64_t)count * part / parts);
+    uint32_t each = ((uint32_t)count + parts - 1) / parts;
+    return (int32_t)MIN(each * part, (uint32_t)count);
 }
 
 /* One of coord, atype and cell, with row 0 at the frame's start. */

@@ -11,12 +11,36 @@
 typedef struct lattice {
     double unit[3][3], length[3]; /* the basis, split so that no size of cell overflows */
     double dual[3][3];            /* x . dual[k] is the fractional coordinate k */
-    double height[3];
+    double height[3], inverse_height[3];
     double squareness; /* the volume that the unit vectors span */
     real cell[3][3];   /* zeros on open axes */
     int periodic;
     fault_cause fault;
 } lattice;
+
+/* Within an ulp. One GPU thread works out a frame's geometry while the others wait, and unlike true
+ * divisions these have no branch, so they overlap. 0 may give NaN. */
+INLINE double inverse(double x) {
+#ifdef __CUDA_ARCH__
+    double y;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
+    double error = fma(-x, y, 1.0);
+    return fma(fma(error, error, error), y, y);
+#else
+    return 1 / x;
+#endif
+}
+
+INLINE double inverse_root(double x) {
+#ifdef __CUDA_ARCH__
+    double y;
+    asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
+    double error = fma(-x, y * y, 1.0);
+    return fma(fma(0.375, error, 0.5), y * error, y);
+#else
+    return 1 / sqrt(x);
+#endif
+}
 
 INLINE double dot(const double a[3], const double b[3]) {
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
@@ -31,14 +55,14 @@ INLINE void cross(const double a[3], const double b[3], double product[3]) {
 /* Returns the old length. A zero vector turns into NaN. */
 INLINE double normalize(double v[3]) {
     double largest = fmax(fmax(fabs(v[0]), fabs(v[1])), fabs(v[2]));
-    double shrink = 1 / largest;
+    double shrink = inverse(largest);
     for (int c = 0; c < 3; ++c)
         v[c] *= shrink;
-    double length = sqrt(dot(v, v));
-    shrink = 1 / length;
+    double squared = dot(v, v);
+    shrink = inverse_root(squared);
     for (int c = 0; c < 3; ++c)
         v[c] *= shrink;
-    return length * largest;
+    return squared * shrink * largest;
 }
 
 INLINE void complete_basis(double unit[3][3], int periodic) {
@@ -82,11 +106,12 @@ INLINE lattice lattice_of(const job *job, const frame_span *frame) {
     double volume = dot(l.unit[0], l.dual[0]), images = 1;
     l.squareness = fabs(volume);
     for (int k = 0; k < 3; ++k) {
-        l.height[k] = l.length[k] * l.squareness / sqrt(dot(l.dual[k], l.dual[k]));
-        double scale = 1 / (volume * l.length[k]);
+        l.height[k] = l.length[k] * l.squareness * inverse_root(dot(l.dual[k], l.dual[k]));
+        l.inverse_height[k] = inverse(l.height[k]);
+        double scale = inverse(volume * l.length[k]);
         for (int c = 0; c < 3; ++c)
             l.dual[k][c] *= scale;
-        if (l.periodic >> k & 1) images *= 2 * ceil(job->model.rcut / l.height[k]) + 1;
+        if (l.periodic >> k & 1) images *= 2 * ceil(job->model.rcut * l.inverse_height[k]) + 1;
     }
     /* A singular cell ends up here too, with a height of zero or NaN. */
     if (!l.fault && !(images <= MAX_IMAGES)) l.fault = CAUSE_CELL_THIN;

@@ -8,7 +8,9 @@
 /* A block of slots is a warp's worth, and a whole number of vectors. */
 enum { BLOCK_SLOTS = 32 };
 
-INLINE int padded_slots(const model *model) { return (model->nnei + BLOCK_SLOTS - 1) & -BLOCK_SLOTS; }
+INLINE int padded_slots(const model *model) {
+    return (model->nnei + BLOCK_SLOTS - 1) & -BLOCK_SLOTS;
+}
 
 /* The table is [type][block][column][mean, scale][slot]: two reals for each of this many items. */
 INLINE int64_t norm_items(const model *model, int types) {
@@ -37,7 +39,8 @@ INLINE fault_cause fill_norm(const job *job, real *norm, int type, int column, i
     fault_cause cause = !isfinite(mean)                            ? CAUSE_DAVG
                         : !isfinite(deviation) || !isfinite(scale) ? CAUSE_DSTD
                                                                    : CAUSE_NONE;
-    real *at = norm + 2 * norm_items(&job->model, type) + norm_offset(slot, ncol) + 2 * column * BLOCK_SLOTS;
+    real *at = norm + 2 * norm_items(&job->model, type) + norm_offset(slot, ncol) +
+               2 * column * BLOCK_SLOTS;
     at[0] = mean;
     at[BLOCK_SLOTS] = cause ? (real)NAN : scale;
     return cause;

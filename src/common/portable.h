@@ -10,6 +10,7 @@
 #include <stdint.h>
 #include <string.h>
 
+/* ROLLED keeps nvcc from unrolling the loop after it. */
 #ifdef __CUDACC__
 #define INLINE static __host__ __device__ __forceinline__
 #define KERNEL_INLINE static __device__ __forceinline__

@@ -1,5 +1,5 @@
 /* The working precision, and the two definitions that every back end must share to the last bit.
- * Sources that include this are compiled once for each precision, C ones without FMA contraction.
+ * Sources that include this are compiled once for each precision, without FMA contraction.
  */
 #ifndef ENVMAT_COMMON_REAL_H
 #define ENVMAT_COMMON_REAL_H
@@ -27,24 +27,12 @@ typedef float real;
 #define PASTE(a, b) PASTE_NOW(a, b)
 #define VARIANT(name) PASTE(name, EVM_VARIANT)
 
-/* A product that is rounded before anything is added to it. */
-#if defined(__CUDA_ARCH__) && EVM_REAL_BITS == 64
-#define ROUNDED_PRODUCT(a, b) __dmul_rn(a, b)
-#elif defined(__CUDA_ARCH__)
-#define ROUNDED_PRODUCT(a, b) __fmul_rn(a, b)
-#else
-#define ROUNDED_PRODUCT(a, b) ((a) * (b))
-#endif
-
 /* Macros, because they serve scalars and vectors. Component k of d, for a shift held as reals: */
 #define DISPLACEMENT(to, from, shift, cell, k)                                                     \
     (((to) - (from)) +                                                                             \
-     ((ROUNDED_PRODUCT((shift)[0], (cell)[0][k]) + ROUNDED_PRODUCT((shift)[1], (cell)[1][k])) +    \
-      ROUNDED_PRODUCT((shift)[2], (cell)[2][k])))
+     (((shift)[0] * (cell)[0][k] + (shift)[1] * (cell)[1][k]) + (shift)[2] * (cell)[2][k]))
 
-#define SQUARED_LENGTH(d)                                                                          \
-    ((ROUNDED_PRODUCT((d)[0], (d)[0]) + ROUNDED_PRODUCT((d)[1], (d)[1])) +                         \
-     ROUNDED_PRODUCT((d)[2], (d)[2]))
+#define SQUARED_LENGTH(d) (((d)[0] * (d)[0] + (d)[1] * (d)[1]) + (d)[2] * (d)[2])
 
 /* Neighbours are ordered by this, and then by shift. */
 INLINE uint64_t neighbor_key(real r2, uint32_t index) {

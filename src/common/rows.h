@@ -8,16 +8,22 @@
 INLINE void fill_reals(const table *rows, int64_t row, int count, real value, int lane,
                        int stride) {
     if (!rows->data) return;
-    ROLLED for (int k = lane; k < count; k += stride)((real *)row_at(rows, row))[k] = value;
+    ROLLED
+    for (int k = lane; k < count; k += stride)
+        ((real *)row_at(rows, row))[k] = value;
 }
 
 INLINE void fill_integers(const table *rows, int64_t row, int count, int32_t value, int lane,
                           int stride) {
     if (!rows->data) return;
     if (rows->dtype == ENVMAT_INT64) {
-        ROLLED for (int k = lane; k < count; k += stride)((int64_t *)row_at(rows, row))[k] = value;
+        ROLLED
+        for (int k = lane; k < count; k += stride)
+            ((int64_t *)row_at(rows, row))[k] = value;
     } else {
-        ROLLED for (int k = lane; k < count; k += stride)((int32_t *)row_at(rows, row))[k] = value;
+        ROLLED
+        for (int k = lane; k < count; k += stride)
+            ((int32_t *)row_at(rows, row))[k] = value;
     }
 }
 

@@ -1,6 +1,7 @@
 /* The mathematics of a slot, for the fast back ends. The includer first defines `wide`, a value
  * for each of several slots (a SIMD vector, or a CUDA thread's scalar), with `wide_mask`,
- * wide_splat, wide_select, wide_min, wide_rsqrt and wide_exp. */
+ * wide_splat, wide_select, wide_min, wide_fma, wide_rsqrt and wide_exp. Compilers contract nothing,
+ * so that a slot gets the same bits in every kernel of a back end. */
 #ifndef ENVMAT_COMMON_SLOT_MATH_H
 #define ENVMAT_COMMON_SLOT_MATH_H
 
@@ -30,7 +31,7 @@ typedef struct slot_terms {
 } slot_terms;
 
 KERNEL_INLINE wide wide_dot(const wide a[3], const wide b[3]) {
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+    return wide_fma(a[0], b[0], wide_fma(a[1], b[1], a[2] * b[2]));
 }
 
 /* `d` must be 0 where not `used`. */
@@ -54,9 +55,9 @@ KERNEL_INLINE slot_terms evaluate_slot(const cutoff *c, const wide d[3], wide_ma
         t.sw2 = t.sw1 * (1 - inner) * c->rate;
     } else {
         wide v = (c->rcut - r) * c->rate;
-        v = wide_select(used & (v > zero), wide_min(v, one), zero);
+        v = wide_select(used, wide_select(v > zero, wide_min(v, one), zero), zero);
         wide bump = v * (v - 1);
-        t.sw = v * v * v * (v * (6 * v - 15) + 10);
+        t.sw = v * v * v * wide_fma(v, wide_fma(v, wide_splat(6), wide_splat(-15)), wide_splat(10));
         t.sw1 = (-30 * c->rate) * bump * bump;
         t.sw2 = (60 * c->rate * c->rate) * bump * (2 * v - 1);
     }
@@ -80,7 +81,7 @@ KERNEL_INLINE void slot_derivative(const slot_terms *t, int column, wide scale, 
     if (column) radial = -scale * t->g1 * t->d[column - 1];
     for (int k = 0; k < 3; ++k) {
         out[k] = radial * t->unit[k];
-        if (k == column - 1) out[k] -= scale * t->g;
+        if (k == column - 1) out[k] = wide_fma(radial, t->unit[k], -scale * t->g);
     }
 }
 
@@ -95,9 +96,10 @@ KERNEL_INLINE void add_moments(const slot_terms *t, wide sums[4]) {
 /* The gradient of weight . R + weight_sw sw with respect to d. */
 KERNEL_INLINE void pull_back(const slot_terms *t, const wide weight[4], wide weight_sw,
                              wide out[3]) {
-    wide radial = weight[0] * t->s1 + wide_dot(weight + 1, t->d) * t->g1 + weight_sw * t->sw1;
+    wide radial =
+        wide_fma(weight[0], t->s1, wide_fma(wide_dot(weight + 1, t->d), t->g1, weight_sw * t->sw1));
     for (int k = 0; k < 3; ++k)
-        out[k] = radial * t->unit[k] + t->g * weight[k + 1];
+        out[k] = wide_fma(radial, t->unit[k], t->g * weight[k + 1]);
 }
 
 /* The change of R, and as the result that of sw, when d moves along h. */

@@ -3,8 +3,8 @@
  * Besides what slot_math.h needs, the includer defines `slot_group`, with a member `used`, and
  *   read_slots(group, table, width, values)   `width` reals of each used slot, and 0 elsewhere
  *   write_slots(group, table, width, values)
- *   read_lanes(reals, first)                  consecutive reals, one for each slot of a group
- * Widths are constants, so that values stay in registers. */
+ *   read_lanes(group, reals, first)                  consecutive reals, one for each slot of a
+ * group Widths are constants, so that values stay in registers. */
 #ifndef ENVMAT_COMMON_SLOT_OPS_H
 #define ENVMAT_COMMON_SLOT_OPS_H
 
@@ -33,8 +33,8 @@ KERNEL_INLINE slot_norm read_norm(const slot_group *group, const real *norm, int
     slot_norm n;
     const real *block = norm + norm_offset(group->first, ncol);
     for (int c = 0; c < ncol; ++c) {
-        n.mean[c] = read_lanes(block, 2 * c * BLOCK_SLOTS);
-        n.scale[c] = read_lanes(block, (2 * c + 1) * BLOCK_SLOTS);
+        n.mean[c] = read_lanes(group, block, 2 * c * BLOCK_SLOTS);
+        n.scale[c] = read_lanes(group, block, (2 * c + 1) * BLOCK_SLOTS);
     }
     return n;
 }
@@ -77,7 +77,7 @@ KERNEL_INLINE void slot_force(const job *job, const cutoff *cut, const slot_grou
         for (int k = 0; k < 3; ++k) {
             force[k] = weight[0] * derivative[k];
             for (int c = 1; c < ncol; ++c)
-                force[k] += weight[c] * derivative[3 * c + k];
+                force[k] = wide_fma(weight[c], derivative[3 * c + k], force[k]);
         }
     } else {
         read_weights(job, group, norm, ncol, weight);

@@ -2,13 +2,20 @@
 #include "core/request.h"
 #include "core/versioned.h"
 
+#include <fenv.h>
+
 #define BIND(b, bindings) evm_bind(b, bindings, sizeof(bindings) / sizeof((bindings)[0]))
 
 static int submit(builder *b) {
     envmat_workspace *ws = b->workspace;
     TRY(evm_check_overlaps(b));
     bool complete = true;
-    TRY(ws->plan.backend->run(ws, &b->request, &complete, b->error));
+    /* Lanes past the end of a row compute on anything, which must not spring a caller's traps. */
+    fenv_t environment;
+    feholdexcept(&environment);
+    int status = ws->plan.backend->run(ws, &b->request, &complete, b->error);
+    fesetenv(&environment);
+    TRY(status);
     return complete ? evm_take_fault(&ws->record->summary, &ws->plan.model, b->error) : ENVMAT_OK;
 }
 

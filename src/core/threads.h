@@ -7,9 +7,10 @@
 /* Makes OpenMP safe across fork, and returns how many threads a plan asking for `wanted` gets. */
 int evm_open_threads(int wanted);
 
-/* How many of `threads` are worth waking for `work`, if one is worth it for `grain`. */
-INLINE int threads_for(int threads, int64_t work, int64_t grain) {
-    return (int)MAX(MIN(work / grain, threads), 1);
+/* All of `threads` if `work` reaches `worthwhile`, or else one. Never a number between: GNU OpenMP
+ * ends the threads that a region leaves out, and the next region must start them again. */
+INLINE int threads_for(int threads, int64_t work, int64_t worthwhile) {
+    return work >= worthwhile ? threads : 1;
 }
 
 /* Copies between host tables. */

@@ -104,7 +104,7 @@ void evm_release_regions(envmat_workspace *ws) {
         release_region(ws, &kept->region);
         release_pageable(&ws->options, kept, sizeof *kept);
     }
-    
+
     for (int id = REGION_COUNT - 1; id >= 0; --id)
         release_region(ws, &ws->regions[id]);
 }

@@ -5,12 +5,12 @@
 #include "core/backend.h"
 
 typedef enum region_id {
-    REGION_STATE, /* host: the back end's bookkeeping, which releasing the others needs */
+    REGION_STATE,       /* host: the back end's bookkeeping, which releasing the others needs */
     REGION_FRAMES,      /* host: where each frame of the request starts, and its own arrays */
     REGION_INT_TEMP,    /* by the number of atoms */
     REGION_UINT64_TEMP, /* by the number of workers and nnei */
     /* The rest are the CUDA back end's. */
-    
+
     REGION_FIXED,     /* device: sections, and the running call's tally */
     REGION_RECORD,    /* pinned: the record, which kernels write */
     REGION_LISTS,     /* device: a host candidate list */

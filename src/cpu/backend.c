@@ -4,11 +4,12 @@
 #include "core/workspace.h"
 #include "cpu/cpu.h"
 
+#include <fenv.h>
 #include <omp.h>
 #include <stdio.h>
 
-/* Slots that make a thread worth waking, and output bytes from which stores bypass the cache. */
-enum { SLOT_GRAIN = 2048, ROW_OVERHEAD = 16, STREAMING_BYTES = 8 << 20 };
+/* Slots that make threads worth waking, and output bytes from which stores bypass the cache. */
+enum { PARALLEL_SLOTS = 4096, ROW_OVERHEAD = 16, STREAMING_BYTES = 8 << 20 };
 
 typedef struct instruction_set {
     const char *name;
@@ -41,7 +42,8 @@ static const instruction_set instruction_sets[] = {
 
 static int best_isa(void) {
 #ifdef EVM_WITH_X86
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2"))
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__builtin_cpu_supports("bmi2"))
         return ENVMAT_ISA_BASELINE;
     bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                   __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
@@ -99,7 +101,7 @@ static int grow(envmat_workspace *ws, const cpu_kernel *kernel, const scratch_si
 }
 
 static int workers_for(const envmat_plan *plan, int64_t nrows) {
-    return threads_for(plan->threads, nrows * (plan->model.nnei + ROW_OVERHEAD), SLOT_GRAIN);
+    return threads_for(plan->threads, nrows * (plan->model.nnei + ROW_OVERHEAD), PARALLEL_SLOTS);
 }
 
 static int reserve(envmat_workspace *ws, const envmat_capacity *capacity, envmat_error *error) {
@@ -129,9 +131,12 @@ static void run_workers(envmat_workspace *ws, const cpu_kernel *kernel, cpu_call
     } else {
 #pragma omp parallel num_threads(threads)
         {
+            fenv_t environment; /* as the core has done for the calling thread */
+            feholdexcept(&environment);
             char *own = blocks + omp_get_thread_num() * stride;
             kernel->work(&(worker){call, (record *)own, own + record_bytes(), omp_get_thread_num(),
                                    omp_get_num_threads()});
+            fesetenv(&environment);
         }
     }
     for (int k = 1; k < threads; ++k)

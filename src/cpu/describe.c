@@ -81,7 +81,8 @@ INLINE void write_row(describer *w, int32_t i, int32_t type, int ncol) {
         group.used = widen_mask(used);
         wide d[3];
         for (int k = 0; k < 3; ++k)
-            d[k] = wide_select(group.used, read_lanes(slots->d[k], group.first), wide_splat(0));
+            d[k] = wide_select(group.used, read_lanes(&group, slots->d[k], group.first),
+                               wide_splat(0));
         write_optional(&group, &job->arrays[OUT_RIJ], 3, d);
         if (!with_terms) continue;
         slot_terms terms = evaluate_slot(&w->cut, d, group.used);

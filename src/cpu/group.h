@@ -61,7 +61,10 @@ INLINE void read_slots(const slot_group *group, const table *rows, int width, wi
         values[k] = wide_select(group->used, values[k], wide_splat(0));
 }
 
-INLINE wide read_lanes(const real *reals, int first) { return *(const wide *)(reals + first); }
+INLINE wide read_lanes(const slot_group *group, const real *reals, int first) {
+    (void)group;
+    return *(const wide *)(reals + first);
+}
 
 #include "common/slot_ops.h"
 

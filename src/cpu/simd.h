@@ -86,12 +86,20 @@ INLINE wide wide_max(wide a, wide b) {
 }
 #endif
 
+INLINE wide wide_fma(wide a, wide b, wide c) {
+#if EVM_VECTOR_BITS > 128
+    return X86_REAL(fmadd)(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
 INLINE wide wide_rsqrt(wide x) {
 #if EVM_VECTOR_BITS == 512
     /* Each Newton step doubles the estimate's 14 bits. */
     wide y = X86_REAL(rsqrt14)(x);
     for (int step = 0; step < EVM_REAL_BITS / 32; ++step)
-        y += (real)0.5 * y * (1 - x * y * y);
+        y = wide_fma((real)0.5 * y, wide_fma(-x * y, y, wide_splat(1)), y);
     return y;
 #elif defined(X86)
     return 1 / (wide)X86_REAL(sqrt)(x);
@@ -112,7 +120,7 @@ INLINE wide wide_exp(wide x) {
     wide shifted = bounded * (real)1.44269504088896340736 + rounder, n = shifted - rounder;
     wide rest = bounded - n * ln2_high - n * ln2_low, series = wide_splat(1);
     for (int k = DEGREE; k > 0; --k)
-        series = 1 + series * (rest * (real)(1.0 / k));
+        series = wide_fma(series, rest * (real)(1.0 / k), wide_splat(1));
     wide_mask exponent = (wide_mask)shifted - (wide_mask)wide_splat(rounder);
     wide power = (wide)((exponent + (SINGLE ? 127 : 1023)) << MANTISSA);
     return wide_select(x < lowest, wide_splat(0), series * power);

@@ -109,7 +109,8 @@ static int enqueue(cuda_call *call, bool list_on_host, envmat_error *error) {
                                 &fixed->tally,
                                 ws->record,
                                 call->request->stream,
-                                &ws->counters.kernel_launches};
+                                &ws->counters.kernel_launches,
+                                call->state->occupancy.can_overlap && !ws->capturing};
     if (list_on_host) TRY(evm_send_list(call, error));
     if (call->any_managed && call->state->can_prefetch && !ws->capturing)
         TRY(each_array(call, prefetch, error));

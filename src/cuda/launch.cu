@@ -13,26 +13,48 @@
     } while (0)
 
 constexpr int PLAIN_THREADS = 256;
+/* When float64 em_deriv is written, memory is the limit and this many warps on a multiprocessor
+ * keep it busy. The shared memory that more would take does more good as cache. */
+constexpr int WRITING_WARPS = 14;
 constexpr size_t LONG_ROWS_BYTES = (size_t)48 << 20;
+
+/* A call's first kernel waits for all that came before; the others may overlap the previous one. */
+enum launch_kind { FOLLOWING, FIRST, FIRST_COOPERATIVE };
 
 struct launch_shape {
     int64_t blocks;
     int threads;
+    launch_kind kind;
     size_t shared_bytes;
-    bool cooperative;
+    unsigned carveout; /* percent of on-chip memory to be shared memory; 0 for the default */
 };
 
 template <typename... Args>
 static cudaError_t start(const launcher *l, void (*kernel)(Args...), launch_shape shape,
                          Args... args) {
+    cudaLaunchAttribute attributes[2] = {}, *next = attributes;
+    if (shape.kind == FIRST_COOPERATIVE) {
+        next->id = cudaLaunchAttributeCooperative;
+        next++->val.cooperative = 1;
+    } else if (shape.kind == FOLLOWING && l->overlap) {
+        next->id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        next++->val.programmaticStreamSerializationAllowed = 1;
+    }
+#if CUDART_VERSION >= 13000
+    if (shape.carveout) {
+        next->id = cudaLaunchAttributePreferredSharedMemoryCarveout;
+        next++->val.sharedMemCarveout = shape.carveout;
+    }
+#endif
+    cudaLaunchConfig_t config = {dim3((unsigned)shape.blocks),
+                                 dim3((unsigned)shape.threads),
+                                 shape.shared_bytes,
+                                 l->stream,
+                                 attributes,
+                                 (unsigned)(next - attributes)};
     void *pointers[] = {&args...};
-    dim3 blocks((unsigned)shape.blocks), threads((unsigned)shape.threads);
     ++*l->launches;
-    if (shape.cooperative)
-        return cudaLaunchCooperativeKernel((const void *)kernel, blocks, threads, pointers,
-                                           shape.shared_bytes, l->stream);
-    return cudaLaunchKernel((const void *)kernel, blocks, threads, pointers, shape.shared_bytes,
-                            l->stream);
+    return cudaLaunchKernelExC(&config, (const void *)kernel, pointers);
 }
 
 template <typename Kernel>
@@ -52,20 +74,33 @@ static cudaError_t fit(const model *m, int device, occupancy *o) {
     TRY_CUDA(cudaDeviceGetAttribute(&cooperative, cudaDevAttrCooperativeLaunch, device));
     TRY_CUDA(resident_blocks(bin_atoms, device, BINNING_THREADS, 0, &o->binning_blocks));
     if (!cooperative) o->binning_blocks = 1;
+    cudaFuncAttributes compiled;
+    TRY_CUDA(cudaFuncGetAttributes(&compiled, finish_call));
+    o->can_overlap = compiled.ptxVersion >= 90;
     TRY_CUDA(resident_blocks(derive_rows<true>, device, DERIVE_WARPS * WARP, 0, &o->derive_blocks));
 
     o->row_bytes = lay_out_row(m, true).bytes;
     o->rows_on_chip = o->row_bytes <= (size_t)shared_limit / 2;
     if (o->rows_on_chip) {
-        
+
         for (neighbor_source source : {FROM_SEARCH, FROM_CANDIDATES, FROM_SLOTS})
-TRY_CUDA(cudaFuncSetAttribute(describe_kernel<true>(source),
-                                      cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit));
-        return resident_blocks(describe_kernel<true>(FROM_SEARCH), device, WARP,
-                               o->row_bytes, &o->describe_blocks);
+            TRY_CUDA(cudaFuncSetAttribute(describe_kernel<true>(source),
+                                          cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                          shared_limit / 2));
+
+        TRY_CUDA(cudaFuncGetAttributes(&compiled, describe_kernel<true>(FROM_SEARCH)));
+        int per_processor = 0, reserved = 0;
+        TRY_CUDA(cudaDeviceGetAttribute(&per_processor, cudaDevAttrMaxSharedMemoryPerMultiprocessor,
+                                        device));
+        TRY_CUDA(
+            cudaDeviceGetAttribute(&reserved, cudaDevAttrReservedSharedMemoryPerBlock, device));
+        size_t wanted = WRITING_WARPS * (o->row_bytes + compiled.sharedSizeBytes + reserved);
+        o->writing_carveout = (int32_t)MIN(divide_up(100 * (int64_t)wanted, per_processor), 100);
+        return resident_blocks(describe_kernel<true>(FROM_SEARCH), device, WARP, o->row_bytes,
+                               &o->describe_blocks);
     }
     o->row_bytes = lay_out_row(m, false).bytes;
-    
+
     o->describe_blocks = (int32_t)(LONG_ROWS_BYTES / o->row_bytes);
     return cudaSuccess;
 }
@@ -104,12 +139,13 @@ static cudaError_t begin(const launcher *l) {
     if (job->op != OP_DESCRIBE) {
         int64_t items = MAX(table_items, s.sums ? 2 * frames->natoms : frames->nframes);
         int64_t blocks = MIN(items / PLAIN_THREADS + 1, l->occupancy->derive_blocks);
-        return start(l, prepare_derivatives, {blocks, PLAIN_THREADS}, *job, s);
+        return start(l, prepare_derivatives, {blocks, PLAIN_THREADS, FIRST}, *job, s);
     }
     if (marks_rows(job) && frames->nrows)
         TRY_CUDA(cudaMemsetAsync(s.listing, ROW_OMITTED, (size_t)frames->nrows, l->stream));
     if (s.parts > 1)
-        return start(l, bin_atoms, {frames->nframes * s.parts, BINNING_THREADS, 0, true}, *job, s);
+        return start(l, bin_atoms, {frames->nframes * s.parts, BINNING_THREADS, FIRST_COOPERATIVE},
+                     *job, s);
     /* Most of a small frame's time is one thread's, so many of them want small blocks. */
     int threads = BINNING_THREADS;
     while (threads > 2 * WARP &&
@@ -117,7 +153,7 @@ static cudaError_t begin(const launcher *l) {
            frames->frame_atoms < 16 * threads)
         threads /= 2;
     int64_t helpers = MIN(divide_up(table_items, threads), MAX_PARTS);
-    return start(l, bin_atoms, {frames->nframes + helpers, threads}, *job, s);
+    return start(l, bin_atoms, {frames->nframes + helpers, threads, FIRST}, *job, s);
 }
 
 static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end) {
@@ -135,12 +171,15 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
     }
     if (marks_rows(&job)) job.list.listing = s.listing;
     describe_args args = {cutoff_of(&job.model), lay_out_row(&job.model, o->rows_on_chip),
-                          l->uint64_temp, (uint32_t)first, (uint32_t)end};
-    launch_shape shape = {describe_blocks(o, end - first), WARP,
+                          l->uint64_temp,        (uint32_t)first,
+                          (uint32_t)end,         bulk_outputs(&job)};
+    launch_shape shape = {describe_blocks(o, end - first), WARP, FOLLOWING,
                           o->rows_on_chip ? o->row_bytes : 0};
-    auto kernel = o->rows_on_chip ? describe_kernel<true>(job.source) : describe_kernel<false>(job.source);
-    return start(l, kernel, shape, job, s,
-                 args);
+    if (EVM_REAL_BITS == 64 && job.model.ncol == 4 && has(&job, OUT_EM_DERIV))
+        shape.carveout = o->writing_carveout;
+    auto kernel =
+        o->rows_on_chip ? describe_kernel<true>(job.source) : describe_kernel<false>(job.source);
+    return start(l, kernel, shape, job, s, args);
 }
 
 static cudaError_t end(const launcher *l) {
@@ -174,7 +213,7 @@ static cudaError_t write_bytes(const launcher *l, void *to, const void *from, si
         parcel next = {};
         size_t size = MIN(bytes - done, sizeof next);
         memcpy(&next, (const char *)from + done, size);
-        TRY_CUDA(start(l, unwrap, {1, (int)(size / sizeof(uint64_t))},
+        TRY_CUDA(start(l, unwrap, {1, (int)(size / sizeof(uint64_t)), FIRST},
                        (uint64_t *)((char *)to + done), next));
     }
     return cudaSuccess;

@@ -6,13 +6,14 @@
 
 #include <cuda_runtime_api.h>
 
-/* What the running call has found. It is zero between calls, and each member only grows. */
+/* What the running call has found. It is zero between calls, and within one its members only grow.
+ */
 typedef struct tally {
     unsigned long long closest;      /* ~(r2 as float32, row) of the closest pair */
     unsigned long long faulty_frame; /* ~(the lowest one) */
     unsigned long long cut_rows;
-    uint32_t rows_begun; /* tells a warp which to take next */
-    int32_t call_fault; /* ~(a fault_cause that belongs to no frame), as 16 bits */
+    uint32_t rows_begun; /* but this wraps to zero at the end of each launch */
+    int32_t call_fault;  /* ~(a fault_cause that belongs to no frame), as 16 bits */
     int32_t max_neighbors;
     int32_t max_by_type[MAX_TYPES];
 } tally;
@@ -20,8 +21,10 @@ typedef struct tally {
 /* How a model's kernels fit a device. */
 typedef struct occupancy {
     int32_t binning_blocks, describe_blocks, derive_blocks; /* that can be resident at once */
-    size_t row_bytes; /* of a block */
+    size_t row_bytes;                                       /* of a block */
+    int32_t writing_carveout; /* percent of on-chip memory for rows, when stores are the limit */
     bool rows_on_chip;
+    bool can_overlap; /* a kernel can start before the previous one ends */
 } occupancy;
 
 typedef struct launcher {
@@ -32,6 +35,7 @@ typedef struct launcher {
     record *record;
     cudaStream_t stream;
     uint64_t *launches;
+    bool overlap; /* not in a graph, which has no launch to hide */
 } launcher;
 
 /* A call is `begin`, then `rows` until it has covered all of them in each pass, then `end`. */
@@ -57,8 +61,7 @@ INLINE int describe_blocks(const occupancy *fit, int64_t nrows) {
 }
 
 INLINE size_t uint64_temp_bytes(const occupancy *fit, int64_t nrows) {
-    return fit->rows_on_chip ? 0
-                             : fit->row_bytes * describe_blocks(fit, nrows);
+    return fit->rows_on_chip ? 0 : fit->row_bytes * describe_blocks(fit, nrows);
 }
 
 #endif

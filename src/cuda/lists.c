@@ -3,7 +3,7 @@
 #include "core/threads.h"
 #include "cuda/state.h"
 
-enum { PACKING_GRAIN = 1 << 17 };
+enum { PARALLEL_ENTRIES = 1 << 17 };
 
 static int is_on_host(const cuda_call *call, const void *pointer, bool *host, envmat_error *error) {
     table probe = {.data = (char *)pointer};
@@ -81,7 +81,7 @@ static int pack_rows(cuda_call *call, kept_list *kept, envmat_error *error) {
         offsets[row + 1] = offsets[row] + found.count;
     }
 #pragma omp parallel for num_threads(                                                              \
-    threads_for(call->ws->plan.threads, offsets[nrows], PACKING_GRAIN))
+    threads_for(call->ws->plan.threads, offsets[nrows], PARALLEL_ENTRIES))
     for (int64_t row = 0; row < nrows; ++row)
         if (offsets[row + 1] > offsets[row])
             memcpy(indices + offsets[row], job.list.firstneigh[row],

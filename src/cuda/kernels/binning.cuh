@@ -7,10 +7,10 @@
 
 #include <cooperative_groups.h>
 
-constexpr int BINNING_THREADS = 256, BINNING_ATOMS_PER_PART = 512;
+constexpr int BINNING_THREADS = 256, BINNING_ATOMS_PER_PART = 256;
 
 /* Bins per reach: a centre then meets 25 lines of bins, one for each lane. */
-constexpr double ACROSS_RUNS = 2, ALONG_RUNS = 4;
+constexpr double ACROSS_RUNS = 2, ALONG_RUNS = 6;
 
 /* A block's share of a frame. */
 struct frame_part {
@@ -80,9 +80,11 @@ KERNEL_INLINE void count_part(const scratch &s, const frame_part &p, const grid 
     uint32_t end = p.end_of(p.frame.natoms);
     for (uint32_t i = p.first_of(p.frame.natoms) + threadIdx.x; i < end; i += blockDim.x) {
         atom a = s.atoms[p.frame.first_atom + i];
-        if (a.id < 0) continue;
-        home h = locate(g, &a);
-        h.rank = atomicAdd(&p.starts[h.slot], 1);
+        home h = {}; /* every row fetches its home before it knows whether it has one */
+        if (a.id >= 0) {
+            h = locate(g, &a);
+            h.rank = atomicAdd(&p.starts[h.slot], 1);
+        }
         s.homes[p.frame.first_atom + i] = h;
     }
 }
@@ -145,6 +147,7 @@ static __global__ void __launch_bounds__(BINNING_THREADS, 2)
     bin_atoms(const __grid_constant__ job job, const __grid_constant__ scratch s) {
     __shared__ lattice l;
     __shared__ grid g;
+    follow_previous_kernel();
     int frame_blocks = (int)job.layout.nframes * s.parts;
     if ((int)blockIdx.x >= frame_blocks) {
         prepare_tables(job, s, (int)blockIdx.x - frame_blocks, (int)gridDim.x - frame_blocks);

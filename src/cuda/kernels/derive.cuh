@@ -4,13 +4,11 @@
 
 #include "cuda/kernels/group.cuh"
 
-#ifndef DERIVE_BLOCKS
-#define DERIVE_BLOCKS 5
-#endif
 constexpr int DERIVE_WARPS = 4, DELIVERY_THREADS = 1024, DELIVERY_ATOMS_PER_PART = 256;
 
 static __global__ void prepare_derivatives(const __grid_constant__ job job,
                                            const __grid_constant__ scratch s) {
+    follow_previous_kernel();
     int64_t first = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
     int64_t step = (int64_t)gridDim.x * blockDim.x;
     share_out_norm(job, s, first, step);
@@ -23,7 +21,7 @@ static __global__ void prepare_derivatives(const __grid_constant__ job job,
 
 struct alignas(16) warp_stage {
     double values[WARP * (SHARE_WIDTH + 1)];
-    int32_t atoms[WARP];
+    accumulator *targets[WARP];
 };
 
 struct derive_args {
@@ -37,16 +35,16 @@ struct derive_row : row_place {
     const struct job &job;
     const derive_args &args;
     warp_stage &stage;
-    
+    int lane;
     const real *norm;
     accumulator *sums; /* of the frame */
 
-    
     __device__ int64_t given_index(int slot) const {
         return slot < job.model.nnei ? read_integer(&job.arrays[IN_NLIST], row, slot) : -1;
     }
     __device__ slot_group group(int first, bool used) const {
-        return {row, (real *)stage.values, first, MIN(job.model.nnei - first, WARP), used};
+        return {row,    lane, first, min(job.model.nnei - first, WARP), used, (real *)stage.values,
+                nullptr};
     }
 };
 
@@ -76,20 +74,29 @@ KERNEL_INLINE void scatter(const derive_row &r, int32_t j, const real *share) {
                 values[k] =
                     __longlong_as_double((long long)to_fixed(values[k], scales[k >= FORCE_WIDTH]));
         }
-        r.stage.atoms[count_below(lanes)] = j;
+        int place = count_below(lanes, r.lane);
+        r.stage.targets[place] = &r.sums[j];
         for (int k = 0; k < WIDTH; ++k)
-            r.stage.values[count_below(lanes) * STRIDE + k] = values[k];
+            r.stage.values[place * STRIDE + k] = values[k];
     }
     __syncwarp();
-#pragma unroll 3
-    for (unsigned item = lane_index(); item < __popc(lanes) * WIDTH; item += WARP) {
-        accumulator *a = &r.sums[r.stage.atoms[item / WIDTH]];
-        double value = r.stage.values[item / WIDTH * STRIDE + item % WIDTH];
-        if (fixed)
-            atomicAdd(&a->sum.fixed[item % WIDTH], (unsigned long long)__double_as_longlong(value));
-        else
-            atomicAdd(&a->sum.floating[item % WIDTH], value);
-    }
+    constexpr int AT_ONCE = WARP / WIDTH;
+    const int component = r.lane % WIDTH, end = r.lane < AT_ONCE * WIDTH ? __popc(lanes) : 0;
+    auto each_share = [&](auto add) {
+#pragma unroll 4
+        for (int place = r.lane / WIDTH; place < end; place += AT_ONCE) {
+            accumulator *target = r.stage.targets[place];
+            __builtin_assume(__isGlobal(target));
+            add(target, r.stage.values[place * STRIDE + component]);
+        }
+    };
+    if (fixed)
+        each_share([=](accumulator *a, double bits) {
+            atomicAdd(&a->sum.fixed[component], (unsigned long long)__double_as_longlong(bits));
+        });
+    else
+        each_share(
+            [=](accumulator *a, double value) { atomicAdd(&a->sum.floating[component], value); });
     __syncwarp();
 }
 
@@ -97,8 +104,9 @@ template <int NCOL>
 KERNEL_INLINE void add_forces(const derive_row &r) {
     const job *job = &r.job;
     real own[SHARE_WIDTH] = {};
-    ROLLED for (int first = 0; first < job->model.nnei; first += WARP) {
-        int32_t j = (int32_t)r.given_index(first + lane_index());
+    ROLLED
+    for (int first = 0; first < job->model.nnei; first += WARP) {
+        int32_t j = (int32_t)r.given_index(first + r.lane);
         if (!__any_sync(ALL_LANES, j >= 0)) continue;
         slot_group group = r.group(first, j >= 0);
         real d[3], share[SHARE_WIDTH];
@@ -114,16 +122,17 @@ KERNEL_INLINE void add_forces(const derive_row &r) {
     for (int k = 0; k < SHARE_WIDTH; ++k)
         if (k < FORCE_WIDTH || takes_virial) own[k] = warp_sum(own[k]);
     if (takes_virial)
-        scatter<SHARE_WIDTH>(r, lane_index() ? -1 : r.index, own);
+        scatter<SHARE_WIDTH>(r, r.lane ? -1 : r.index, own);
     else
-        scatter<FORCE_WIDTH>(r, lane_index() ? -1 : r.index, own);
+        scatter<FORCE_WIDTH>(r, r.lane ? -1 : r.index, own);
 }
 
 template <int NCOL>
 KERNEL_INLINE void write_gradients(const derive_row &r) {
     const job *job = &r.job;
-    ROLLED for (int first = 0; first < job->model.nnei; first += WARP) {
-        int32_t j = (int32_t)r.given_index(first + lane_index());
+    ROLLED
+    for (int first = 0; first < job->model.nnei; first += WARP) {
+        int32_t j = (int32_t)r.given_index(first + r.lane);
         slot_group group = r.group(first, j >= 0);
         real d[3], pull[3] = {};
         read_optional(&group, &job->arrays[IN_RIJ], 3, d);
@@ -142,31 +151,42 @@ KERNEL_INLINE void write_gradients(const derive_row &r) {
 KERNEL_INLINE bool leaves_frame(const derive_row &r) {
     bool outside = false;
 #pragma unroll 4
-    for (int slot = lane_index(); slot < r.job.model.nnei; slot += WARP)
+    for (int slot = r.lane; slot < r.job.model.nnei; slot += WARP)
         outside |= (uint64_t)r.given_index(slot) + 1 > (uint64_t)r.natoms;
     return __any_sync(ALL_LANES, outside);
 }
 
+KERNEL_INLINE void prefetch_nlist(const job &job, uint32_t row, int lane) {
+    const table &nlist = job.arrays[IN_NLIST];
+    uint32_t start = lane * 32;
+    if (start < job.model.nnei * dtype_size(nlist.dtype)) prefetch(row_at(&nlist, row) + start);
+}
+
 template <bool FORCES>
-static __global__ void __launch_bounds__(DERIVE_WARPS *WARP, FORCES ? DERIVE_BLOCKS : 4)
+static __global__ void __launch_bounds__(DERIVE_WARPS *WARP, FORCES ? 5 : 4)
     derive_rows(const __grid_constant__ job job, const __grid_constant__ scratch s,
                 const __grid_constant__ derive_args args) {
     __shared__ warp_stage stages[DERIVE_WARPS];
-    for (uint32_t row = args.first + warp_in_grid(); row < args.end; row += warps_in_grid()) {
-        derive_row r = {place_of(job.layout, row), job, args, stages[threadIdx.x / WARP]};
+    follow_previous_kernel();
+    const uint32_t warp = uniform((int32_t)threadIdx.x / WARP), step = gridDim.x * DERIVE_WARPS;
+    for (uint32_t row = args.first + blockIdx.x * DERIVE_WARPS + warp; row < args.end;
+         row += step) {
+        const int lane = fresh_lane_index();
+        if (row + step < args.end) prefetch_nlist(job, row + step, lane);
+        derive_row r = {place_of(job.layout, row, lane), job, args, stages[warp], lane};
         frame_span frame = {r.frame, r.first_atom};
         if (FORCES) r.sums = s.sums + r.first_atom;
-        int32_t type = scale_type(&job, &frame, r.index);
+        int32_t type = uniform(scale_type(&job, &frame, r.index));
         fault_cause fault = row_fault(&job, type, leaves_frame(r));
-        if (fault && lane_index() == 0) report_row_fault(s, r.frame, r.index, fault);
+        if (fault && r.lane == 0) report_row_fault(s, r.frame, r.index, fault);
         if (fault || type < 0) {
             real share[SHARE_WIDTH];
             for (real &value : share)
                 value = fault ? (real)NAN : 0;
             if (FORCES)
-                scatter<SHARE_WIDTH>(r, lane_index() ? -1 : r.index, share);
+                scatter<SHARE_WIDTH>(r, r.lane ? -1 : r.index, share);
             else
-                blank_row(&job, row, share[0], lane_index(), WARP);
+                blank_row(&job, row, share[0], r.lane, WARP);
             continue;
         }
         r.norm = norm_of_type(&job, s.norm, type);
@@ -182,6 +202,7 @@ static __global__ void __launch_bounds__(DELIVERY_THREADS)
     deliver_forces(const __grid_constant__ job job, const __grid_constant__ scratch s) {
     constexpr int HALF = WARP / 2;
     __shared__ double partial[DELIVERY_THREADS];
+    follow_previous_kernel();
     frame_span frame = frame_at(&job.layout, blockIdx.x / s.parts);
     int part = (int)blockIdx.x % s.parts, component = (int)threadIdx.x % HALF;
     uint32_t end = component < SHARE_WIDTH ? part_start(frame.natoms, part + 1, s.parts) : 0;
@@ -204,6 +225,7 @@ static __global__ void __launch_bounds__(DELIVERY_THREADS)
 /* A block takes a frame of several parts, and a warp takes a component. */
 static __global__ void deliver_virials(const __grid_constant__ job job,
                                        const __grid_constant__ scratch s) {
+    follow_previous_kernel();
     int component = (int)threadIdx.x / WARP;
     double sum = 0;
     for (int part = lane_index(); part < s.parts; part += WARP)

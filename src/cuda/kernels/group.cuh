@@ -3,6 +3,7 @@
 #define ENVMAT_CUDA_GROUP_CUH
 
 #include "cuda/kernels/scratch.cuh"
+#include "cuda/kernels/stores.cuh"
 
 typedef real wide;
 typedef bool wide_mask;
@@ -22,107 +23,108 @@ KERNEL_INLINE wide wide_min(wide a, wide b) {
 }
 
 KERNEL_INLINE wide wide_rsqrt(wide x) {
-    wide y;
-    asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
-    wide error = fma(-x, y * y, 1.0);
-    return fma(fma(0.375, error, 0.5), y * error, y);
+    return inverse_root(x);
 }
 #else
-KERNEL_INLINE wide wide_min(wide a, wide b) { return fminf(a, b); }
-KERNEL_INLINE wide wide_rsqrt(wide x) { return rsqrtf(x); }
+KERNEL_INLINE wide wide_min(wide a, wide b) {
+    return fminf(a, b);
+}
+
+KERNEL_INLINE wide wide_rsqrt(wide x) {
+    asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
 #endif
 
+KERNEL_INLINE wide wide_fma(wide a, wide b, wide c) {
+    return fma(a, b, c);
+}
 KERNEL_INLINE wide wide_exp(wide x) {
     return exp(x);
 }
 
 struct slot_group {
     int32_t row;
-    real *stage; /* room for the widest output of the group */
-    int first, count;
+    int lane, first, count;
     bool used;
+    real *stage;
+    /* Null, or the job's arrays: write_slots then only stages, and flush_group must follow. */
+    const table *deferred;
 };
 
-/* The widest load or store. */
-constexpr int CHUNK_REALS = 16 / sizeof(real);
-struct alignas(16) chunk {
-    real values[CHUNK_REALS];
-};
-
-KERNEL_INLINE bool moves_in_chunks(const real *address, int width) {
-    return width % CHUNK_REALS == 0 && (uintptr_t)address % sizeof(chunk) == 0;
+/* Deferred, the stage holds em, then rij, then em_deriv. These are in reals a slot. */
+constexpr int STAGED_EM = 0, STAGED_RIJ = 4, STAGED_EM_DERIV = 7, STAGE_ALIGNMENT = 128;
+static uint32_t stage_bytes(int ncol) {
+    return WARP * (STAGED_EM_DERIV + 3 * ncol) * sizeof(real);
 }
 
-KERNEL_INLINE chunk make_chunk(const real *values) {
-    chunk c;
-    for (int k = 0; k < CHUNK_REALS; ++k)
-        c.values[k] = values[k];
-    return c;
+KERNEL_INLINE real *group_start(const slot_group *group, const table *rows, int width) {
+    return (real *)row_at(rows, group->row) + (unsigned)(group->first * width);
 }
 
-#ifndef STORE_HINT
-#define STORE_HINT ".cs"
-#endif
-/* Outputs stream through the caches, so that the atoms and tables stay there. */
-KERNEL_INLINE void store(float *to, float value) {
-    asm volatile("st.global" STORE_HINT ".f32 [%0], %1;" ::"l"(to), "f"(value));
-}
-
-KERNEL_INLINE void store(double *to, double value) {
-    asm volatile("st.global" STORE_HINT ".f64 [%0], %1;" ::"l"(to), "d"(value));
-}
-
-KERNEL_INLINE void store(chunk *to, chunk value) {
-    int4 v;
-    memcpy(&v, &value, sizeof v);
-    asm volatile("st.global" STORE_HINT ".v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
-}
-
-/* With an even number of chunks a slot, lanes four apart would share banks. */
-KERNEL_INLINE unsigned swizzle(unsigned index, int chunks) {
-    return chunks % 2 ? index : index ^ (index >> 3 & 1);
-}
-
-/* Lanes pass their values through `stage`, so that each store of the warp fills whole sectors. */
 KERNEL_INLINE void write_slots(const slot_group *group, const table *rows, int width,
                                const wide *values) {
-    const int lane = lane_index(), chunks = width / CHUNK_REALS;
-    real *first = (real *)row_at(rows, group->row) + (unsigned)(group->first * width);
+    real *to = group_start(group, rows, width);
     if (width == 1) {
-        if (lane < group->count) store(first + lane, values[0]);
-    } else if (!moves_in_chunks(first, width)) {
-        for (int k = 0; k < width; ++k)
-            group->stage[lane * width + k] = values[k];
-        __syncwarp();
-        real *to = first + lane;
-        for (int k = 0; k < width; ++k) {
-            real value = group->stage[k * WARP + lane];
-            if (k * WARP < group->count * width - lane) store(to + k * WARP, value);
-        }
-        __syncwarp();
-    } else if (chunks == 1) {
-        if (lane < group->count) store((chunk *)first + lane, make_chunk(values));
+        if (group->lane < group->count) __stcs(to + group->lane, values[0]);
+    } else if (group->deferred) {
+        int place = width == 4                          ? STAGED_EM
+                    : rows == group->deferred + OUT_RIJ ? STAGED_RIJ
+                                                        : STAGED_EM_DERIV;
+        stage_values(group->stage + place * WARP, group->lane, width, values);
     } else {
-        chunk *stage = (chunk *)group->stage, *to = (chunk *)first + lane;
-        for (int k = 0; k < chunks; ++k)
-            stage[swizzle(lane * chunks + k, chunks)] = make_chunk(values + k * CHUNK_REALS);
+        stage_values(group->stage, group->lane, width, values);
         __syncwarp();
-        for (int k = 0; k < chunks; ++k) {
-            chunk value = stage[k * WARP + swizzle(lane, chunks)];
-            if (k * WARP < group->count * chunks - lane) store(to + k * WARP, value);
-        }
+        copy_out(to, group->stage, group->count * width, width, group->lane);
         __syncwarp();
     }
+}
+
+/* Sends what was staged on its way; reclaim_stage waits for that. `bulk` has bit `id` set for the
+ * outputs that may take bulk stores. */
+KERNEL_INLINE void flush_group(const slot_group *group, int ncol, unsigned bulk) {
+    auto each_staged = [&](auto visit) {
+        if (ncol > 1) visit(OUT_EM, STAGED_EM, ncol);
+        visit(OUT_RIJ, STAGED_RIJ, 3);
+        if (ncol > 0) visit(OUT_EM_DERIV, STAGED_EM_DERIV, 3 * ncol);
+    };
+    if (!HAS_BULK_STORES) bulk = 0;
+    publish_stage();
+    if (bulk && group->lane == 0) {
+        each_staged([&](int id, int place, int width) {
+            if (bulk >> id & 1)
+                start_bulk_store(group_start(group, &group->deferred[id], width),
+                                 group->stage + place * WARP, group->count * width * sizeof(real));
+        });
+        commit_bulk_stores();
+    }
+    each_staged([&](int id, int place, int width) {
+        if (!(bulk >> id & 1) && group->deferred[id].data)
+            copy_out(group_start(group, &group->deferred[id], width), group->stage + place * WARP,
+                     group->count * width, width, group->lane);
+    });
+}
+
+/* For flush_group: the outputs whose every group starts and ends on a chunk. */
+static unsigned bulk_outputs(const job *job) {
+    unsigned bulk = 0;
+    for (int id : {OUT_EM, OUT_EM_DERIV, OUT_RIJ}) {
+        int width = id == OUT_RIJ ? 3 : job->model.ncol * (id == OUT_EM ? 1 : 3);
+        size_t ends = (uintptr_t)job->arrays[id].data | job->arrays[id].pitch |
+                      job->model.nnei * width * sizeof(real);
+        bulk |= (unsigned)(has(job, id) && ends % sizeof(chunk) == 0) << id;
+    }
+    return bulk;
 }
 
 /* Each lane reads its own slot through the cache, so unused slots cost no traffic. */
 KERNEL_INLINE void read_slots(const slot_group *group, const table *rows, int width, wide *values) {
     const real *from =
-        (const real *)row_at(rows, group->row) + (group->first + lane_index()) * width;
+        (const real *)row_at(rows, group->row) + (group->first + group->lane) * width;
     for (int k = 0; k < width; ++k)
         values[k] = 0;
     if (!group->used) return;
-    if (moves_in_chunks(from, width)) {
+    if (width % CHUNK_REALS == 0 && is_aligned(from)) {
         for (int k = 0; k < width / CHUNK_REALS; ++k) {
             chunk c = ((const chunk *)from)[k];
             for (int n = 0; n < CHUNK_REALS; ++n)
@@ -134,8 +136,8 @@ KERNEL_INLINE void read_slots(const slot_group *group, const table *rows, int wi
     }
 }
 
-KERNEL_INLINE wide read_lanes(const real *reals, int first) {
-    return __ldg(reals + lane_index() + first);
+KERNEL_INLINE wide read_lanes(const slot_group *group, const real *reals, int first) {
+    return __ldg(reals + group->lane + first);
 }
 
 #include "common/slot_ops.h"

@@ -30,6 +30,11 @@ KERNEL_INLINE summary summarize(const job &job, const scratch &s) {
 /* One block. It leaves each frame's fault in its part 0, and the tally zero. */
 static __global__ void finish_call(const __grid_constant__ job job,
                                    const __grid_constant__ scratch s, record *record) {
+    /* The record lies in host memory, so the reads start before the wait. */
+    summary kept = {};
+    if (threadIdx.x == 0) kept = record->summary;
+    int32_t first_most = (int)threadIdx.x < job.model.ntypes ? record->max_by_type[threadIdx.x] : 0;
+    follow_previous_kernel();
     tally *t = s.tally;
     bool faulty = t->faulty_frame != 0;
     for (int64_t f = threadIdx.x; f < job.layout.nframes && (faulty || has(&job, OUT_FRAME_STATUS));
@@ -44,18 +49,16 @@ static __global__ void finish_call(const __grid_constant__ job job,
     }
     __syncthreads();
     if (threadIdx.x == 0 && (job.op == OP_DESCRIBE || faulty || t->call_fault)) {
-        summary kept = record->summary, call = summarize(job, s);
+        summary call = summarize(job, s);
         merge_summary(&kept, &call, false);
         record->summary = kept;
         t->closest = t->faulty_frame = t->cut_rows = 0;
         t->call_fault = t->max_neighbors = 0;
-        t->rows_begun = 0;
     }
-    /* From the other end of the block, so that the two trips to host memory overlap. */
-    for (int type = (int)(blockDim.x - 1 - threadIdx.x); type < job.model.ntypes;
-         type += blockDim.x) {
+    for (int type = (int)threadIdx.x; type < job.model.ntypes; type += blockDim.x) {
         int32_t most = t->max_by_type[type];
-        if (most && most > record->max_by_type[type]) record->max_by_type[type] = most;
+        if (most > (type == (int)threadIdx.x ? first_most : record->max_by_type[type]))
+            record->max_by_type[type] = most;
         t->max_by_type[type] = 0;
     }
 }
@@ -63,6 +66,7 @@ static __global__ void finish_call(const __grid_constant__ job job,
 /* A thread takes a row, and its warp adds up one type at a time. */
 static __global__ void add_statistics(const __grid_constant__ job job,
                                       const __grid_constant__ scratch s) {
+    follow_previous_kernel();
     int64_t row = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
     row_moments own = {{}, VIRTUAL_ATOM};
     if (row < job.layout.nrows && !s.faults[frame_of_row(&job.layout, row).index * s.parts])

@@ -8,15 +8,33 @@
 #include "cuda/kernels/warp.cuh"
 #include "cuda/launch.h"
 
+/* From Hopper on, a kernel starts while the one before it still runs, which hides the launch. Each
+ * calls this before it touches what an earlier kernel wrote. */
+KERNEL_INLINE void follow_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 /* A row's place in the batch, in 32 bits to spare registers. */
 struct row_place {
     int32_t row, frame, index; /* the last within the frame */
     int32_t first_atom, natoms;
 };
 
-KERNEL_INLINE row_place place_of(const layout &frames, uint32_t row) {
-    frame_span frame = frames.starts ? frame_of_row(&frames, row) : frame_at(&frames, row / (uint32_t)frames.frame_rows);
-    return {(int32_t)row, uniform((int32_t)frame.index), uniform((int32_t)(row - frame.first_row)), uniform((int32_t)frame.first_atom), uniform(frame.natoms)};
+/* The whole warp calls this, and searches frames of unequal size 32 ways at a time. */
+KERNEL_INLINE row_place place_of(const layout &frames, uint32_t row, int lane) {
+    uint32_t low = frames.starts ? 0 : row / (uint32_t)frames.frame_rows;
+    ROLLED
+    for (uint32_t count = frames.starts ? (uint32_t)frames.nframes : 1; count > 1;) {
+        count = (count + WARP - 1) / WARP;
+        uint32_t own = low + lane * count;
+        bool begun = own < frames.nframes && frames.starts[own].row <= row;
+        low += (__popc(__ballot_sync(ALL_LANES, begun)) - 1) * count;
+    }
+    frame_span frame = frame_at(&frames, low);
+    return {(int32_t)row, (int32_t)low, (int32_t)(row - frame.first_row), (int32_t)frame.first_atom,
+            frame.natoms};
 }
 
 /* Written only for rows that the report or a message may name. */

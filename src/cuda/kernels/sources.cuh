@@ -2,7 +2,51 @@
 #ifndef ENVMAT_CUDA_SOURCES_CUH
 #define ENVMAT_CUDA_SOURCES_CUH
 
-#include "cuda/kernels/row.cuh"
+#include "cuda/kernels/select.cuh"
+
+#include <cuda_pipeline_primitives.h>
+
+/* Candidates that a lane loads before it looks at the first. */
+constexpr int SEARCH_WIDTH = 2, FILTER_WIDTH = 4;
+
+/* What the search for a centre's neighbours starts from. It comes into shared memory while the row
+ * before is being sorted and written. */
+struct briefing {
+    atom own;
+    struct home home;
+    struct grid grid;
+    row_place place;
+    candidate_row candidates;
+};
+
+template <neighbor_source SOURCE>
+KERNEL_INLINE void request_briefing(briefing &b, const job &job, const scratch &s, uint32_t row,
+                                    int lane) {
+    constexpr int PIECE = sizeof(int4), HOME = offsetof(briefing, home),
+                  GRID = offsetof(briefing, grid);
+    static_assert(offsetof(briefing, place) <= WARP * PIECE, "a lane fetches each piece");
+    row_place place = place_of(job.layout, row, lane);
+    int32_t i = place.first_atom + place.index, at = lane * PIECE;
+    const char *from = at < HOME   ? (const char *)&s.atoms[i]
+                       : at < GRID ? (const char *)&s.homes[i] - HOME
+                                   : (const char *)&s.grids[place.frame] - GRID;
+    bool wanted = at < HOME || (at < GRID ? SOURCE == FROM_SEARCH : SOURCE != FROM_CANDIDATES);
+    __syncwarp();
+    if (wanted && at < (int)offsetof(briefing, place))
+        __pipeline_memcpy_async((char *)&b + at, from + at, PIECE);
+    __pipeline_commit();
+    if (lane == 0) b.place = place;
+    if (SOURCE != FROM_CANDIDATES) return;
+    candidate_row candidates = candidates_of(&job, row);
+    if (lane == 0) b.candidates = candidates;
+    if (lane * WARP < candidates.count + WARP && candidates.count)
+        prefetch(candidates.entries + min(lane * WARP, candidates.count - 1));
+}
+
+KERNEL_INLINE void await_briefing() {
+    __pipeline_wait_prior(0);
+    __syncwarp();
+}
 
 /* In 16-byte loads, which the compiler would split up to leave out the padding. */
 KERNEL_INLINE atom load_whole(const atom *from) {
@@ -14,8 +58,11 @@ KERNEL_INLINE atom load_whole(const atom *from) {
     return a;
 }
 
-struct centre : row_place {
-    atom own;
+/* A search's progress. Each round gives every lane a line of bins, and takes two runs from it. */
+struct walk {
+    uint32_t first_line;
+    int32_t skipped; /* bins of the lane's line that earlier rounds took */
+    bool done;
 };
 
 /* The atoms of the run table, numbered from 0. Each lane knows where its two runs start. */
@@ -24,20 +71,15 @@ struct run_numbers {
     int32_t total;
 };
 
-/* A search's progress. Each round gives every lane a line of bins, and takes two runs from it. */
-struct walk {
-    uint32_t first_line;
-    int32_t skipped; /* bins of the lane's line that earlier rounds took */
-    bool done;
-};
-
-KERNEL_INLINE run_numbers list_runs(run_table *table, const scratch &s, const centre &c, walk &w) {
-    const grid *g = &s.grids[c.frame];
-    const home h = s.homes[c.first_atom + c.index];
-    const int32_t *starts = s.starts + table_start(c.first_atom, c.frame);
+/* Fills the run table for the round `w`, and moves `w` on. */
+template <typename Row>
+KERNEL_INLINE run_numbers list_runs(const Row &r, const scratch &s, const briefing &b, walk &w) {
+    const grid *g = &b.grid;
+    const home &h = b.home;
+    const int32_t *starts = s.starts + table_start(b.place.first_atom, b.place.frame);
     steps across = steps_in_reach(g, &h, 0), up = steps_in_reach(g, &h, 1);
     uint32_t column = up.last - up.first + 1, lines = (across.last - across.first + 1) * column;
-    uint32_t number = w.first_line + lane_index();
+    uint32_t number = w.first_line + r.lane;
     line l = open_line(g, &h, across.first + (int32_t)(number / column),
                        up.first + (int32_t)(number % column), w.skipped);
     if (number >= lines) l.remaining = 0;
@@ -46,20 +88,22 @@ KERNEL_INLINE run_numbers list_runs(run_table *table, const scratch &s, const ce
     for (run &next : runs)
         if (l.remaining > 0) next = next_run(g, starts, &l);
     w.skipped -= l.remaining;
-    if (!__any_sync(ALL_LANES, l.remaining > 0)) w = {w.first_line + WARP, 0, w.first_line + WARP >= uniform(lines)};
+    if (!__any_sync(ALL_LANES, l.remaining > 0))
+        w = {w.first_line + WARP, 0, w.first_line + WARP >= (uint32_t)uniform((int32_t)lines)};
 
     int32_t count = runs[0].count + runs[1].count, start = inclusive_sum(count) - count;
-    int place = count_below(__ballot_sync(ALL_LANES, runs[0].count)) +
-                count_below(__ballot_sync(ALL_LANES, runs[1].count));
-    run_numbers numbers = {{UINT32_MAX, UINT32_MAX}, __shfl_sync(ALL_LANES, start + count, WARP - 1)};
+    int place = count_below(__ballot_sync(ALL_LANES, runs[0].count), r.lane) +
+                count_below(__ballot_sync(ALL_LANES, runs[1].count), r.lane);
+    run_numbers numbers = {{UINT32_MAX, UINT32_MAX},
+                           __shfl_sync(ALL_LANES, start + count, WARP - 1)};
     __syncwarp();
     for (int k = 0; k < 2; ++k) {
         const run &own = runs[k];
         if (!own.count) continue;
-        table->shift_and_offset[place] =
+        r.runs()->shift_and_offset[place] =
             make_int4(own.image[0] + h.wrap[0], own.image[1] + h.wrap[1], own.image[2] + h.wrap[2],
-                      c.first_atom + own.first - start);
-        table->image_and_tag[place++] = encode_image(g, own.image) << TAG_BITS | own.tag;
+                      b.place.first_atom + own.first - start);
+        r.runs()->image_and_tag[place++] = encode_image(g, own.image) << TAG_BITS | own.tag;
         numbers.starts[k] = start;
         start += own.count;
     }
@@ -67,97 +111,140 @@ KERNEL_INLINE run_numbers list_runs(run_table *table, const scratch &s, const ce
     return numbers;
 }
 
-/* Deals the atoms out evenly, whatever the lengths of the runs. */
+/* Deals the runs' atoms out evenly, from number `first` on. Returns where it stopped: at the end,
+ * or earlier if the row is full. */
 template <typename Row>
-KERNEL_INLINE void scan_runs(const Row &r, int32_t &length, const job &job, const scratch &s,
-                             real rcut2, const centre &c, run_numbers numbers) {
+KERNEL_INLINE int32_t scan_runs(const Row &r, int32_t &length, const scratch &s, real rcut2,
+                                const briefing &b, run_numbers numbers, int32_t first) {
+    const atom own = b.own;
+    const int32_t own_index = b.place.index;
     real cell[3][3];
     for (int k = 0; k < 9; ++k)
-        cell[k / 3][k % 3] = s.grids[c.frame].cell[k / 3][k % 3];
-    int runs_begun = 0;
-    ROLLED for (int32_t first = 0; first < numbers.total; first += WARP) {
-        /* A bit for each lane at which a run starts. These shifts give 0 from 32 on. */
-        unsigned heads = warp_or(__funnelshift_lc(0, 1, numbers.starts[0] - first) |
-                                 __funnelshift_lc(0, 1, numbers.starts[1] - first));
-        int own_run = runs_begun + __popc(heads << (WARP - 1 - lane_index())) - 1;
-        runs_begun += __popc(heads);
-        const int4 base = r.runs()->shift_and_offset[own_run];
-        const uint32_t label = r.runs()->image_and_tag[own_run];
-        int32_t place = base.w + MIN(first + lane_index(), numbers.total - 1);
-        const atom other = load_whole(&s.binned[place]);
-        const int4 wraps = s.binned_wraps[place];
-        const int32_t cells[3] = {base.x - wraps.x, base.y - wraps.y, base.z - wraps.z};
-        const real shift[3] = {(real)cells[0], (real)cells[1], (real)cells[2]};
-
-        neighbor n = {{}, 0, label >> TAG_BITS, wraps.w & TYPE_MASK};
-        for (int k = 0; k < 3; ++k)
-            n.d[k] = DISPLACEMENT(other.x[k], c.own.x[k], shift, cell, k);
-        bool itself = other.id == c.index && !(cells[0] | cells[1] | cells[2]);
-        bool stranger = (uint32_t)wraps.w >> TAG_SHIFT != label % (1 << TAG_BITS);
-        keep_within(r, length, &job.model, rcut2, n, other.id,
-                    first + lane_index() < numbers.total && !itself && !stranger);
+        cell[k / 3][k % 3] = b.grid.cell[k / 3][k % 3];
+    int runs_begun = warp_sum((numbers.starts[0] < first) + (numbers.starts[1] < first));
+    ROLLED
+    for (bool room = true; room && first < numbers.total;) {
+        atom others[SEARCH_WIDTH];
+        int4 wraps[SEARCH_WIDTH], bases[SEARCH_WIDTH];
+        uint32_t labels[SEARCH_WIDTH];
+        for (int n = 0; n < SEARCH_WIDTH; ++n) {
+            /* A bit for each lane at which a run starts. These shifts give 0 from 32 on. */
+            int32_t lowest = first + n * WARP;
+            unsigned heads = warp_or(__funnelshift_lc(0, 1, numbers.starts[0] - lowest) |
+                                     __funnelshift_lc(0, 1, numbers.starts[1] - lowest));
+            int own_run = runs_begun + __popc(heads << (WARP - 1 - r.lane)) - 1;
+            runs_begun += __popc(heads);
+            bases[n] = r.runs()->shift_and_offset[own_run];
+            labels[n] = r.runs()->image_and_tag[own_run];
+            int32_t place = bases[n].w + min(lowest + r.lane, numbers.total - 1);
+            others[n] = load_whole(&s.binned[place]);
+            wraps[n] = __ldg(&s.binned_wraps[place]);
+        }
+        for (int n = 0; n < SEARCH_WIDTH; ++n) {
+            const int32_t cells[3] = {bases[n].x - wraps[n].x, bases[n].y - wraps[n].y,
+                                      bases[n].z - wraps[n].z};
+            const real shift[3] = {(real)cells[0], (real)cells[1], (real)cells[2]};
+            neighbor next = {{0, others[n].id, labels[n] >> TAG_BITS, wraps[n].w & TYPE_MASK}};
+            for (int k = 0; k < 3; ++k)
+                next.d[k] = DISPLACEMENT(others[n].x[k], own.x[k], shift, cell, k);
+            bool itself = !((others[n].id ^ own_index) | cells[0] | cells[1] | cells[2]);
+            bool stranger = (uint32_t)wraps[n].w >> TAG_SHIFT != labels[n] % (1 << TAG_BITS);
+            keep_within(r, length, room, rcut2, next,
+                        (first + r.lane < numbers.total) & !itself & !stranger);
+            if (room) first += WARP;
+        }
     }
+    return first;
 }
 
 template <typename Row>
 KERNEL_INLINE int32_t search_row(const Row &r, const job &job, const scratch &s, real rcut2,
-                                 const centre &c) {
-    int32_t length = 0;
-    ROLLED for (walk w = {}; !w.done;)
-        scan_runs(r, length, job, s, rcut2, c, list_runs(r.runs(), s, c, w));
+                                 const briefing &b) {
+    int32_t length = 0, first = 0;
+    ROLLED
+    for (walk w = {}; !w.done;) {
+        walk next = w;
+        run_numbers numbers = list_runs(r, s, b, next);
+        first = scan_runs(r, length, s, rcut2, b, numbers, first);
+        if (first <
+            numbers.total) { /* which overwrites the run table, so the round is listed again */
+            length = drop_hopeless(r, length, job.model);
+        } else {
+            w = next;
+            first = 0;
+        }
+    }
     return length;
 }
 
 template <typename Row>
 KERNEL_INLINE int32_t filter_row(const Row &r, const job &job, const scratch &s, real rcut2,
-                                 const centre &c, candidate_row candidates, outcome &result) {
-    const atom *atoms = s.atoms + c.first_atom;
-    auto entry = [&](uint32_t k) {
-        return k < (uint32_t)candidates.count ? candidates.entries[k] & job.list.mask : c.index;
-    };
+                                 const briefing &b, outcome &result) {
+    const atom own = b.own, *atoms = s.atoms + b.place.first_atom;
+    const int32_t *entries = b.candidates.entries + r.lane;
+    const uint32_t count = uniform(b.candidates.count), own_index = b.place.index,
+                   natoms = b.place.natoms;
     int32_t length = 0;
     bool outside = false;
-    uint32_t next = entry(lane_index());
-    ROLLED for (uint32_t first = 0; first < (uint32_t)candidates.count; first += WARP) {
-        int32_t j = next < (uint32_t)c.natoms ? (int32_t)next : c.index;
-        outside |= (uint32_t)j != next;
-        const atom other = load_whole(&atoms[j]);
-        next = entry(first + WARP + lane_index());
-        neighbor n = {{}, 0, first + lane_index(), other.id};
-        for (int k = 0; k < 3; ++k)
-            n.d[k] = other.x[k] - c.own.x[k];
-        keep_within(r, length, &job.model, rcut2, n, j, j != c.index && other.id >= 0);
+    uint32_t ahead[FILTER_WIDTH];
+    auto read_ahead = [&](uint32_t first) {
+        for (int n = 0; n < FILTER_WIDTH; ++n)
+            ahead[n] = first + n * WARP + r.lane < count ? __ldcs(entries + first + n * WARP) : 0;
+    };
+    read_ahead(0);
+    ROLLED
+    for (uint32_t first = 0; first < count;) {
+        uint32_t index[FILTER_WIDTH];
+        atom others[FILTER_WIDTH];
+        for (int n = 0; n < FILTER_WIDTH; ++n) {
+            index[n] = ahead[n] & job.list.mask;
+            outside |= index[n] >= natoms;
+            if (index[n] >= natoms || first + n * WARP + r.lane >= count) index[n] = own_index;
+            others[n] = load_whole(&atoms[index[n]]);
+        }
+        read_ahead(first + FILTER_WIDTH * WARP);
+        bool room = true;
+        for (int n = 0; n < FILTER_WIDTH; ++n) {
+            neighbor next = {{0, (int32_t)index[n], first + r.lane, others[n].id}};
+            for (int k = 0; k < 3; ++k)
+                next.d[k] = others[n].x[k] - own.x[k];
+            keep_within(r, length, room, rcut2, next, (index[n] != own_index) & (next.type >= 0));
+            if (room) first += WARP;
+        }
+        if (room) continue;
+        length = drop_hopeless(r, length, job.model);
+        read_ahead(first);
     }
     if (__any_sync(ALL_LANES, outside)) result.fault = CAUSE_LIST_INDEX;
-    if (candidates.listing == ROW_MALFORMED) result.fault = CAUSE_LIST_ROW;
+    if (b.candidates.listing == ROW_MALFORMED) result.fault = CAUSE_LIST_ROW;
     return length;
 }
 
 template <typename Row>
 KERNEL_INLINE void take_slots(const Row &r, const job &job, const scratch &s, real rcut2,
-                              const centre &c, outcome &result) {
-    const atom *atoms = s.atoms + c.first_atom;
+                              const briefing &b, outcome &result) {
+    const row_place c = b.place;
     unsigned long long best = 0; /* ~key */
     int32_t best_slot = 0, placed = 0;
     bool outside = false;
-    __syncwarp();
-    ROLLED for (int slot = lane_index(); slot < job.model.nnei; slot += WARP) {
+    ROLLED
+    for (int slot = r.lane; slot < job.model.nnei; slot += WARP) {
         int64_t j = read_integer(&job.arrays[IN_NLIST], c.row, slot);
         outside |= j < -1 || j >= c.natoms;
         if (j < 0 || j >= c.natoms) continue;
-        const atom other = atoms[j];
+        const atom other = load_whole(&s.atoms[c.first_atom + j]);
         if (other.id < 0) continue;
-        neighbor n = {{}, 0, 0, other.id};
-        slot_displacement(&job, &s.grids[c.frame], c.row, slot, &other, &c.own, n.d);
-        real r2 = SQUARED_LENGTH(n.d);
-        n.key = neighbor_key(r2, (uint32_t)j);
+        neighbor n = {{0, (int32_t)j, 0, other.id}};
+        slot_displacement(&job, &b.grid, c.row, slot, &other, &b.own, n.d);
         put_neighbor(r, slot, n);
         r.slots()[slot] = slot;
         ++placed;
+        real r2 = SQUARED_LENGTH(n.d);
         if (!(r2 <= rcut2)) continue;
-        atomicAdd(&r.by_type()[other.id], 1);
-        if (~n.key > best) best_slot = slot;
-        best = MAX(~n.key, best);
+        atomicAdd(&r.counts()[other.id].found, 1);
+        unsigned long long key = ~neighbor_key(r2, (uint32_t)j);
+        if (key > best) best_slot = slot;
+        best = MAX(key, best);
     }
     result.placed = warp_sum(placed);
     int winner = __ffs((int)__ballot_sync(ALL_LANES, best == warp_max(best))) - 1;
