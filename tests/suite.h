@@ -32,7 +32,7 @@ class OnTarget : public testing::TestWithParam<Target> {
 };
 
 #define SUITE(suite, targets)                                                                      \
-    using suite = OnTarget;                                                                        \
+    using suite = OnTarget; /* NOLINT(bugprone-macro-parentheses) */                               \
     INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(targets()),                                \
                              [](const auto &instance) { return instance.param.name; })
 

@@ -62,11 +62,12 @@ Result forces_of(Runner &runner, const Input &input, const Result &described) {
 
 } // namespace
 
-// The tests are linked with --wrap=malloc.
+// The tests are linked with --wrap=malloc. NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" void *__real_malloc(size_t bytes);
 extern "C" void *__wrap_malloc(size_t bytes) {
     return malloc_fails ? nullptr : __real_malloc(bytes);
 }
+// NOLINTEND(bugprone-reserved-identifier)
 
 TEST_P(Workspace, ARepeatedCallAllocatesNothing) {
     Runner runner(target(), small_model());

@@ -49,7 +49,7 @@ typedef struct carver {
 INLINE void *carve(carver *from, int64_t count, size_t size) {
     size_t start = from->used;
     from->used += round_up((size_t)count * size, BLOCK_ALIGNMENT);
-    return from->base ? from->base + start : NULL;
+    return (void *)((uintptr_t)from->base + start);
 }
 
 #define CARVE(from, type, count) ((type *)carve(from, count, sizeof(type)))

@@ -20,7 +20,7 @@ typedef struct sorter {
 INLINE sorter carve_sorter(carver *from, int32_t capacity) {
     sorter s;
     s.keys = CARVE(from, double, capacity + 2 * WIDEST_WINDOW + KEY_LANES);
-    if (s.keys) s.keys += WIDEST_WINDOW;
+    s.keys = (double *)((uintptr_t)s.keys + WIDEST_WINDOW * sizeof(double));
     s.bucket = CARVE(from, int32_t, capacity + MAX_LANES);
     s.starts = CARVE(from, int32_t, capacity);
     s.source = CARVE(from, int32_t, capacity);
