@@ -1,7 +1,7 @@
 find_package(OpenMP REQUIRED COMPONENTS C)
 
-# Frames from files and from each other; the tests use these too.
-add_library(envmat_frames STATIC frames/frames.c frames/npy.c frames/support.c frames/system.c)
+# Frames from files and from each other; the tests and peers/compare.py use these too.
+add_library(envmat_frames SHARED frames/frames.c frames/npy.c frames/support.c frames/system.c)
 target_include_directories(envmat_frames PUBLIC .)
 target_compile_definitions(envmat_frames PUBLIC ENVMAT_DATA="${PROJECT_SOURCE_DIR}/data")
 target_link_libraries(envmat_frames PUBLIC m)
@@ -12,6 +12,11 @@ target_link_libraries(frames_sweep PRIVATE envmat::envmat envmat_frames OpenMP::
 if(ENVMAT_HAS_CUDA)
   target_compile_definitions(frames_sweep PRIVATE ENVMAT_HAS_CUDA)
   target_link_libraries(frames_sweep PRIVATE CUDA::cudart_static)
+endif()
+
+# For peers/compare.py, which loads DeePMD-kit's own libraries before it.
+if(ENVMAT_BUILD_TESTS)
+  add_library(deepmd_calls MODULE peers/deepmd_calls.cpp)
 endif()
 
 add_custom_target(demo COMMAND frames_sweep --host-gb 1.5 --seconds 0.1 USES_TERMINAL)

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from ase.io import read
+from ase.io import iread
 
 SOURCE = Path(__file__).resolve().parent
 TYPE_MAPS = {"water": ["O", "H"], "copper": ["Cu"]}
@@ -16,7 +16,7 @@ def generate(name: str, type_map: list[str]) -> None:
         dump = Path(scratch) / "frames.dump"
         command = ["lmp", "-in", f"{name}.in", "-log", "none", "-var", "dump", str(dump)]
         subprocess.run(command, cwd=SOURCE, check=True)
-        frames = read(dump, ":", format="lammps-dump-text", specorder=type_map)
+        frames = list(iread(dump, format="lammps-dump-text", specorder=type_map))
 
     system = SOURCE.parent / name
     (system / "set.000").mkdir(parents=True, exist_ok=True)

@@ -178,6 +178,9 @@ static void work(const worker *self) {
     w.cut = cutoff_of(&job->model);
     w.row = carve_row(&(carver){self->scratch, 0}, &job->model);
 
+    w.row.wants_d = needs_terms(job) || has(job, OUT_RIJ);
+    w.row.wants_more = has(job, OUT_NTYPE) || has(job, OUT_SHIFT);
+
     share_out_norm(self, w.shared.norm);
     fill_bins(self, &w.shared.bins);
     barrier(self);

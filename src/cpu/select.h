@@ -30,6 +30,7 @@ typedef struct row {
     sorter sorter;
     int32_t *by_type, *dropped; /* neighbours within rcut: all, and those no longer in `found` */
     int32_t capacity, length;   /* of `found`, which has a vector of slack */
+    bool wants_d, wants_more;   /* in `slots`: d, and type and image */
     int32_t placed, nearest;
     real nearest_r2;
     fault_cause fault;
@@ -109,7 +110,7 @@ static void fill_slots(row *r, bool may_repeat) {
     sort_row(r);
     clear_slots(r);
     int32_t *by_type = r->by_type, placed = 0, previous = -1;
-    bool repeats = false;
+    bool repeats = false, wants_d = r->wants_d, wants_more = r->wants_more;
     for (int32_t rank = 0, length = r->length; rank < length; ++rank) {
         int32_t k = order[rank], type = found.type[k], rank_in_type = by_type[type]++;
         if (!is_selected(&m, type, rank_in_type, rank)) continue;
@@ -117,7 +118,13 @@ static void fill_slots(row *r, bool may_repeat) {
         previous = found.index[k];
         int32_t slot = slot_of(&m, type, rank_in_type, rank);
         if (slot < 0) continue;
-        copy_neighbor(&slots, slot, &found, k);
+        slots.index[slot] = previous;
+        for (int c = 0; c < 3 && wants_d; ++c)
+            slots.d[c][slot] = found.d[c][k];
+        if (wants_more) {
+            slots.type[slot] = type;
+            slots.image[slot] = found.image[k];
+        }
         ++placed;
     }
     r->placed = placed;
