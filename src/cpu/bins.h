@@ -12,9 +12,12 @@
 
 enum { ATOMS_PER_PART = 1024 };
 
+/* A run's atoms share a shift unless some lie outside the cell. */
+typedef enum shifting { BY_RUN, BY_ATOM_ALONG_AXES, BY_ATOM } shifting;
+
 typedef struct frame_state {
     grid grid;
-    bool wrapped; /* some atom lies outside the cell */
+    shifting shifting;
 } frame_state;
 
 typedef struct bins {
@@ -98,7 +101,9 @@ static void order_frame(const bins *b, const frame_span *frame) {
         b->index[place] = i;
         b->tagged_type[place] = homes[i].tag << TAG_SHIFT | atoms[i].id;
     }
-    state->wrapped = wraps != 0;
+    state->shifting = wraps ? BY_ATOM_ALONG_AXES : BY_RUN;
+    for (int k = 0; k < 9 && wraps; ++k)
+        if (k % 4 && state->grid.cell[k / 3][k % 3] != 0) state->shifting = BY_ATOM;
 }
 
 /* Needs a barrier after it. */

@@ -66,6 +66,17 @@ INLINE void copy_neighbor(const neighbors *to, int32_t place, const neighbors *f
     to->image[place] = from->image[k];
 }
 
+/* Copies only what the outputs need. */
+INLINE void place_neighbor(const row *r, const neighbors *slots, int32_t slot,
+                           const neighbors *found, int32_t k) {
+    slots->index[slot] = found->index[k];
+    for (int c = 0; c < 3 && r->wants_d; ++c)
+        slots->d[c][slot] = found->d[c][k];
+    if (!r->wants_more) return;
+    slots->type[slot] = found->type[k];
+    slots->image[slot] = found->image[k];
+}
+
 INLINE void note_nearest(row *r, real r2, int32_t index) {
     if (r->nearest >= 0 && neighbor_key(r2, index) >= neighbor_key(r->nearest_r2, r->nearest))
         return;
@@ -73,14 +84,18 @@ INLINE void note_nearest(row *r, real r2, int32_t index) {
     r->nearest_r2 = r2;
 }
 
+INLINE void consider_as_nearest(row *r, int32_t k) {
+    const neighbors *f = &r->found;
+    real d[3] = {f->d[0][k], f->d[1][k], f->d[2][k]};
+    note_nearest(r, SQUARED_LENGTH(d), f->index[k]);
+}
+
 /* Sorts `found`, and notes the nearest so far. */
 static void sort_row(row *r) {
     if (!r->length) return;
-    const neighbors *f = &r->found;
-    sort_neighbors(&r->sorter, f->r2_bits, f->index, r->length, squared_cutoff(r->model->rcut));
-    int32_t first = r->sorter.order[0];
-    real d[3] = {f->d[0][first], f->d[1][first], f->d[2][first]};
-    note_nearest(r, SQUARED_LENGTH(d), f->index[first]);
+    sort_neighbors(&r->sorter, r->found.r2_bits, r->found.index, r->length,
+                   squared_cutoff(r->model->rcut));
+    consider_as_nearest(r, r->sorter.order[0]);
 }
 
 __attribute__((noinline)) static void drop_hopeless(row *r) {
@@ -103,14 +118,54 @@ __attribute__((noinline)) static void drop_hopeless(row *r) {
     memset(r->by_type, 0, r->model->ntypes * sizeof(int32_t));
 }
 
+/* A 31-bit key holds a section above the last 16 binades of r2. Anything nearer ties at 0. */
+enum { SECTION_SHIFT = 27, MOST_KEYED_SECTIONS = 16 };
+
+/* The usual case, in which sorting by section and r2 alone settles all: a short row from which
+ * nothing was dropped, without ties. Returns false, having changed nothing, in any other. */
+static bool fill_slots_directly(row *r) {
+    const model *m = r->model;
+    const neighbors found = r->found, slots = r->slots;
+    const int32_t length = r->length;
+    if (length > LONGEST_ALL_PAIRS || m->ntypes > MOST_KEYED_SECTIONS || r->nearest >= 0 ||
+        (m->selection == ENVMAT_SELECT_POOLED && length > m->nnei))
+        return false;
+    bool mixed = m->selection == ENVMAT_SELECT_MIXED;
+    int32_t keys[LONGEST_ALL_PAIRS], step = mixed ? 0 : 1 << SECTION_SHIFT;
+    int32_t lowest =
+        (int32_t)(neighbor_key(squared_cutoff(m->rcut), 0) >> 32) + 1 - (1 << SECTION_SHIFT);
+    for (int32_t k = 0; k < length; ++k)
+        keys[k] = MAX(found.r2_bits[k] - lowest, 0) + found.type[k] * step;
+    if (!sort_distinct(&r->sorter, keys, length)) return false;
+
+    for (int t = 0; t < m->ntypes; ++t) {
+        int32_t count = 0;
+        for (int32_t k = 0; k < length; ++k)
+            count += found.type[k] == t;
+        r->by_type[t] = count;
+    }
+    const int32_t *order = r->sorter.order;
+    for (int section = 0; section < m->nsections; ++section) {
+        int32_t count = mixed ? length : r->by_type[section], start = m->section_start[section];
+        int32_t kept = MIN(count, m->section_start[section + 1] - start);
+        if (count) consider_as_nearest(r, order[0]);
+        for (int32_t rank = 0; rank < kept; ++rank)
+            place_neighbor(r, &slots, start + rank, &found, order[rank]);
+        r->placed += kept;
+        order += count;
+    }
+    return true;
+}
+
 static void fill_slots(row *r, bool may_repeat) {
+    clear_slots(r);
+    if (fill_slots_directly(r)) return;
     const model m = *r->model;
     const neighbors found = r->found, slots = r->slots;
     const int32_t *order = r->sorter.order;
     sort_row(r);
-    clear_slots(r);
     int32_t *by_type = r->by_type, placed = 0, previous = -1;
-    bool repeats = false, wants_d = r->wants_d, wants_more = r->wants_more;
+    bool repeats = false;
     for (int32_t rank = 0, length = r->length; rank < length; ++rank) {
         int32_t k = order[rank], type = found.type[k], rank_in_type = by_type[type]++;
         if (!is_selected(&m, type, rank_in_type, rank)) continue;
@@ -118,13 +173,7 @@ static void fill_slots(row *r, bool may_repeat) {
         previous = found.index[k];
         int32_t slot = slot_of(&m, type, rank_in_type, rank);
         if (slot < 0) continue;
-        slots.index[slot] = previous;
-        for (int c = 0; c < 3 && wants_d; ++c)
-            slots.d[c][slot] = found.d[c][k];
-        if (wants_more) {
-            slots.type[slot] = type;
-            slots.image[slot] = found.image[k];
-        }
+        place_neighbor(r, &slots, slot, &found, k);
         ++placed;
     }
     r->placed = placed;

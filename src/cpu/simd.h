@@ -152,6 +152,21 @@ INLINE unsigned lanes_equal(wide_int a, int32_t b) {
 #endif
 }
 
+/* As many 32-bit integers as a vector holds, whatever the precision. */
+typedef int32_t full_int VECTOR(VECTOR_BYTES);
+enum { FULL_INTS = VECTOR_BYTES / sizeof(int32_t) };
+
+/* Adds one in each lane where `value` is less than `bound`. */
+INLINE full_int count_less(full_int counts, int32_t value, full_int bound) {
+#if EVM_VECTOR_BITS == 512
+    __mmask16 less = _mm512_cmpgt_epi32_mask((__m512i)bound, _mm512_set1_epi32(value));
+    return (full_int)_mm512_mask_add_epi32((__m512i)counts, less, (__m512i)counts,
+                                           _mm512_set1_epi32(1));
+#else
+    return counts - (value < bound);
+#endif
+}
+
 INLINE unsigned first_lanes(int32_t count) {
     return (1U << MIN(count, LANES)) - 1;
 }

@@ -107,4 +107,27 @@ static void sort_neighbors(const sorter *s, const int32_t *r2_bits, const int32_
         merge_sort(s, count);
 }
 
+/* For short rows, comparing all pairs beats the buckets, whose scattered stores stall. */
+enum { RANKED_AT_ONCE = 3 * FULL_INTS, LONGEST_ALL_PAIRS = 4 * RANKED_AT_ONCE };
+
+/* Fills s->order from `keys`, an array of LONGEST_ALL_PAIRS. Fails if two are equal. */
+static bool sort_distinct(const sorter *s, const int32_t *keys, int32_t count) {
+    int32_t ranks[LONGEST_ALL_PAIRS];
+    for (int32_t first = 0; first < count; first += RANKED_AT_ONCE) {
+        full_int own[3], less[3] = {{0}};
+        memcpy(own, keys + first, sizeof own);
+        for (int32_t k = 0; k < count; ++k)
+            for (int v = 0; v < 3; ++v)
+                less[v] = count_less(less[v], keys[k], own[v]);
+        memcpy(ranks + first, less, sizeof less);
+    }
+    int32_t sum = 0;
+    for (int32_t k = 0; k < count; ++k)
+        sum += ranks[k];
+    if (sum != count * (count - 1) / 2) return false;
+    for (int32_t k = 0; k < count; ++k)
+        s->order[ranks[k]] = k;
+    return true;
+}
+
 #endif

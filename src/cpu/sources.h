@@ -21,7 +21,7 @@ INLINE int32_t keep_within(row *r, int32_t length, real rcut2, const wide d[3], 
     compress_ints(to->r2_bits + length, (wide_int) __builtin_convertvector(r2, wide_float), lanes);
     compress_ints(to->index + length, index, lanes);
     compress_ints(to->type + length, type, lanes);
-    *(wide_int *)(to->image + length) = int_splat(image);
+    if (r->wants_more) *(wide_int *)(to->image + length) = int_splat(image);
     return length + __builtin_popcount(lanes);
 }
 
@@ -33,23 +33,25 @@ typedef struct centre {
     int32_t index;
 } centre;
 
-INLINE void scan_run(row *r, const bins *b, const centre *c, const run *span, bool wrapped) {
+INLINE void scan_run(row *r, const bins *b, const centre *c, const run *span, shifting how) {
     const grid *g = c->grid;
     real rcut2 = squared_cutoff(r->model->rcut), cell[3][3], image[3];
     memcpy(cell, g->cell, sizeof cell);
     for (int k = 0; k < 3; ++k)
         image[k] = (real)(span->image[k] + c->home->wrap[k]);
     int32_t itself = span->image[0] | span->image[1] | span->image[2] ? -1 : c->index;
-    int32_t code = (int32_t)encode_image(g, span->image), length = r->length;
+    int32_t code = r->wants_more ? (int32_t)encode_image(g, span->image) : 0, length = r->length;
     int64_t place = c->frame->first_atom + span->first;
     for (int32_t left = span->count; left > 0; left -= LANES, place += LANES) {
         wide d[3], shift[3];
-        for (int k = 0; k < 3 && wrapped; ++k)
+        for (int k = 0; k < 3 && how != BY_RUN; ++k)
             shift[k] = image[k] - *(const wide *)(b->wrap[k] + place);
         for (int k = 0; k < 3; ++k) {
             wide to = *(const wide *)(b->x[k] + place);
-            if (wrapped)
+            if (how == BY_ATOM)
                 d[k] = DISPLACEMENT(to, c->atom.x[k], shift, cell, k);
+            else if (how == BY_ATOM_ALONG_AXES) /* the same bits: the other terms are zeros */
+                d[k] = (to - c->atom.x[k]) + shift[k] * cell[k][k];
             else
                 d[k] = DISPLACEMENT(to, c->atom.x[k], image, cell, k);
         }
@@ -72,10 +74,12 @@ static void search_row(row *r, const bins *b, const frame_span *frame, int32_t i
         for (int32_t step1 = up.first; step1 <= up.last; ++step1)
             for (line l = open_line(c.grid, c.home, step0, step1, 0); l.remaining > 0;) {
                 run span = next_run(c.grid, starts, &l);
-                if (state->wrapped)
-                    scan_run(r, b, &c, &span, true);
+                if (state->shifting == BY_RUN)
+                    scan_run(r, b, &c, &span, BY_RUN);
+                else if (state->shifting == BY_ATOM_ALONG_AXES)
+                    scan_run(r, b, &c, &span, BY_ATOM_ALONG_AXES);
                 else
-                    scan_run(r, b, &c, &span, false);
+                    scan_run(r, b, &c, &span, BY_ATOM);
             }
     fill_slots(r, false);
 }
