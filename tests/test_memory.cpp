@@ -267,9 +267,11 @@ TEST_P(Transfers, TheLastRowIsRightBeyond2To31Elements) {
     envmat_array &all = call.outputs.em_deriv;
     if (envmat_array_alloc(runner.plan, 0, rows * last.array.bytes, &all, nullptr) != ENVMAT_OK)
         GTEST_SKIP() << "the GPU has too little memory";
-    EXPECT_TRUE(succeeded(runner.run(call)));
     envmat_array tail = envmat_packed(static_cast<char *>(all.data) + all.bytes - last.array.bytes,
                                       last.array.bytes);
+    EXPECT_EQ(envmat_array_copy(runner.plan, tail, last.array, 1, tail.bytes, nullptr, nullptr),
+              ENVMAT_OK);
+    EXPECT_TRUE(succeeded(runner.run(call)));
     EXPECT_EQ(envmat_array_copy(runner.plan, last.array, tail, 1, tail.bytes, nullptr, nullptr),
               ENVMAT_OK);
     EXPECT_TRUE(near(last.read(), rows_of(reference(model, parts.back())["em_deriv"], width, 1),

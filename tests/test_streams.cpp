@@ -188,6 +188,7 @@ TEST_P(Streams, TakesCudaMallocPitch) {
     envmat_array &em = call.outputs.em = {};
     EXPECT_CUDA(cudaMallocPitch(&em.data, &em.pitch, packed.bytes / rows, rows));
     em.bytes = rows * em.pitch;
+    EXPECT_CUDA(cudaMemset(em.data, 0xff, em.bytes));
     call.results["em"]->write(Values(expected["em"].size()));
     EXPECT_TRUE(succeeded(runner.run(call)));
     EXPECT_EQ(

@@ -171,6 +171,22 @@ INLINE unsigned first_lanes(int32_t count) {
     return (1U << MIN(count, LANES)) - 1;
 }
 
+/* Vector `part` of the records, of four reals each, if they lay side by side. */
+INLINE wide load_records(const real *const records[LANES], int part) {
+    const real *const *own = records + part * LANES / 4;
+#if LANES == 16
+    __m256 low = _mm256_loadu2_m128(own[1], own[0]), high = _mm256_loadu2_m128(own[3], own[2]);
+    return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+#elif LANES == 8 && EVM_REAL_BITS == 64
+    return _mm512_insertf64x4(_mm512_castpd256_pd512(_mm256_loadu_pd(own[0])),
+                              _mm256_loadu_pd(own[1]), 1);
+#elif LANES == 8
+    return _mm256_loadu2_m128(own[1], own[0]);
+#else
+    return *(const wide *)(own[0] + part * LANES % 4);
+#endif
+}
+
 #if EVM_VECTOR_BITS == 256
 /* The permutation that moves the chosen ones of eight 32-bit words to the front. */
 INLINE __m256i words_to_front(unsigned words) {

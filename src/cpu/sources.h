@@ -3,6 +3,7 @@
 #define ENVMAT_CPU_SOURCES_H
 
 #include "cpu/bins.h"
+#include "cpu/interleave.h"
 #include "cpu/select.h"
 
 /* Adds those of the `offered` lanes that are within rcut, and returns the row's new length. */
@@ -84,8 +85,8 @@ static void search_row(row *r, const bins *b, const frame_span *frame, int32_t i
     fill_slots(r, false);
 }
 
-#define COORDINATE(lane, k) others[lane]->x[k]
-#define TYPE(lane, unused) others[lane]->id
+_Static_assert(sizeof(atom) == 4 * sizeof(real) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "atoms are loaded as records");
 
 static void filter_row(row *r, const job *job, const atom *atoms, int32_t natoms, int32_t i,
                        candidate_row candidates) {
@@ -105,13 +106,16 @@ static void filter_row(row *r, const job *job, const atom *atoms, int32_t natoms
         if (first_lanes(left) & lanes_equal(inside, 0)) r->fault = CAUSE_LIST_INDEX;
         index = (index & inside) | (i & ~inside);
 
-        const atom *others[LANES];
+        const real *others[LANES];
         for (int lane = 0; lane < LANES; ++lane)
-            others[lane] = &atoms[index[lane]];
-        wide d[3];
+            others[lane] = (const real *)&atoms[index[lane]];
+        wide records[4], d[4];
+        for (int part = 0; part < 4; ++part)
+            records[part] = load_records(others, part);
+        deinterleave(records, 4, d);
         for (int k = 0; k < 3; ++k)
-            d[k] = (wide){EACH_LANE(COORDINATE, k)} - own.x[k];
-        wide_int type = {EACH_LANE(TYPE, 0)};
+            d[k] -= own.x[k];
+        wide_int type = __builtin_convertvector((wide_mask)d[3], wide_int); /* its low half */
         unsigned offered = first_lanes(left) & ~lanes_equal(index, i) & lanes_equal(type >> 31, 0);
         length = keep_within(r, length, rcut2, d, index, type, 0, offered);
     }

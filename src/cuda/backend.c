@@ -109,7 +109,7 @@ static int grow_to(envmat_workspace *ws, const envmat_capacity *capacity, envmat
     TRY(evm_grow(ws, REGION_UINT64_TEMP, ENVMAT_MEMORY_DEVICE,
                  uint64_temp_bytes(&state->occupancy, capacity->natoms), error));
     TRY(evm_grow(ws, REGION_INBOX, ENVMAT_MEMORY_DEVICE, inbox.device, error));
-    TRY(evm_grow(ws, REGION_OUTBOX, ENVMAT_MEMORY_DEVICE, staging, error));
+    TRY(evm_grow_outbox(ws, staging, error));
     TRY(evm_grow(ws, REGION_PINNED, ENVMAT_MEMORY_PINNED, MAX(inbox.pinned, staging), error));
     if (!capacity->ncandidates) return ENVMAT_OK;
     return evm_reserve_list(ws, capacity->natoms, capacity->ncandidates, error);

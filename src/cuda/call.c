@@ -84,7 +84,7 @@ static int make_room(cuda_call *call, const inbox_size *inbox, const pipeline *p
     if (job->op == OP_DESCRIBE)
         TRY(evm_grow(ws, REGION_UINT64_TEMP, ENVMAT_MEMORY_DEVICE, long_rows, error));
     TRY(evm_grow(ws, REGION_INBOX, ENVMAT_MEMORY_DEVICE, inbox->device, error));
-    TRY(evm_grow(ws, REGION_OUTBOX, ENVMAT_MEMORY_DEVICE, p->device, error));
+    TRY(evm_grow_outbox(ws, p->device, error));
     TRY(evm_grow(ws, REGION_PINNED, ENVMAT_MEMORY_PINNED, MAX(inbox->pinned, p->pinned), error));
     if (ws->capturing) {
         static const region_id used[] = {REGION_INT_TEMP, REGION_UINT64_TEMP, REGION_INBOX};

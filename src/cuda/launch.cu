@@ -16,6 +16,7 @@ constexpr int PLAIN_THREADS = 256;
 /* When float64 em_deriv is written, memory is the limit and this many warps on a multiprocessor
  * keep it busy. The shared memory that more would take does more good as cache. */
 constexpr int WRITING_WARPS = 14;
+
 constexpr size_t LONG_ROWS_BYTES = (size_t)48 << 20;
 
 /* A call's first kernel waits for all that came before; the others may overlap the previous one. */
@@ -67,6 +68,20 @@ static cudaError_t resident_blocks(Kernel kernel, int device, int threads, size_
     return cudaSuccess;
 }
 
+/* Sets writing_carveout, if WRITING_WARPS leave shared memory to spare. */
+static cudaError_t fit_for_writing(int device, occupancy *o) {
+    cudaFuncAttributes compiled;
+    int available = 0, reserved = 0;
+    TRY_CUDA(cudaFuncGetAttributes(&compiled, describe_kernel<true>(FROM_SEARCH)));
+    TRY_CUDA(
+        cudaDeviceGetAttribute(&available, cudaDevAttrMaxSharedMemoryPerMultiprocessor, device));
+    TRY_CUDA(cudaDeviceGetAttribute(&reserved, cudaDevAttrReservedSharedMemoryPerBlock, device));
+    size_t each = o->row_bytes + compiled.sharedSizeBytes + reserved;
+    size_t percent = round_up(100 * WRITING_WARPS * each / available + 1, 5);
+    o->writing_carveout = percent < 100 ? (int32_t)percent : 0;
+    return cudaSuccess;
+}
+
 static cudaError_t fit(const model *m, int device, occupancy *o) {
     int shared_limit = 0, cooperative = 0;
     TRY_CUDA(
@@ -88,14 +103,7 @@ static cudaError_t fit(const model *m, int device, occupancy *o) {
                                           cudaFuncAttributeMaxDynamicSharedMemorySize,
                                           shared_limit / 2));
 
-        TRY_CUDA(cudaFuncGetAttributes(&compiled, describe_kernel<true>(FROM_SEARCH)));
-        int per_processor = 0, reserved = 0;
-        TRY_CUDA(cudaDeviceGetAttribute(&per_processor, cudaDevAttrMaxSharedMemoryPerMultiprocessor,
-                                        device));
-        TRY_CUDA(
-            cudaDeviceGetAttribute(&reserved, cudaDevAttrReservedSharedMemoryPerBlock, device));
-        size_t wanted = WRITING_WARPS * (o->row_bytes + compiled.sharedSizeBytes + reserved);
-        o->writing_carveout = (int32_t)MIN(divide_up(100 * (int64_t)wanted, per_processor), 100);
+        TRY_CUDA(fit_for_writing(device, o));
         return resident_blocks(describe_kernel<true>(FROM_SEARCH), device, WARP, o->row_bytes,
                                &o->describe_blocks);
     }

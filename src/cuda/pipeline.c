@@ -47,6 +47,15 @@ size_t evm_largest_pipeline(const envmat_workspace *ws, int64_t nrows) {
     return STAGING_SLOTS * MAX(slot, row + SLOT_PADDING);
 }
 
+/* A new block is cleared only for compute-sanitizer, whose initcheck does not see bulk stores. */
+int evm_grow_outbox(envmat_workspace *ws, size_t bytes, envmat_error *error) {
+    const region *outbox = &ws->regions[REGION_OUTBOX];
+    if (bytes <= outbox->capacity) return ENVMAT_OK;
+    TRY(evm_grow(ws, REGION_OUTBOX, ENVMAT_MEMORY_DEVICE, bytes, error));
+    TRY_CUDA(cudaMemsetAsync(outbox->data, 0, outbox->capacity, ws->stream));
+    return ENVMAT_OK;
+}
+
 typedef struct chunk {
     int64_t first, rows; /* no rows if its slot is free */
     int slot;

@@ -89,6 +89,7 @@ typedef struct pipeline {
 
 pipeline evm_plan_pipeline(const cuda_call *call);
 size_t evm_largest_pipeline(const envmat_workspace *ws, int64_t nrows);
+int evm_grow_outbox(envmat_workspace *ws, size_t bytes, envmat_error *error);
 int evm_run_pipeline(cuda_call *call, const pipeline *p, envmat_error *error);
 
 /* Inputs with a row for each centre. */

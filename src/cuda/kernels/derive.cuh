@@ -156,12 +156,6 @@ KERNEL_INLINE bool leaves_frame(const derive_row &r) {
     return __any_sync(ALL_LANES, outside);
 }
 
-KERNEL_INLINE void prefetch_nlist(const job &job, uint32_t row, int lane) {
-    const table &nlist = job.arrays[IN_NLIST];
-    uint32_t start = lane * 32;
-    if (start < job.model.nnei * dtype_size(nlist.dtype)) prefetch(row_at(&nlist, row) + start);
-}
-
 template <bool FORCES>
 static __global__ void __launch_bounds__(DERIVE_WARPS *WARP, FORCES ? 5 : 4)
     derive_rows(const __grid_constant__ job job, const __grid_constant__ scratch s,

@@ -37,6 +37,13 @@ KERNEL_INLINE row_place place_of(const layout &frames, uint32_t row, int lane) {
             frame.natoms};
 }
 
+/* The start of a row of the caller's slots, or of the nlist that derivatives read. */
+KERNEL_INLINE void prefetch_nlist(const job &job, uint32_t row, int lane) {
+    const table &nlist = job.arrays[IN_NLIST];
+    uint32_t start = lane * 64;
+    if (start < job.model.nnei * dtype_size(nlist.dtype)) prefetch(row_at(&nlist, row) + start);
+}
+
 /* Written only for rows that the report or a message may name. */
 struct nearest_neighbor {
     real r2;

@@ -36,6 +36,7 @@ KERNEL_INLINE void request_briefing(briefing &b, const job &job, const scratch &
         __pipeline_memcpy_async((char *)&b + at, from + at, PIECE);
     __pipeline_commit();
     if (lane == 0) b.place = place;
+    if (SOURCE == FROM_SLOTS) prefetch_nlist(job, row, lane);
     if (SOURCE != FROM_CANDIDATES) return;
     candidate_row candidates = candidates_of(&job, row);
     if (lane == 0) b.candidates = candidates;
@@ -227,13 +228,23 @@ KERNEL_INLINE void take_slots(const Row &r, const job &job, const scratch &s, re
     unsigned long long best = 0; /* ~key */
     int32_t best_slot = 0, placed = 0;
     bool outside = false;
+    auto given = [&](int slot) {
+        return slot < job.model.nnei ? read_integer(&job.arrays[IN_NLIST], c.row, slot) : -1;
+    };
+    auto atom_at = [&](int64_t j) {
+        return load_whole(&s.atoms[c.first_atom + (j >= 0 && j < c.natoms ? j : c.index)]);
+    };
+    /* Indices are read two turns ahead, and atoms one. */
+    int64_t next = given(r.lane), after_next = given(r.lane + WARP);
+    atom next_atom = atom_at(next);
     ROLLED
     for (int slot = r.lane; slot < job.model.nnei; slot += WARP) {
-        int64_t j = read_integer(&job.arrays[IN_NLIST], c.row, slot);
+        const int64_t j = next;
+        const atom other = next_atom;
+        next_atom = atom_at(next = after_next);
+        after_next = given(slot + 2 * WARP);
         outside |= j < -1 || j >= c.natoms;
-        if (j < 0 || j >= c.natoms) continue;
-        const atom other = load_whole(&s.atoms[c.first_atom + j]);
-        if (other.id < 0) continue;
+        if (j < 0 || j >= c.natoms || other.id < 0) continue;
         neighbor n = {{0, (int32_t)j, 0, other.id}};
         slot_displacement(&job, &b.grid, c.row, slot, &other, &b.own, n.d);
         put_neighbor(r, slot, n);
