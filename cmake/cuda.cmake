@@ -18,11 +18,9 @@ find_package(CUDAToolkit 12.0 REQUIRED)
 
 if(choose_architectures)
   # Turing, Ampere and Ada (which runs 80), Jetson Orin, Hopper, Blackwell; PTX for later ones.
-  set(architectures 75-real 80-real 87-real)
+  set(architectures 75-real 80-real 87-real 90)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
-    list(APPEND architectures 90-real 100-real 120)
-  else()
-    list(APPEND architectures 90)
+    list(APPEND architectures 100-real 120-real)
   endif()
   set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "CUDA architectures" FORCE)
 endif()

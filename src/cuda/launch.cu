@@ -68,17 +68,20 @@ static cudaError_t resident_blocks(Kernel kernel, int device, int threads, size_
     return cudaSuccess;
 }
 
-/* Sets writing_carveout, if WRITING_WARPS leave shared memory to spare. */
+/* Sets writing_carveout and writing_blocks, if WRITING_WARPS leave shared memory to spare. */
 static cudaError_t fit_for_writing(int device, occupancy *o) {
     cudaFuncAttributes compiled;
-    int available = 0, reserved = 0;
+    int processors = 0, available = 0, reserved = 0;
     TRY_CUDA(cudaFuncGetAttributes(&compiled, describe_kernel<true>(FROM_SEARCH)));
     TRY_CUDA(
         cudaDeviceGetAttribute(&available, cudaDevAttrMaxSharedMemoryPerMultiprocessor, device));
     TRY_CUDA(cudaDeviceGetAttribute(&reserved, cudaDevAttrReservedSharedMemoryPerBlock, device));
+    TRY_CUDA(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device));
     size_t each = o->row_bytes + compiled.sharedSizeBytes + reserved;
     size_t percent = round_up(100 * WRITING_WARPS * each / available + 1, 5);
-    o->writing_carveout = percent < 100 ? (int32_t)percent : 0;
+    if (percent >= 100 || CUDART_VERSION < 13000) return cudaSuccess;
+    o->writing_carveout = (int32_t)percent;
+    o->writing_blocks = (int32_t)(percent * available / 100 / each) * processors;
     return cudaSuccess;
 }
 
@@ -183,8 +186,13 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
                           (uint32_t)end,         bulk_outputs(&job)};
     launch_shape shape = {describe_blocks(o, end - first), WARP, FOLLOWING,
                           o->rows_on_chip ? o->row_bytes : 0};
-    if (EVM_REAL_BITS == 64 && job.model.ncol == 4 && has(&job, OUT_EM_DERIV))
+    if (EVM_REAL_BITS == 64 && job.model.ncol == 4 && has(&job, OUT_EM_DERIV) &&
+        o->writing_carveout) {
         shape.carveout = o->writing_carveout;
+        /* The carveout is a hint, and fewer blocks enforce it. Batches of small frames, whose atoms
+         * stay in any cache, are faster without that. */
+        if (s.parts > 1) shape.blocks = MIN(shape.blocks, o->writing_blocks);
+    }
     auto kernel =
         o->rows_on_chip ? describe_kernel<true>(job.source) : describe_kernel<false>(job.source);
     return start(l, kernel, shape, job, s, args);

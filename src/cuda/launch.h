@@ -22,7 +22,8 @@ typedef struct tally {
 typedef struct occupancy {
     int32_t binning_blocks, describe_blocks, derive_blocks; /* that can be resident at once */
     size_t row_bytes;                                       /* of a block */
-    int32_t writing_carveout; /* percent of on-chip memory for rows when stores limit, or 0 */
+    /* When stores are the limit: the percent of on-chip memory for rows, or 0, and the blocks. */
+    int32_t writing_carveout, writing_blocks;
     bool rows_on_chip;
     bool can_overlap; /* a kernel can start before the previous one ends */
 } occupancy;

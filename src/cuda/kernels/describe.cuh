@@ -30,8 +30,10 @@ KERNEL_INLINE void judge_row(const Row &r, const job &job, const scratch &s, con
 
     findings found = kept;
     unsigned long long pair = total ? ~neighbor_key(r2, (uint32_t)c.row) : 0;
-    if (pair > found.closest || result.fault == CAUSE_COINCIDENT)
-        s.nearest[c.row] = {r2, r.label(k).index};
+    if (pair > found.closest || result.fault == CAUSE_COINCIDENT) {
+        s.nearest_r2[c.row] = r2;
+        s.nearest[c.row] = r.label(k).index;
+    }
     kept = {MAX(pair, found.closest), found.cut_rows + cut, max(total, found.max_neighbors)};
     if (result.fault) report_row_fault(s, c.frame, c.index, result.fault);
 }

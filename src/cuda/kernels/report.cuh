@@ -15,14 +15,14 @@ KERNEL_INLINE summary summarize(const job &job, const scratch &s) {
         fault_key key = s.faults[frame.index * s.parts];
         atom_pair at = {frame.index, fault_key_atom(key), -1};
         if (fault_key_cause(key) == CAUSE_COINCIDENT)
-            at.other = s.nearest[frame.first_row + at.atom].index;
+            at.other = s.nearest[frame.first_row + at.atom];
         note_fault(&call, fault_key_cause(key), at);
     }
     if (t->closest) {
         int64_t row = (uint32_t)~t->closest;
         frame_span frame = frame_of_row(&job.layout, row);
-        note_pair(&call, s.nearest[row].r2,
-                  {frame.index, (int32_t)(row - frame.first_row), s.nearest[row].index});
+        note_pair(&call, s.nearest_r2[row],
+                  {frame.index, (int32_t)(row - frame.first_row), s.nearest[row]});
     }
     return call;
 }

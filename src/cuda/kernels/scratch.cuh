@@ -44,12 +44,6 @@ KERNEL_INLINE void prefetch_nlist(const job &job, uint32_t row, int lane) {
     if (start < job.model.nnei * dtype_size(nlist.dtype)) prefetch(row_at(&nlist, row) + start);
 }
 
-/* Written only for rows that the report or a message may name. */
-struct nearest_neighbor {
-    real r2;
-    int32_t index;
-};
-
 struct scratch {
     struct tally *tally;
     int parts;         /* of each frame */
@@ -64,7 +58,8 @@ struct scratch {
     atom *binned;
     int4 *binned_wraps; /* and in w the tag and type */
     uint8_t *listing;
-    nearest_neighbor *nearest;
+    real *nearest_r2; /* these two only for rows that the report or a message may name */
+    int32_t *nearest;
     row_moments *moments;
     /* Forces. */
     accumulator *sums;
@@ -86,7 +81,8 @@ static scratch carve_scratch(carver *from, const scratch_sizes *sizes, operation
         s.binned = CARVE(from, atom, natoms);
         s.binned_wraps = CARVE(from, int4, natoms);
         s.listing = CARVE(from, uint8_t, natoms);
-        s.nearest = CARVE(from, nearest_neighbor, natoms);
+        s.nearest_r2 = CARVE(from, real, natoms);
+        s.nearest = CARVE(from, int32_t, natoms);
         s.moments = CARVE(from, row_moments, natoms);
     } else if (op == OP_FORCES) {
         s.sums = CARVE(from, accumulator, natoms);
