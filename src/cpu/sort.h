@@ -86,7 +86,7 @@ static void sort_neighbors(const sorter *s, const int32_t *r2_bits, const int32_
         wide_float scaled = *(const wide_float *)(r2_bits + k) * scale;
         *(wide_int *)(bucket + k) = __builtin_convertvector(scaled, wide_int);
     }
-    memset(starts, 0, (size_t)count * sizeof *starts);
+    memset(starts, 0, (uint32_t)count * sizeof *starts);
     for (int32_t k = 0; k < count; ++k)
         ++starts[bucket[k]];
     int32_t fullest = 0;
