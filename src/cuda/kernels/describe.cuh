@@ -5,8 +5,13 @@
 #include "cuda/kernels/sources.cuh"
 #include "cuda/kernels/write_row.cuh"
 
-/* Resident on a multiprocessor, which caps the registers. */
+/* Resident on a multiprocessor, which caps the registers. Only data-centre GPUs are sure to hold
+ * more than 16. */
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
 constexpr int DESCRIBE_BLOCKS = EVM_REAL_BITS == 64 ? 20 : 25;
+#else
+constexpr int DESCRIBE_BLOCKS = 16;
+#endif
 
 /* Adds the row to the findings, and finds the faults that its neighbours make. */
 template <typename Row>
