@@ -1,0 +1,123 @@
+// compute envmat/atom: each atom's em, with the cut rows as its scalar and the largest neighbour
+// counts as its vector.
+#include "descriptor.h"
+#include "plugin.h"
+
+#include <lammps/atom.h>
+#include <lammps/comm.h>
+#include <lammps/compute.h>
+#include <lammps/error.h>
+#include <lammps/force.h>
+#include <lammps/neighbor.h>
+#include <lammps/pair.h>
+#include <lammps/update.h>
+
+#include <algorithm>
+
+namespace LAMMPS_NS {
+// LAMMPS exports this, but does not install its header.
+class NeighRequest {
+  public:
+    void set_cutoff(double);
+};
+} // namespace LAMMPS_NS
+
+using namespace LAMMPS_NS;
+using namespace envmat_lammps;
+
+namespace {
+
+class ComputeEnvmatAtom : public Compute {
+  public:
+    ComputeEnvmatAtom(LAMMPS *lmp, int count, char **arguments)
+        : Compute(lmp, count, arguments),
+          descriptor(lmp, Settings(lmp, "Compute envmat/atom", count - 3, arguments + 3)),
+          counts(descriptor.largest_counts.size()) {
+        peratom_flag = scalar_flag = vector_flag = 1;
+        extscalar = extvector = 0;
+        size_peratom_cols = descriptor.nnei * descriptor.ncol;
+        size_vector = static_cast<int>(counts.size());
+        vector = counts.data();
+    }
+
+    void init() override {
+        // Ghosts are chosen when the lists are rebuilt, so they too need the skin.
+        const double reach = descriptor.settings.params.rcut + neighbor->skin;
+        const double by_pair = force->pair ? force->pair->cutforce + neighbor->skin : 0;
+        if (neighbor->style > Neighbor::BIN || comm->mode != Comm::SINGLE)
+            refuse("use neighbor style bin or nsq, and comm_modify mode single");
+        if (std::max(by_pair, comm->cutghostuser) < reach * (1 - 1e-12))
+            refuse(fmt::format("ghost atoms must reach rcut plus the skin; add the command "
+                               "\"comm_modify cutoff {:.15g}\"",
+                               reach));
+        neighbor->add_request(this, NeighConst::REQ_FULL | NeighConst::REQ_OCCASIONAL)
+            ->set_cutoff(reach);
+    }
+
+    void init_list(int, NeighList *built) override { list = built; }
+
+    void compute_peratom() override {
+        invoked_peratom = update->ntimestep;
+        neighbor->build_one(list);
+        const size_t width = size_peratom_cols, nlocal = atom->nlocal;
+        envmat_outputs outputs{};
+        outputs.struct_size = sizeof outputs;
+        outputs.em = descriptor.reserve(em, nlocal * width * sizeof(double));
+        descriptor.compute(*list, true, groupbit, outputs);
+        descriptor.gather_counts();
+
+        rows.resize(atom->nmax);
+        for (size_t i = 0; i < nlocal; ++i) {
+            rows[i] = em.data<double>() + i * width;
+            if (!(atom->mask[i] & groupbit)) std::fill_n(rows[i], width, 0.0);
+        }
+        array_atom = rows.data();
+    }
+
+    double compute_scalar() override {
+        invoked_scalar = update->ntimestep;
+        refresh();
+        return scalar = static_cast<double>(descriptor.cut_rows);
+    }
+
+    void compute_vector() override {
+        invoked_vector = update->ntimestep;
+        refresh();
+        std::copy_n(descriptor.largest_counts.begin(), size_vector, vector);
+    }
+
+    double memory_usage() override {
+        const size_t own = em.bytes() + rows.capacity() * sizeof(double *);
+        return descriptor.memory_usage() + static_cast<double>(own);
+    }
+
+  private:
+    void refuse(const std::string &message) {
+        error->all(FLERR, descriptor.settings.style + ": " + message);
+    }
+
+    void refresh() {
+        if (invoked_peratom != update->ntimestep || !(invoked_flag & INVOKED_PERATOM))
+            compute_peratom();
+        invoked_flag |= INVOKED_PERATOM;
+    }
+
+    Descriptor descriptor;
+    Buffer em;
+    std::vector<double> counts;
+    std::vector<double *> rows;
+    NeighList *list = nullptr;
+};
+
+Compute *create(LAMMPS *lmp, int count, char **arguments) {
+    return new ComputeEnvmatAtom(lmp, count, arguments);
+}
+
+} // namespace
+
+void lammpsplugin_init(void *lmp, void *handle, void *register_style) {
+    add_style(lmp, register_style,
+              {static_cast<LAMMPS *>(lmp)->version, "compute", "envmat/atom",
+               "Deep Potential environment matrix, envmat " ENVMAT_VERSION, "the envmat developers",
+               reinterpret_cast<void *>(create), handle});
+}

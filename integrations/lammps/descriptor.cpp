@@ -1,0 +1,161 @@
+#include "descriptor.h"
+
+#include <lammps/atom.h>
+#include <lammps/comm.h>
+#include <lammps/error.h>
+#include <lammps/neighbor.h>
+
+#include <algorithm>
+
+using namespace LAMMPS_NS;
+
+namespace envmat_lammps {
+namespace {
+
+template <typename T>
+envmat_array array_of(const std::vector<T> &values) {
+    return envmat_packed(values.empty() ? nullptr : values.data(), values.size() * sizeof(T));
+}
+
+std::vector<double> for_each_slot(const std::vector<double> &by_type, int nnei, int ncol) {
+    std::vector<double> values(by_type.size() * nnei);
+    for (size_t k = 0; k < values.size(); ++k)
+        values[k] = by_type[k / ncol / nnei * ncol + k % ncol];
+    return values;
+}
+
+} // namespace
+
+Descriptor::Descriptor(LAMMPS *lmp, Settings chosen)
+    : Pointers(lmp), settings(std::move(chosen)), plan(nullptr, envmat_plan_destroy),
+      workspace(nullptr, envmat_workspace_destroy) {
+    envmat_params params = settings.params;
+    params.sel = settings.sel.data();
+    envmat_plan *new_plan = nullptr;
+    const int status = envmat_plan_create(&params, &new_plan, &fault);
+    if (status == ENVMAT_ERROR_PARAMETER) error->all(FLERR, settings.style + ": " + fault.message);
+    check(status);
+    plan.reset(new_plan);
+    envmat_workspace *new_workspace = nullptr;
+    check(envmat_workspace_create(new_plan, nullptr, &new_workspace, &fault));
+    workspace.reset(new_workspace);
+
+    envmat_plan_info info{};
+    info.struct_size = sizeof info;
+    check(envmat_plan_get_info(new_plan, &info, &fault));
+    nnei = info.nnei;
+    ncol = info.ncol;
+    davg = for_each_slot(settings.davg, nnei, ncol);
+    dstd = for_each_slot(settings.dstd, nnei, ncol);
+    largest_counts.resize(params.ntypes + 1);
+}
+
+void Descriptor::check(int status) const {
+    if (status == ENVMAT_OK) return;
+    std::string message = settings.style + ": " + fault.message;
+    if (status == ENVMAT_ERROR_NO_GPU || status == ENVMAT_ERROR_NO_DEVICE)
+        message += "; change the device keyword, or leave it out to use the CPU";
+    for (const int64_t index : {fault.atom, fault.other_atom})
+        if (index >= 0 && atom->tag_enable)
+            message +=
+                "; atom " + std::to_string(index) + " has ID " + std::to_string(atom->tag[index]);
+    error->one(FLERR, message);
+}
+
+envmat_array Descriptor::reserve(Buffer &buffer, size_t bytes) {
+    if (buffer.block.bytes < bytes) {
+        const bool gpu = settings.params.backend == ENVMAT_BACKEND_CUDA;
+        buffer.plan = plan.get();
+        envmat_array_free(buffer.plan, &buffer.block);
+        check(envmat_array_alloc(buffer.plan, gpu ? ENVMAT_MEMORY_PINNED : ENVMAT_MEMORY_PAGEABLE,
+                                 bytes + bytes / 4, &buffer.block, &fault));
+    }
+    envmat_array part = buffer.block;
+    part.bytes = bytes;
+    return part;
+}
+
+// LAMMPS leaves out excluded pairs, and bonded ones whose special_bonds weights are both zero.
+bool Descriptor::list_has_all_pairs() const {
+    const int *special = neighbor->special_flag;
+    const bool keeps_bonded = special[1] && special[2] && special[3];
+    return (atom->molecular == Atom::ATOMIC || keeps_bonded) && !neighbor->exclude &&
+           !neighbor->includegroup;
+}
+
+void Descriptor::compute(const NeighList &list, bool list_changed, int groupbit,
+                         const envmat_outputs &outputs) {
+    const size_t nall = atom->nlocal + atom->nghost;
+    types.reserve(atom->nmax);
+    types.resize(nall);
+    std::transform(atom->type, atom->type + nall, types.begin(),
+                   [&](int type) { return settings.types[type]; });
+    centres.reserve(atom->nmax);
+    centres.clear();
+    std::copy_if(list.ilist, list.ilist + list.inum, std::back_inserter(centres),
+                 [&](int i) { return atom->mask[i] & groupbit; });
+
+    envmat_candidates candidates{};
+    candidates.struct_size = sizeof candidates;
+    candidates.inum = static_cast<int64_t>(centres.size());
+    candidates.ilist = centres.data();
+    candidates.numneigh = list.numneigh;
+    candidates.firstneigh = list.firstneigh;
+    candidates.mask = NEIGHMASK;
+    candidates.unchanged = !list_changed && list_was_sent;
+    list_was_sent = list_has_all_pairs();
+
+    batch.struct_size = sizeof batch;
+    batch.nframes = 1;
+    batch.natoms = atom->nlocal;
+    batch.nghost = atom->nghost;
+    batch.coord = envmat_packed(nall ? atom->x[0] : nullptr, nall * 3 * sizeof(double));
+    batch.atype = array_of(types);
+    batch.davg = array_of(davg);
+    batch.dstd = array_of(dstd);
+    batch.candidates = list_was_sent ? &candidates : nullptr; // or else envmat searches the ghosts
+    const int status = envmat_compute(workspace.get(), &batch, &outputs, &fault);
+    batch.candidates = nullptr;
+    check(status);
+
+    envmat_report report{};
+    report.struct_size = sizeof report;
+    report.max_neighbors_by_type = largest_counts.data();
+    check(envmat_wait(workspace.get(), nullptr, &report, &fault));
+    largest_counts.back() = static_cast<int32_t>(report.max_neighbors);
+    cut_rows = report.cut_rows;
+}
+
+void Descriptor::forces(const envmat_outputs &outputs, const envmat_forces_args &args) {
+    check(envmat_forces(workspace.get(), &batch, &outputs, &args, &fault));
+}
+
+void Descriptor::gather_counts() {
+    MPI_Allreduce(MPI_IN_PLACE, largest_counts.data(), static_cast<int>(largest_counts.size()),
+                  MPI_INT32_T, MPI_MAX, world);
+    MPI_Allreduce(MPI_IN_PLACE, &cut_rows, 1, MPI_INT64_T, MPI_SUM, world);
+    if (cut_rows && !warned && comm->me == 0) warn_of_cuts();
+    warned |= cut_rows > 0;
+}
+
+void Descriptor::warn_of_cuts() {
+    const bool mixed = settings.params.selection == ENVMAT_SELECT_MIXED;
+    std::string needed;
+    for (size_t k = 0; k < settings.sel.size(); ++k) {
+        const int count = mixed ? largest_counts.back() : largest_counts[k];
+        needed += " " + std::to_string(std::max(count, settings.sel[k]));
+    }
+    error->warning(FLERR, settings.style + ": sel is too small for " + std::to_string(cut_rows) +
+                              " atoms, which lose their farthest neighbours; use at least sel" +
+                              needed);
+}
+
+double Descriptor::memory_usage() const {
+    envmat_counters counters{};
+    counters.struct_size = sizeof counters;
+    envmat_get_counters(workspace.get(), &counters, nullptr);
+    const size_t own = (types.capacity() + centres.capacity()) * sizeof(int32_t);
+    return static_cast<double>(counters.total_bytes + own);
+}
+
+} // namespace envmat_lammps

@@ -1,0 +1,12 @@
+# A wheel holds the library as one plain file, next to the modules.
+install(FILES $<TARGET_FILE:envmat> DESTINATION envmat RENAME libenvmat.so
+  COMPONENT python EXCLUDE_FROM_ALL)
+
+# The same layout in the build folder, so that PYTHONPATH=<build>/python needs no installation.
+if(ENVMAT_BUILD_TESTS OR ENVMAT_BUILD_PROGRAMS)
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/envmat)
+  add_custom_target(envmat_python ALL
+    COMMAND ${CMAKE_COMMAND} -E rm -rf ${package}
+    COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/envmat ${package}
+    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:envmat> ${package}/libenvmat.so)
+endif()

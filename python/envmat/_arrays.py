@@ -1,0 +1,171 @@
+"""What differs between NumPy, CuPy and PyTorch arrays. Imports neither of the last two."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _c
+
+Array = Any
+INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Space:
+    """A framework and a device: here NumPy, on the host."""
+
+    module: Any = np
+    gpu: int | None = None
+
+    def convert(self, name: str, values: object, dtype: str, *shapes: tuple[int, ...]) -> Array:
+        """`values` as a packed array of this space; the same memory if it is one already."""
+        array = self.adopt(values)
+        if shapes and array.shape not in shapes:
+            wanted = " or ".join(map(str, dict.fromkeys(shapes)))
+            raise ValueError(f"{name} has shape {tuple(array.shape)}; it must be {wanted}")
+        given = self.dtype(array)
+        if given != dtype:
+            kinds = ("int", "uint", "bool") + (("float", "bfloat") if "float" in dtype else ())
+            if not given.startswith(kinds) and 0 not in array.shape:
+                raise ValueError(f"{name} holds {given}, which cannot be read as {dtype}")
+            # Saturate, so that a value out of range stays out of range.
+            if dtype == "int32" and given in ("int64", "uint32", "uint64"):
+                wide = array if given == "int64" else self.pack(array, "float64")
+                array = wide.clip(INT32_MIN, INT32_MAX)
+        return self.pack(array, dtype)
+
+    def members(self, arrays: Mapping[str, Array]) -> dict[str, Any]:
+        """An envmat_array for each packed array that is not None."""
+        memory = 0 if self.gpu is None else _c.MEMORY_DEVICE
+        return {
+            name: _c.Array(self.address(a), a.nbytes, 0, _c.DTYPES[self.dtype(a)], memory)
+            for name, a in arrays.items()
+            if a is not None
+        }
+
+    def precision(self, array: Array) -> str:
+        return "float32" if self.dtype(array) == "float32" else "float64"
+
+    def adopt(self, values: object) -> Array:
+        return self.module.asarray(values)
+
+    def dtype(self, array: Array) -> str:
+        return _NAMES.get(array.dtype) or str(array.dtype.name)
+
+    def pack(self, array: Array, dtype: str) -> Array:
+        packed = np.asarray(array, dtype, order="C")
+        return packed if packed.flags.aligned else packed.copy()
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        return self.module.empty(shape, dtype)
+
+    def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
+        return self.pack(self.module.broadcast_to(array, shape), self.dtype(array))
+
+    def claim(self, array: Array) -> bool:
+        """Whether the library can write to `array`, which it is then taken to do."""
+        return bool(array.flags.carray and array.dtype.isnative)
+
+    def address(self, array: Array) -> int:
+        return int(array.ctypes.data)
+
+    def stream(self) -> int:
+        return 0
+
+    def synchronize(self) -> None:
+        """Waits for the current stream."""
+
+    def to_host(self, array: Array) -> Array:
+        return array
+
+
+# NumPy takes microseconds to work out a name.
+_NAMES = {np.dtype(name): name for name in _c.DTYPES}
+
+
+class CupySpace(Space):
+    def adopt(self, values: object) -> Array:
+        with self.module.cuda.Device(self.gpu):
+            return self.module.asarray(values)
+
+    def pack(self, array: Array, dtype: str) -> Array:
+        with array.device:
+            return self.module.asarray(array, dtype, order="C")
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        with self.module.cuda.Device(self.gpu):
+            return self.module.empty(shape, dtype)
+
+    def claim(self, array: Array) -> bool:
+        return bool(array.flags.c_contiguous)
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def stream(self) -> int:
+        return int(self.module.cuda.get_current_stream(self.gpu).ptr)
+
+    def synchronize(self) -> None:
+        self.module.cuda.get_current_stream(self.gpu).synchronize()
+
+    def to_host(self, array: Array) -> Array:
+        return array.get()
+
+
+class TorchSpace(Space):
+    def adopt(self, values: Any) -> Array:
+        if not isinstance(values, self.module.Tensor) and space_of(values).gpu is None:
+            # PyTorch would round a list to float32, and takes only plain NumPy layouts.
+            given = np.asarray(values)
+            values = np.array(given, given.dtype.newbyteorder("="), order="C")
+        return self.module.as_tensor(values, device="cpu" if self.gpu is None else self.gpu)
+
+    def dtype(self, array: Array) -> str:
+        return str(array.dtype).removeprefix("torch.")
+
+    def pack(self, array: Array, dtype: str) -> Array:
+        if array.is_contiguous() and self.dtype(array) == dtype and not array.is_neg():
+            return array
+        return array.detach().resolve_neg().to(getattr(self.module, dtype)).contiguous()
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        device = "cpu" if self.gpu is None else self.gpu
+        return self.module.empty(shape, dtype=getattr(self.module, dtype), device=device)
+
+    def claim(self, array: Array) -> bool:
+        self.module.autograd.graph.increment_version(array)
+        return bool(array.is_contiguous())
+
+    def address(self, array: Array) -> int:
+        return int(array.data_ptr())
+
+    def stream(self) -> int:
+        return 0 if self.gpu is None else int(self.module.cuda.current_stream(self.gpu).cuda_stream)
+
+    def synchronize(self) -> None:
+        if self.gpu is not None:
+            self.module.cuda.current_stream(self.gpu).synchronize()
+
+    def to_host(self, array: Array) -> Array:
+        return array.detach().cpu().numpy()
+
+
+HOST = Space()
+
+
+def space_of(array: Array) -> Space:
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and isinstance(array, torch.Tensor):
+        if not (array.is_cpu or array.is_cuda):
+            raise ValueError(f"envmat runs on the CPU and on CUDA, not on {array.device}")
+        return TorchSpace(torch, array.get_device() if array.is_cuda else None)
+    if cupy and isinstance(array, cupy.ndarray):
+        return CupySpace(cupy, array.device.id)
+    return HOST
+
+
+def on_host(name: str, values: object, dtype: str, *shapes: tuple[int, ...]) -> Array:
+    return HOST.convert(name, space_of(values).to_host(values), dtype, *shapes)

@@ -1,0 +1,106 @@
+"""envmat.h for ctypes, which releases the GIL in each call. A test checks the layouts."""
+
+import ctypes as c
+from pathlib import Path
+from typing import Any
+
+library = c.CDLL(str(Path(__file__).with_name("libenvmat.so")))
+library.envmat_version.restype = c.c_char_p
+
+DTYPES = {"float64": 1, "float32": 2, "int32": 3, "int64": 4}
+SELECTIONS = {"by_type": 0, "pooled": 1, "mixed": 2}
+BACKENDS = {"cpu": 0, "cuda": 1, "reference": 2}
+MEMORY_DEVICE = 3
+BAD_INPUT, OUT_OF_MEMORY, FIRST_FRAME_FAULT = (10, 11), (12, 13), 30
+STATISTICS_WIDTH = 5
+
+
+def _struct(name: str, *groups: tuple[Any, str]) -> Any:
+    fields = [(member, kind) for kind, members in groups for member in members.split()]
+    # Without slots, a misspelt member would become an attribute that C never sees.
+    return type(f"envmat_{name}", (c.Structure,), {"_fields_": fields, "__slots__": ()})
+
+
+def _versioned(name: str, *groups: tuple[Any, str]) -> Any:
+    return _struct(name, (c.c_size_t, "struct_size"), *groups)
+
+
+def new(struct: Any, **members: object) -> Any:
+    return struct(c.sizeof(struct), **members)
+
+
+Error = _struct(
+    "error",
+    (c.c_int64, "frame atom other_atom"),
+    (c.c_int32, "status"),
+    (c.c_char * 292, "message"),
+)
+Array = _struct(
+    "array", (c.c_void_p, "data"), (c.c_size_t, "bytes pitch"), (c.c_int32, "dtype memory")
+)
+Params = _versioned(
+    "params",
+    (c.c_double, "rcut rcut_smth protection"),
+    (c.POINTER(c.c_int32), "sel"),
+    (c.c_int32, "ntypes selection switch_function radial_only strict"),
+    (c.c_int32, "precision backend device threads isa"),
+)
+PlanInfo = _versioned("plan_info", (c.c_int32, "nnei ncol threads isa"), (c.c_char * 128, "name"))
+Counters = _versioned(
+    "counters",
+    (c.c_uint64, "int_temp_bytes uint64_temp_bytes list_bytes staging_bytes pinned_bytes"),
+    (c.c_uint64, "total_bytes allocations kernel_launches"),
+    (c.c_uint64, "copies_to_device bytes_to_device copies_to_host bytes_to_host"),
+    (c.c_uint64, "prefetches bytes_prefetched"),
+    (c.c_double, "kernel_seconds copy_seconds"),
+)
+Candidates = _versioned(
+    "candidates",
+    (Array, "offsets indices"),
+    (c.c_int64, "inum"),
+    (c.c_void_p, "ilist numneigh firstneigh"),
+    (c.c_uint32, "mask"),
+    (c.c_int32, "unchanged"),
+)
+Batch = _versioned(
+    "batch",
+    (c.c_int64, "nframes natoms nghost"),
+    (c.c_void_p, "frame_natoms frame_nghost"),
+    (Array, "coord atype cell pbc"),
+    (c.c_int64, "shared_atype"),
+    (c.c_void_p, "frames"),
+    (Array, "davg dstd"),
+    (c.POINTER(Candidates), "candidates"),
+    (Array, "nlist shift"),
+    (c.c_void_p, "stream"),
+)
+Outputs = _versioned(
+    "outputs", (Array, "em em_deriv rij nlist shift sw ntype frame_status statistics")
+)
+Report = _versioned(
+    "report",
+    (c.POINTER(c.c_int32), "max_neighbors_by_type"),
+    (c.c_int64, "max_neighbors cut_rows"),
+    (c.c_double, "min_distance"),
+    (c.c_int64, "min_frame min_atom min_other_atom"),
+)
+
+# The last argument of each function that follows envmat_compute.
+ARGS = {
+    "forces": _versioned(
+        "forces_args",
+        (Array, "net_deriv force virial atom_virial frame_status"),
+        (c.c_int32, "accumulate deterministic"),
+    ),
+    "forces_grad": _versioned(
+        "forces_grad_args", (Array, "grad_force grad_virial grad_net_deriv frame_status")
+    ),
+    "backward": _versioned(
+        "backward_args", (Array, "grad_em grad_rij grad_sw grad_d frame_status")
+    ),
+    "double_backward": _versioned(
+        "double_backward_args",
+        (Array, "grad_em grad_sw grad_grad_d grad_grad_em grad_grad_rij grad_grad_sw"),
+        (Array, "grad_d frame_status"),
+    ),
+}

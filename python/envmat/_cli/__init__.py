@@ -1,0 +1,31 @@
+"""The envmat command: vets data sets and computes their environment matrices."""
+
+import argparse
+import signal
+import sys
+
+from .. import __version__
+from . import compute, info, stat
+from .frames import InputError
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="envmat", description=__doc__)
+    parser.add_argument("--version", action="version", version=f"envmat {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in {"stat": stat, "compute": compute, "info": info}.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_options(command)
+        command.set_defaults(run=module.run)
+    options = parser.parse_args()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP
+            signal.signal(number, signal.default_int_handler)
+    try:
+        return int(options.run(options))
+    except KeyboardInterrupt:
+        print("envmat: interrupted", file=sys.stderr)
+        return 130
+    except (InputError, OSError, ValueError, RuntimeError, MemoryError) as error:
+        print(f"envmat: {error}", file=sys.stderr)
+        return 1

@@ -1,0 +1,173 @@
+"""A plan with its workspace, and the library's errors as exceptions."""
+
+import ctypes as c
+import os
+import threading
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
+
+from . import _c
+from ._arrays import HOST, Array, Space
+from ._descriptor import Descriptor
+
+if TYPE_CHECKING:
+    from ._results import Outputs
+
+
+class FrameError(ValueError):
+    """A fault of one frame, the lowest of its batch. An atom that does not apply is -1."""
+
+    status: int
+    frame: int
+    atom: int
+    other_atom: int
+    outputs: "Outputs | None" = None
+    """What the call wrote. The frames without a fault are valid."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the search saw within rcut. Without any pair, min_distance is inf and the rest -1."""
+
+    max_neighbors_by_type: tuple[int, ...]
+    max_neighbors: int
+    cut_rows: int
+    min_distance: float
+    min_frame: int
+    min_atom: int
+    min_other_atom: int
+
+
+@dataclass(frozen=True)
+class Counters:
+    """Bytes held now, and totals so far, as in envmat_counters."""
+
+    int_temp_bytes: int
+    uint64_temp_bytes: int
+    list_bytes: int
+    staging_bytes: int
+    pinned_bytes: int
+    total_bytes: int
+    allocations: int
+    kernel_launches: int
+    copies_to_device: int
+    bytes_to_device: int
+    copies_to_host: int
+    bytes_to_host: int
+
+
+def call(function: str, *arguments: object) -> None:
+    error = _c.Error()
+    status = getattr(_c.library, "envmat_" + function)(*arguments, c.byref(error))
+    if not status:
+        return
+    message = error.message.decode()
+    if status >= _c.FIRST_FRAME_FAULT:
+        fault = FrameError(message)
+        fault.status, fault.frame = status, error.frame
+        fault.atom, fault.other_atom = error.atom, error.other_atom
+        raise fault
+    if status in _c.OUT_OF_MEMORY:
+        raise MemoryError(message)
+    raise ValueError(message) if status in _c.BAD_INPUT else RuntimeError(message)
+
+
+def _destroy(plan: c.c_void_p, workspace: c.c_void_p, owner: int) -> None:
+    # A forked child must leave alone what another thread was using, and what lives on a GPU.
+    if os.getpid() == owner:
+        _c.library.envmat_workspace_destroy(workspace)
+        _c.library.envmat_plan_destroy(plan)
+
+
+class Engine:
+    """For one thread at a time."""
+
+    def __init__(
+        self, d: Descriptor, precision: str, backend: str, device: int = 0, threads: int = 0
+    ) -> None:
+        self.ntypes, self.space = d.ntypes, HOST
+        self.plan, self.workspace = c.c_void_p(), c.c_void_p()
+        weakref.finalize(self, _destroy, self.plan, self.workspace, os.getpid()).atexit = False
+        params = _c.new(
+            _c.Params,
+            rcut=d.rcut,
+            rcut_smth=d.rcut_smth,
+            protection=d.protection,
+            sel=(c.c_int32 * len(d.sel))(*d.sel),
+            ntypes=d.ntypes,
+            selection=d.selection,
+            switch_function=d.exponential,
+            radial_only=d.radial_only,
+            strict=d.strict,
+            precision=_c.DTYPES[precision],
+            backend=_c.BACKENDS[backend],
+            device=device,
+            threads=threads,
+        )
+        call("plan_create", c.byref(params), c.byref(self.plan))
+        call("workspace_create", self.plan, None, c.byref(self.workspace))
+
+    def run(
+        self,
+        function: str,
+        space: Space,
+        batch: Mapping[str, object],
+        outputs: Mapping[str, Array],
+        args: Mapping[str, Array] | None = None,
+        **flags: bool,
+    ) -> None:
+        structs = [
+            _c.new(_c.Batch, stream=space.stream(), **batch),
+            _c.new(_c.Outputs, **space.members(outputs)),
+        ]
+        if args is not None:
+            structs.append(_c.new(_c.ARGS[function], **space.members(args), **flags))
+        self.space = space
+        try:
+            call(function, self.workspace, *map(c.byref, structs))
+        except FrameError:
+            self.wait()  # or the next report would include this call
+            raise
+
+    def wait(self) -> Report:
+        by_type = (c.c_int32 * self.ntypes)()
+        r = _c.new(_c.Report, max_neighbors_by_type=by_type)
+        call("wait", self.workspace, c.c_void_p(self.space.stream()), c.byref(r))
+        closest = (r.min_distance, r.min_frame, r.min_atom, r.min_other_atom)
+        return Report(tuple(by_type), r.max_neighbors, r.cut_rows, *closest)
+
+    def counters(self) -> list[int]:
+        counters = _c.new(_c.Counters)
+        call("get_counters", self.workspace, c.byref(counters))
+        return [getattr(counters, field.name) for field in fields(Counters)]
+
+    def info(self) -> tuple[str, int]:
+        """The name of the GPU or the instruction set, and the number of threads."""
+        info = _c.new(_c.PlanInfo)
+        call("plan_get_info", self.plan, c.byref(info))
+        return info.name.decode(), info.threads
+
+
+class Engines(threading.local):
+    """Each thread's own engines, made on first use. A copy or a pickle starts with none."""
+
+    MOST = 32
+
+    def __init__(self) -> None:
+        self.made: dict[tuple[object, ...], Engine] = {}  # the one used latest comes last
+
+    def __reduce__(self) -> tuple[type["Engines"], tuple[()]]:
+        return Engines, ()
+
+    def get(
+        self, d: Descriptor, precision: str, gpu: int | None, backend: str = "", threads: int = 0
+    ) -> Engine:
+        key = (d, precision, gpu, backend, threads)
+        backend = backend or ("cpu" if gpu is None else "cuda")
+        engine = self.made.pop(key, None) or Engine(d, precision, backend, gpu or 0, threads)
+        self.made[key] = engine
+        if len(self.made) > self.MOST:
+            del self.made[next(iter(self.made))]
+        return engine
