@@ -38,3 +38,10 @@ if(ENVMAT_HAS_CUDA)
   set_tests_properties(Examples.Graph PROPERTIES SKIP_RETURN_CODE 77
     PASS_REGULAR_EXPRESSION "closest pair: 2\nclosest pair: 1\nframe 0, atom 0: it is within")
 endif()
+
+if(ENVMAT_DEEPMD)
+  add_executable(envmat_deepmd_tests test_deepmd_adapter.cpp)
+  target_link_libraries(envmat_deepmd_tests PRIVATE envmat::deepmd GTest::gtest_main)
+  gtest_discover_tests(envmat_deepmd_tests DISCOVERY_MODE PRE_TEST)
+endif()
+add_subdirectory(python)

@@ -25,7 +25,8 @@ struct DeepmdAdapter : testing::Test {
 
     void call() {
         deepmd::prod_env_mat_r_cpu(&em, em_deriv, rij, &nlist, coord, type,
-                                   {1, &centre, &count, &row}, 1, &davg, &dstd, 1, 2, 6, 0.5, {0, 1});
+                                   {1, &centre, &count, &row}, 1, &davg, &dstd, 1, 2, 6, 0.5,
+                                   {0, 1});
     }
     std::string fault() {
         try {

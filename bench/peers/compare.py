@@ -95,7 +95,7 @@ def main() -> None:
             for figures in rows_of(ours, peer, bool(options.peers)):
                 rows.append({"workload": name, "peer": peer, **figures})
                 print(line_of(rows[-1]), flush=True)
-        ours.close()
+        del ours
     if options.json:
         settings = {key: getattr(options, key) for key in ("backend", "precision", "threads")}
         options.json.write_text(json.dumps({**settings, "rows": rows}, indent=1) + "\n")

@@ -1,66 +1,22 @@
-"""envmat's side of the comparison, through ctypes."""
+"""envmat's side of the comparison, through the Python package's view of the C interface.
+
+The structs are filled before the timed calls, as the peers' arguments are.
+"""
 
 import ctypes as c
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from machine import Array, Machine, address
 from workloads import Workload
 
-
-class Buffer(c.Structure):
-    _fields_ = (
-        ("data", c.c_void_p),
-        ("bytes", c.c_size_t),
-        ("pitch", c.c_size_t),
-        ("dtype", c.c_int32),
-        ("memory", c.c_int32),
-    )
+from envmat import _c
+from envmat._descriptor import Descriptor
+from envmat._engine import Engine, call
 
 
-def versioned(*groups: tuple[Any, str]) -> Callable[..., c.Structure]:
-    """A maker of one of envmat.h's structs, given the members that follow struct_size."""
-    fields = [(name, kind) for kind, names in groups for name in names.split()]
-    struct = type("Struct", (c.Structure,), {"_fields_": [("struct_size", c.c_size_t), *fields]})
-    return lambda **members: struct(c.sizeof(struct), **members)
-
-
-params = versioned(
-    (c.c_double, "rcut rcut_smth protection"),
-    (c.c_void_p, "sel"),
-    (c.c_int32, "ntypes selection switch radial strict precision backend device threads isa"),
-)
-candidates = versioned(
-    (Buffer, "offsets indices"),
-    (c.c_int64, "inum"),
-    (c.c_void_p, "ilist numneigh firstneigh"),
-    (c.c_int32, "mask unchanged"),
-)
-batch = versioned(
-    (c.c_int64, "nframes natoms nghost"),
-    (c.c_void_p, "frame_natoms frame_nghost"),
-    (Buffer, "coord atype cell pbc"),
-    (c.c_int64, "shared_atype"),
-    (c.c_void_p, "frames"),
-    (Buffer, "davg dstd"),
-    (c.c_void_p, "candidates"),
-    (Buffer, "nlist shift"),
-    (c.c_void_p, "stream"),
-)
-outputs = versioned((Buffer, "em em_deriv rij nlist shift sw ntype frame_status statistics"))
-forces_args = versioned(
-    (Buffer, "net_deriv force virial atom_virial frame_status"),
-    (c.c_int32, "accumulate deterministic"),
-)
-
-DTYPES = {"float64": 1, "float32": 2, "int32": 3, "int64": 4}
-MESSAGE_OFFSET, ERROR_BYTES = 28, 320
-
-
-def buffers(arrays: dict[str, Array]) -> dict[str, Buffer]:
+def buffers(arrays: dict[str, Array]) -> dict[str, Any]:
     return {
-        name: Buffer(address(a), a.nbytes, 0, DTYPES[str(a.dtype).removeprefix("torch.")])
+        name: _c.Array(address(a), a.nbytes, 0, _c.DTYPES[str(a.dtype).removeprefix("torch.")])
         for name, a in arrays.items()
     }
 
@@ -70,22 +26,10 @@ class Envmat:
 
     def __init__(self, machine: Machine, w: Workload) -> None:
         self.machine, self.workload = machine, w
-        self.library = c.CDLL(str(machine.build / "src" / "libenvmat.so"))
-        self.error = c.create_string_buffer(ERROR_BYTES)
-        self.plan, self.workspace = c.c_void_p(), c.c_void_p()
-        sel = np.array(w.sel, np.int32)
-        chosen = params(
-            rcut=w.rcut,
-            rcut_smth=w.rcut_smth,
-            sel=address(sel),
-            ntypes=len(sel),
-            strict=1,  # without cuts, DeePMD-kit's two selection rules agree
-            precision=DTYPES[machine.precision],
-            backend=machine.gpu,
-            threads=machine.threads,
-        )
-        self.call("plan_create", c.byref(chosen), c.byref(self.plan))
-        self.call("workspace_create", self.plan, None, c.byref(self.workspace))
+        # Strict, since without cuts DeePMD-kit's two selection rules agree.
+        d = Descriptor(w.rcut, w.rcut_smth, 0.0, tuple(w.sel), len(w.sel), 0, False, False, True)
+        backend = "cuda" if machine.gpu else "cpu"
+        self.engine = Engine(d, machine.precision, backend, threads=machine.threads)
         names = ("coord", "atype", "cell", "davg", "dstd", "offsets", "indices")
         self.inputs = {n: machine.put(getattr(w, n)) for n in names if getattr(w, n) is not None}
         self.results = {
@@ -99,41 +43,36 @@ class Envmat:
             "atom_virial": machine.zeros(w.nframes * w.nall, 9),
         }
 
-    def close(self) -> None:
-        self.library.envmat_workspace_destroy(self.workspace)
-        self.library.envmat_plan_destroy(self.plan)
-
-    def call(self, function: str, *arguments: object) -> None:
-        if getattr(self.library, "envmat_" + function)(*arguments, self.error):
-            raise RuntimeError(c.string_at(c.addressof(self.error) + MESSAGE_OFFSET).decode())
-
     def time(self, function: str, *structs: c.Structure) -> float:
         pointers = [c.byref(struct) for struct in structs]
 
         def step() -> None:
-            self.call(function, self.workspace, *pointers)
-            self.call("wait", self.workspace, None, None)
+            call(function, self.engine.workspace, *pointers)
+            call("wait", self.engine.workspace, None, None)
 
         return self.machine.microseconds(step)
 
-    def chosen(self, names: str) -> dict[str, Buffer]:
+    def chosen(self, names: str) -> dict[str, Any]:
         return buffers({name: self.results[name] for name in names.split()})
 
-    def batch(self, slots: Array = None) -> c.Structure:
+    def batch(self, slots: Array = None) -> Any:
         w, given = self.workload, buffers(self.inputs)
         flat = {name: given.pop(name) for name in ("offsets", "indices") if name in given}
-        self.candidates = candidates(**flat)
-        listed = c.addressof(self.candidates) if flat and slots is None else None
+        self.candidates = _c.new(_c.Candidates, **flat)
+        listed = c.pointer(self.candidates) if flat and slots is None else None
         if slots is not None:
             given |= buffers({"nlist": slots})
         sizes = {"nframes": w.nframes, "natoms": w.nloc, "nghost": w.nall - w.nloc}
-        return batch(candidates=listed, **sizes, **given)
+        return _c.new(_c.Batch, candidates=listed, **sizes, **given)
 
     def time_compute(self, wanted: str, slots: Array = None) -> float:
-        return self.time("compute", self.batch(slots), outputs(**self.chosen(wanted)))
+        return self.time("compute", self.batch(slots), _c.new(_c.Outputs, **self.chosen(wanted)))
 
     def time_forces(self, saved: str, net_deriv: Array) -> float:
         given = self.chosen("force virial atom_virial") | buffers({"net_deriv": net_deriv})
         return self.time(
-            "forces", self.batch(), outputs(**self.chosen(saved)), forces_args(**given)
+            "forces",
+            self.batch(),
+            _c.new(_c.Outputs, **self.chosen(saved)),
+            _c.new(_c.ARGS["forces"], **given),
         )

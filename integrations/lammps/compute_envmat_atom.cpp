@@ -58,6 +58,7 @@ class ComputeEnvmatAtom : public Compute {
 
     void compute_peratom() override {
         invoked_peratom = update->ntimestep;
+        comm->forward_comm(); // fix deform and others move atoms after the ghosts were sent
         neighbor->build_one(list);
         const size_t width = size_peratom_cols, nlocal = atom->nlocal;
         envmat_outputs outputs{};

@@ -53,7 +53,7 @@ class Batch:
         else:
             self._per_frame("pbc", [pbc] * 3 if isinstance(pbc, bool) else pbc, "int32", (3,))
 
-    def _equal_frames(self, nghost: int) -> None:
+    def _equal_frames(self, nghost: Any) -> None:
         nghost = whole_number("nghost, without natoms=,", nghost)
         if nghost > self.atoms[-1]:
             raise ValueError(f"nghost is {nghost}, but a frame has {self.atoms[-1]} atoms")

@@ -93,10 +93,10 @@ def _derive(
 
 @_operator(_FRAMES, 2)
 def _search(run: bool, d: Descriptor, nghost: int, *frames: Any) -> tuple[Tensor, ...]:
-    coord, _, cell, _ = frames
+    coord, atype, cell, pbc = frames
     outputs = _slots(d, nghost, coord, cell)
     if run:
-        _compute(d, Batch(*frames, nghost=nghost), outputs)
+        _compute(d, Batch(coord, atype, cell, pbc, nghost=nghost), outputs)
     return tuple(outputs.values())
 
 

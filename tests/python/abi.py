@@ -46,7 +46,9 @@ def record(library):
         layouts = output(f"{folder}/record")
     exported = output("nm", "-Dj", "--defined-only", library).split()
     soname = re.search(r"SONAME\s+(\S+)", output("objdump", "-p", library))[1]
-    return layouts + "".join(f"exports {name}\n" for name in sorted(exported)) + f"soname {soname}\n"
+    return (
+        layouts + "".join(f"exports {name}\n" for name in sorted(exported)) + f"soname {soname}\n"
+    )
 
 
 if __name__ == "__main__":

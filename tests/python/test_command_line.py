@@ -99,7 +99,13 @@ def test_stat_of_the_bundled_water(tmp_path):
     assert (summary["davg"][0][0], summary["dstd"][0][0]) == pytest.approx((s.mean(), s.std()))
     assert "<svg" in (tmp_path / "plot.svg").read_text() and len([*tmp_path.iterdir()]) == 1
     table = run(*ENVMAT, "stat", SYSTEM, "--rcut", 6).stdout
-    assert f"{r.min_distance:.7f}" in table and table.split()[:5] == "frames 128 type O H".split()
+    assert f"{r.min_distance:.7f}" in table and table.split()[:5] == [
+        "frames",
+        "128",
+        "type",
+        "O",
+        "H",
+    ]
 
 
 def test_deepmd_kits_own_water():
@@ -130,7 +136,9 @@ def test_types_sizes_and_pbc_that_change(tmp_path):
         (coord[2], atype, cell[2], True),
     ]
     pbc = "", 'Properties=species:S:1:pos:R:3 pbc="T F T"', ""
-    (tmp_path / "a.xyz").write_text("".join(xyz(*f[:3], p) for f, p in zip(frames, pbc, strict=True)))
+    (tmp_path / "a.xyz").write_text(
+        "".join(xyz(*f[:3], p) for f, p in zip(frames, pbc, strict=True))
+    )
     files = compute(tmp_path / "a.xyz", tmp_path / "out")
     assert files["natoms"].tolist() == [64, 192, 192]
     assert (files["em"] == np.concatenate([EnvMat(**WATER)(*frame).em for frame in frames])).all()
@@ -170,7 +178,9 @@ def test_every_bad_frame_is_named(tmp_path):
 @pytest.mark.parametrize("name, write", [("a.xyz", xyz), ("a.lammpstrj", dump)])
 def test_a_truncated_last_frame(tmp_path, name, write, lost):
     coord, atype, cell = water(2)
-    lines = "".join(write(x, atype, box) for x, box in zip(coord, cell, strict=True)).splitlines(True)
+    lines = "".join(write(x, atype, box) for x, box in zip(coord, cell, strict=True)).splitlines(
+        True
+    )
     (tmp_path / name).write_text("".join(lines[:-5]) + lines[-5][:12] * (lost == "bytes"))
     summary = stat(tmp_path / name, ok=False)
     assert summary["frames"] == 1

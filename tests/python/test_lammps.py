@@ -149,7 +149,9 @@ def test_options_and_null_types(tmp_path):
     norms = np.array([[1, 2], [3, 4]])[..., None].repeat(60, 2)
     settings = {"sel": 60, "ntypes": 2, "exponential": True, "protection": 0.1, "radial_only": True}
     more += " davg 1 2 dstd 3 4"
-    check_descriptors(tmp_path, setup, 2, more, (1, 0, -1), davg=norms[0], dstd=norms[1], **settings)
+    check_descriptors(
+        tmp_path, setup, 2, more, (1, 0, -1), davg=norms[0], dstd=norms[1], **settings
+    )
 
 
 @pytest.mark.parametrize("pair", ["", "pair_style zero 2\npair_coeff * *"])
@@ -237,7 +239,9 @@ variable lz equal lz
         for amount in (step, -2 * step, step):
             script += "displace_atoms one move {} {} {} units box\n".format(*axis * amount)
             script += report.format("pe")
-    lammps_values = np.array(re.findall(r"^result (\S+)", lammps(tmp_path, script, ranks), re.M), float)
+    lammps_values = np.array(
+        re.findall(r"^result (\S+)", lammps(tmp_path, script, ranks), re.M), float
+    )
     force, virial, summed, energy, moved = np.split(lammps_values, [3, 9, 15, 17])
     assert_close(force, (moved[1::3] - moved[0::3]) / (2 * step), 1e-6)
     assert_close(summed, virial, 1e-10)

@@ -44,7 +44,8 @@ def test_cases(name, put):
     for output in SLOT_OUTPUTS:
         assert type(getattr(out, output)) is type(coord)
         assert_close(getattr(out, output), a[output])
-    for out.em_deriv in (out.em_deriv, None):
+    for em_deriv in (out.em_deriv, None):
+        out.em_deriv = em_deriv
         forces = op.forces(out, put(a["net_deriv"]))
         for result in ("force", "virial", "atom_virial"):
             assert_close(getattr(forces, result), a[result])

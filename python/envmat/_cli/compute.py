@@ -110,13 +110,14 @@ def _write(
     nframes = atoms = cut_rows = ntypes = 0
     sizes: set[int] = set()
     sources: dict[str, int] = {}
+    for_reference: dict[str, Any] = settings | {"backend": "reference"}
     for frames in _batches(options, settings, types):
         if ntypes != (needed := inputs.count_types(settings, types)):
             if ntypes and "ntype" in names:
                 raise InputError("ntype needs the number of types from the start; give --type-map")
             ntypes = needed
             op = EnvMat(**settings, ntypes=ntypes)
-            reference = EnvMat(**settings | {"backend": "reference"}, ntypes=ntypes)
+            reference = EnvMat(**for_reference, ntypes=ntypes)
         out = frames.compute(op, names, options.precision)
         if options.check:
             comparison.add(out, frames.compute(reference, names, options.precision))

@@ -13,6 +13,7 @@ from .frames import Array, Frames, InputError, TypeMap, complain
 from .plot import Histograms
 
 BATCH_ATOMS, BATCH_ATOMS_WITH_PLOT = 1 << 17, 1 << 13
+COUNTING: dict[str, Any] = {"rcut_smth": 0, "sel": 0, "selection": "mixed", "exponential": False}
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -52,9 +53,7 @@ class Survey:
         ntypes = inputs.count_types(self.settings, self.types) if self.davg else self.types.count
         if ntypes != self.ntypes:
             # Without davg, only the report is needed, which counts neighbours without a slot too.
-            counting = {} if self.davg else {"rcut_smth": 0, "sel": 0, "selection": "mixed"}
-            counting |= {} if self.davg else {"exponential": False}
-            self.op = EnvMat(**self.settings | counting, ntypes=ntypes)
+            self.op = EnvMat(**self.settings | ({} if self.davg else COUNTING), ntypes=ntypes)
             self.ntypes = ntypes
             self.most_by_type, self.sums = (
                 _grown(self.most_by_type, ntypes),
