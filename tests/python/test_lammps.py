@@ -262,11 +262,13 @@ variable lz equal lz
 
 
 def test_steady_steps_allocate_nothing(tmp_path):
-    """glibc's libmemusage counts all allocations, LAMMPS's own included."""
+    """glibc's libmemusage counts all allocations. LAMMPS makes some whenever it rebuilds its lists,
+    so a run with its own styles, and the same rebuilds, is the yardstick."""
 
     def allocations(styles, steps):
         script = f"""{SYSTEMS["orthogonal"]}{styles}
 velocity all scale 300
+neigh_modify every 5 check no
 fix move all nve
 fix mean all ave/atom 1 1 1 c_e[1]
 run {steps} post no
@@ -277,7 +279,9 @@ run {steps} post no
         return sum(map(int, counts))
 
     ours = f"{EXAMPLE}compute e all envmat/atom {DESCRIPTOR} map 1 2 NULL"
-    assert allocations(ours, 150) == allocations(ours, 450)
+    theirs = f"{MORSE}compute e all property/atom x y"
+    added = [allocations(styles, 450) - allocations(styles, 150) for styles in (ours, theirs)]
+    assert added[0] == added[1] < 300
 
 
 @pytest.mark.parametrize("ranks, device", [(1, "0"), (2, "0 cpu"), (4, "0")])
