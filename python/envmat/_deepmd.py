@@ -3,6 +3,7 @@
 TorchScript compiles only the branch that calls the original, so a frozen model needs no envmat.
 """
 
+import functools
 import importlib
 import logging
 import sys
@@ -24,6 +25,12 @@ _their_search = importlib.import_module(
     "deepmd.pt.utils.nlist"
 ).extend_input_and_build_neighbor_list
 _their_env_mat = importlib.import_module("deepmd.pt.model.descriptor.env_mat").prod_env_mat
+
+
+@functools.cache
+def _announce() -> None:
+    """On first use, since DeePMD-kit has no log yet when it loads its entry points."""
+    logging.getLogger("deepmd").info("envmat makes the neighbour lists and environment matrices")
 
 
 def _images(reach: list[int], device: torch.device) -> Tensor:
@@ -102,6 +109,7 @@ def prod_env_mat(
     use_exp_switch: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
     if not torch.jit.is_scripting():
+        _announce()
         nframes, nloc, nnei = nlist.shape
         coord = extended_coord.reshape(nframes, -1, 3)
         nghost, ntypes = coord.shape[1] - nloc, len(mean)
@@ -145,7 +153,3 @@ def patch(enable: bool) -> None:
         for ours, theirs in pairs if name.startswith("deepmd.pt.") else ():
             if vars(module).get(ours.__name__) in (ours, theirs):
                 setattr(module, ours.__name__, ours if enable else theirs)
-    if enable:
-        logging.getLogger("deepmd").info(
-            "envmat makes the neighbour lists and environment matrices"
-        )

@@ -22,7 +22,7 @@ def model(kind):
     }
 
 
-def write_training(folder, kind, steps):
+def write_training(folder, kind, steps, **more):
     """The labels are random: these tests compare two ways of computing one loss."""
     shutil.copytree(SOURCE / "data" / "water", folder / "water")
     random = np.random.default_rng(1)
@@ -31,7 +31,7 @@ def write_training(folder, kind, steps):
     prefactors = {f"{when}_pref_{what}": 1 for when in ("start", "limit") for what in "efv"}
     training = {"numb_steps": steps, "seed": 1, "disp_freq": 1, "save_freq": steps}
     given = {
-        "model": model(kind) | {"data_stat_nbatch": 1},
+        "model": model(kind) | {"data_stat_nbatch": 1, **more},
         "learning_rate": {"type": "exp", "start_lr": 1e-3, "stop_lr": 1e-4, "decay_steps": 2},
         "loss": prefactors,
         "training": training | {"training_data": {"systems": ["water"], "batch_size": 2}},

@@ -22,7 +22,8 @@ def counts(log):
 
 @pytest.mark.parametrize("kind", ["se_e2_a", "se_e2_r", "dpa1"])
 def test_same_loss_energies_and_forces(kind, tmp_path):
-    write_training(tmp_path, kind, 4)
+    seeded = {"type_embedding": {"seed": 1}} if kind == "dpa1" else {}
+    write_training(tmp_path, kind, 4, **seeded)
     dp, letter = (sys.executable, "-m", "deepmd", "--tf"), "r" if kind == "se_e2_r" else "a"
     curves = []
     for name, options in {"theirs": {}, "ours": PRELOADED}.items():

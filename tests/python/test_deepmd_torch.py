@@ -56,9 +56,10 @@ def test_same_results_and_parameter_gradients(kind, system, calls):
     coord, atype, cell = (torch.tensor(a, device=DEVICE) for a in (coord, atype.astype(int), cell))
     frames = coord, atype, None if system == "no cell" else cell
     network = get_model(copy.deepcopy(model(kind))).to(DEVICE)
+    # Alike in all slots, as DeePMD-kit makes them: the two O-H bonds tie, and may swap slots.
     for name, buffer in network.named_buffers():
         if name.endswith((".mean", ".stddev")):
-            buffer.uniform_(0.1, 0.3)
+            buffer.copy_(torch.empty_like(buffer[:, :1]).uniform_(0.1, 0.3))
     theirs = results(network, *frames)
     assert not calls
     patch_deepmd()
