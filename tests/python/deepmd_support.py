@@ -36,6 +36,10 @@ def write_training(folder, kind, steps, **more):
         "loss": prefactors,
         "training": training | {"training_data": {"systems": ["water"], "batch_size": 2}},
     }
+    if kind == "dpa1":
+        # attn_dotr normalises rows that vanish at rcut. That magnifies the rounding of DeePMD-kit's
+        # own switch, until merely moving a frame changes its gradients by 1e-4.
+        given["model"]["descriptor"]["attn_dotr"] = False
     (folder / "input.json").write_text(json.dumps(given))
 
 
