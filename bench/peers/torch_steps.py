@@ -106,8 +106,9 @@ def main() -> None:
     theirs, ours = descriptor_steps(m, water(options.frames))
     compare(m, task, theirs, ours)
     compare(m, "  the same through patch_deepmd", theirs, theirs)
-    for kind in ("se_e2_a", "dpa1"):
-        for nframes in (1, options.frames):
+    # Attention over 64 frames does not fit in 80 GB.
+    for kind, most in (("se_e2_a", options.frames), ("dpa1", min(options.frames, 8))):
+        for nframes in (1, most):
             step = training_step(m, water(nframes), kind)
             compare(m, f"water192 x {nframes}, training step of {kind}", step, step)
 

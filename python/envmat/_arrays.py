@@ -1,5 +1,6 @@
 """What differs between NumPy, CuPy and PyTorch arrays. Imports neither of the last two."""
 
+import functools
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -37,14 +38,13 @@ class Space:
                 array = wide.clip(INT32_MIN, INT32_MAX)
         return self.pack(array, dtype)
 
-    def members(self, arrays: Mapping[str, Array]) -> dict[str, Any]:
-        """An envmat_array for each packed array that is not None."""
+    def member(self, array: Array) -> Any:
+        """The envmat_array of a packed array."""
         memory = 0 if self.gpu is None else _c.MEMORY_DEVICE
-        return {
-            name: _c.Array(self.address(a), a.nbytes, 0, _c.DTYPES[self.dtype(a)], memory)
-            for name, a in arrays.items()
-            if a is not None
-        }
+        return _c.Array(self.address(array), array.nbytes, 0, _c.DTYPES[self.dtype(array)], memory)
+
+    def members(self, arrays: Mapping[str, Array]) -> dict[str, Any]:
+        return {name: self.member(a) for name, a in arrays.items() if a is not None}
 
     def precision(self, array: Array) -> str:
         return "float32" if self.dtype(array) == "float32" else "float64"
@@ -115,16 +115,24 @@ class CupySpace(Space):
         return array.get()
 
 
+@functools.cache
+def _torch_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 class TorchSpace(Space):
     def adopt(self, values: Any) -> Array:
-        if not isinstance(values, self.module.Tensor) and space_of(values).gpu is None:
+        if isinstance(values, self.module.Tensor):
+            if values.is_cpu if self.gpu is None else values.get_device() == self.gpu:
+                return values
+        elif space_of(values).gpu is None:
             # PyTorch would round a list to float32, and takes only plain NumPy layouts.
             given = np.asarray(values)
             values = np.array(given, given.dtype.newbyteorder("="), order="C")
         return self.module.as_tensor(values, device="cpu" if self.gpu is None else self.gpu)
 
     def dtype(self, array: Array) -> str:
-        return str(array.dtype).removeprefix("torch.")
+        return _torch_name(array.dtype)
 
     def pack(self, array: Array, dtype: str) -> Array:
         if array.is_contiguous() and self.dtype(array) == dtype and not array.is_neg():
@@ -143,7 +151,8 @@ class TorchSpace(Space):
         return int(array.data_ptr())
 
     def stream(self) -> int:
-        return 0 if self.gpu is None else int(self.module.cuda.current_stream(self.gpu).cuda_stream)
+        # As Triton does: making a Stream object takes longer than a launch.
+        return 0 if self.gpu is None else int(self.module._C._cuda_getCurrentRawStream(self.gpu))
 
     def synchronize(self) -> None:
         if self.gpu is not None:

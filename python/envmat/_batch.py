@@ -79,14 +79,14 @@ class Batch:
         if values is not None:
             each = (self.nframes, *shape)
             array = self.space.convert(name, values, dtype, each, shape)
-            self.add(
-                name, array if array.shape == each else self.space.broadcast(array, each), dtype
-            )
+            self._hold(name, array if array.shape == each else self.space.broadcast(array, each))
 
     def add(self, name: str, values: Array, dtype: str, *shapes: tuple[int, ...]) -> None:
         if values is not None:
-            self.arrays[name] = self.space.convert(name, values, dtype, *shapes)
-            self.members.update(self.space.members({name: self.arrays[name]}))
+            self._hold(name, self.space.convert(name, values, dtype, *shapes))
+
+    def _hold(self, name: str, array: Array) -> None:
+        self.arrays[name], self.members[name] = array, self.space.member(array)
 
     def add_norms(self, d: Descriptor, davg: Array, dstd: Array) -> None:
         shapes = (d.ntypes, d.nnei, d.ncol), (d.ntypes, d.nnei * d.ncol)

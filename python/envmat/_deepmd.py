@@ -33,11 +33,12 @@ def _announce() -> None:
     logging.getLogger("deepmd").info("envmat makes the neighbour lists and environment matrices")
 
 
-def _images(reach: list[int], device: torch.device) -> Tensor:
+@functools.lru_cache(16)
+def _images(reach: tuple[int, ...], device: torch.device) -> Tensor:
     """All shifts within `reach`, ordered so that `shift` comes at shift @ strides modulo their
     number. The zero shift is then first, as DeePMD-kit needs."""
-    axes = torch.cartesian_prod(*(torch.arange(-n, n + 1, device=device) for n in reach))
-    return axes.roll(-(len(axes) // 2), 0)
+    axes = torch.cartesian_prod(*(torch.arange(-n, n + 1, device="cpu") for n in reach))
+    return axes.roll(-(len(axes) // 2), 0).to(device)
 
 
 def _extend_and_search(
@@ -64,7 +65,8 @@ def _extend_and_search(
     mapping = torch.arange(nloc, device=coord.device).repeat(nframes, 1)
     if cell is None or shift is None or not shift.numel():
         return coord.clone(), atype.clone(), mapping, nlist
-    reach = shift.abs().amax((0, 1, 2)).tolist()
+    # In two stages, since a GPU is slow to reduce everything to three numbers at once.
+    reach = tuple(shift.abs().amax((0, 1)).amax(0).tolist())
     images = _images(reach, coord.device)
     x, y, z = shift.unbind(-1)
     place = ((x * (2 * reach[1] + 1) + y) * (2 * reach[2] + 1) + z) % len(images)

@@ -24,8 +24,27 @@ _SAVED = "Tensor rij, Tensor nlist, Tensor atype, Tensor? dstd"
 
 _library = torch.library.Library("envmat", "DEF")
 _engines = Engines()
-ops = torch.ops.envmat
 Kernel = Callable[..., Any]
+_direct: dict[str, Kernel] = {}
+
+
+def _needs_dispatch(tensors: tuple[Tensor | None, ...]) -> bool:
+    """Whether a compiler, tracer, mode, transform or subclass has to see the operator."""
+    return (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._are_functorch_transforms_active()
+        or torch.overrides.has_torch_function(tensors)
+        or not all([t is None or (type(t) is Tensor and torch._C._has_storage(t)) for t in tensors])
+    )
+
+
+def apply(name: str, tensors: tuple[Tensor | None, ...], settings: tuple[Any, ...]) -> Any:
+    """Runs an operator. PyTorch's dispatch to Python takes as long as our kernels on a GPU, so
+    ordinary calls go straight to the same functions."""
+    function = getattr(torch.ops.envmat, name) if _needs_dispatch(tensors) else _direct[name]
+    return function(*tensors, *settings)
 
 
 def _operator(tensors: str, results: int) -> Callable[[Kernel], Kernel]:
@@ -46,6 +65,7 @@ def _operator(tensors: str, results: int) -> Callable[[Kernel], Kernel]:
         # A CUDA graph can hold neither the wait for faults nor a workspace's growth.
         tags = (torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe)
         _library.define(f"{name}({tensors}, {_SETTINGS}) -> ({returns})", tags=tags)
+        _direct[name] = kernel(True)
         _library.impl(name, kernel(True), "CompositeExplicitAutograd")
         torch.library.register_fake(f"envmat::{name}", kernel(False), lib=_library)
         return function
@@ -156,7 +176,8 @@ def _double_backward(run: bool, d: Descriptor, nghost: int, *tensors: Any) -> tu
 
 
 def _save_env_mat(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    _, atype, cell, _, _, dstd, _, _, *ctx.settings = inputs
+    _, atype, cell, _, _, dstd, _, _ = inputs[:8]
+    ctx.settings = inputs[8:]
     _, rij, _, nlist, shift = output
     ctx.save_for_backward(rij, nlist, atype, dstd, shift)
     ctx.shared_cell = cell is not None and cell.ndim == 2
@@ -179,9 +200,9 @@ def _differentiate_env_mat(ctx: Any, *gradients: Any) -> tuple[Tensor | None, ..
     needs_coord, _, needs_cell = ctx.needs_input_grad[:3]
     only_em = grad_em is not None and grad_rij is None and grad_sw is None
     if only_em and not needs_cell and not torch.is_grad_enabled():
-        grad_coord = -ops.force(*saved, grad_em, *ctx.settings)
+        grad_coord = apply("force", (*saved, grad_em), ctx.settings).neg_()
     else:
-        grad_d = ops.backward(*saved, grad_em, grad_rij, grad_sw, *ctx.settings)
+        grad_d = apply("backward", (*saved, grad_em, grad_rij, grad_sw), ctx.settings)
         if needs_coord:
             grad_coord = _sum_by_atom(grad_d, saved[1], ctx.settings[0])
         if needs_cell:
@@ -190,13 +211,14 @@ def _differentiate_env_mat(ctx: Any, *gradients: Any) -> tuple[Tensor | None, ..
 
 
 def _save_backward(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    rij, nlist, atype, dstd, grad_em, _, grad_sw, *ctx.settings = inputs
+    rij, nlist, atype, dstd, grad_em, _, grad_sw = inputs[:7]
+    ctx.settings = inputs[7:]
     ctx.save_for_backward(rij, nlist, atype, dstd, grad_em, grad_sw)
 
 
 def _differentiate_backward(ctx: Any, grad_grad_d: Tensor) -> tuple[Tensor | None, ...]:
     # rij is d, so the Hessian product goes on to the coordinates through env_mat's rij.
-    grad_d, *tangents = ops.double_backward(*ctx.saved_tensors, grad_grad_d, *ctx.settings)
+    grad_d, *tangents = apply("double_backward", (*ctx.saved_tensors, grad_grad_d), ctx.settings)
     wanted = zip(tangents, ctx.needs_input_grad[4:7], strict=True)
     return grad_d, None, None, None, *[t if need else None for t, need in wanted], *_NO_GRADIENTS
 
@@ -205,10 +227,22 @@ def _refuse(*_: object) -> None:
     raise NotImplementedError("envmat's operators can be differentiated twice, and no more")
 
 
-for _name, _rule, _save in (
-    ("env_mat", _differentiate_env_mat, _save_env_mat),
-    ("backward", _differentiate_backward, _save_backward),
-    ("double_backward", _refuse, None),
-    ("force", _refuse, None),
-):
-    torch.library.register_autograd(f"envmat::{_name}", _rule, setup_context=_save, lib=_library)
+def _differentiable(name: str, rule: Kernel, save: Kernel | None = None) -> None:
+    torch.library.register_autograd(f"envmat::{name}", rule, setup_context=save, lib=_library)
+    kernel = _direct[name]
+
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        output = kernel(*inputs)
+        if save:
+            save(ctx, inputs, output)
+        return output
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(rule)}
+    function: Any = type(f"envmat_{name}", (torch.autograd.Function,), methods)
+    _direct[name] = lambda *a: (function.apply if torch.is_grad_enabled() else kernel)(*a)
+
+
+_differentiable("env_mat", _differentiate_env_mat, _save_env_mat)
+_differentiable("backward", _differentiate_backward, _save_backward)
+_differentiable("double_backward", _refuse)
+_differentiable("force", _refuse)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ._arrays import INT32_MAX, INT32_MIN
 from ._descriptor import Selection, read_sel
-from ._torch_ops import ops
+from ._torch_ops import apply
 
 __all__ = ["EnvMatrix", "Slots", "env_mat", "patch_deepmd", "search"]
 
@@ -37,6 +38,8 @@ def _frames(
         raise ValueError("coord must be float32 or float64, of shape (nframes, natoms, 3)")
     if not 0 <= nghost <= coord.shape[1]:
         raise ValueError(f"nghost is {nghost}, but a frame has {coord.shape[1]} atoms")
+    if atype.dtype == torch.int64:  # once for all passes; a type out of range stays so
+        atype = atype.clamp(INT32_MIN, INT32_MAX).int()
     periodic = None if pbc is None else torch.as_tensor(pbc, device=coord.device)
     return coord, atype, None if cell is None else cell.to(coord), periodic
 
@@ -58,7 +61,8 @@ def search(
     """Each centre's neighbours, sorted into slots."""
     frames = _frames(coord, atype, cell, pbc, nghost)
     slots = read_sel(sel, ntypes, selection)
-    nlist, shift = ops.search(*frames, nghost, rcut, 0.0, protection, *slots, False, False, strict)
+    settings = nghost, rcut, 0.0, protection, *slots, False, False, strict
+    nlist, shift = apply("search", frames, settings)
     return Slots(nlist, None if cell is None else shift)
 
 
@@ -89,8 +93,8 @@ def env_mat(
             raise ValueError("davg and dstd get no gradient; pass them detached")
     tensors = *_frames(coord, atype, cell, pbc, nghost), davg, dstd, nlist, shift
     settings = rcut, rcut_smth, protection, *read_sel(sel, ntypes, selection)
-    em, rij, sw, found, images = ops.env_mat(
-        *tensors, nghost, *settings, exponential, radial_only, strict
+    em, rij, sw, found, images = apply(
+        "env_mat", tensors, (nghost, *settings, exponential, radial_only, strict)
     )
     return EnvMatrix(em, rij, sw, found, None if cell is None else images)
 

@@ -47,6 +47,7 @@ def test_same_results_and_parameter_gradients(kind, system, calls):
 
     if DEVICE.type == "cuda":
         need_gpu()
+        calls.clear()
     coord, atype, cell = water(2)
     atype = np.stack([atype, atype[::-1]])
     if system == "small skewed cells":

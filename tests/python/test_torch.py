@@ -115,6 +115,33 @@ def test_compile(put):
             assert_close(*pair)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("tracer", ["make_fx", "jit"])
+def test_a_trace_holds_the_operators(put, tracer):
+    """Ordinary calls go past the dispatcher; a trace of those would replay without the kernels."""
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    coord, atype, cell = map(put, water(2))
+
+    def function(coord):
+        em = env_mat(coord, atype, cell[0], **WATER).em
+        return torch.autograd.grad(em.square().sum(), coord)[0] if tracer == "make_fx" else em
+
+    first, second = (frame[None].clone().requires_grad_() for frame in coord)
+    traced = make_fx(function)(first) if tracer == "make_fx" else torch.jit.trace(function, first)
+    assert_close(traced(second), function(second))
+
+
+@pytest.mark.filterwarnings("ignore:.*performance drop")
+def test_batched_gradients(put):
+    function, (coord, cell) = small(put, "full")
+    em = function(coord, cell.detach())[0]
+    weights = put(np.random.default_rng(2).normal(size=(3, *em.shape)))
+    each = [torch.autograd.grad(em, coord, w, retain_graph=True)[0] for w in weights]
+    together = torch.autograd.grad(em, coord, weights, is_grads_batched=True)[0]
+    assert_close(together, torch.stack(each))
+
+
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
 def test_a_force_and_virial_loss_trains(put, dtype):
     coord, atype, cell = map(put, water(1))
@@ -146,6 +173,8 @@ def test_faults_and_bad_arguments(put):
         env_mat(coord, atype, cell, **WATER, dstd=put(np.ones((2, 138, 4))).requires_grad_())
     with pytest.raises(ValueError, match="coord must be"):
         env_mat(coord.half(), atype, cell, **WATER)
+    with pytest.raises(FrameError, match="frame 0, atom 0"):
+        env_mat(coord, atype.long() + 2**32, cell, **WATER)
     coord[1, 7, 2] = np.inf
     with pytest.raises(FrameError, match="frame 1, atom 7"):
         env_mat(coord, atype, cell, **WATER)
