@@ -77,13 +77,13 @@ class ComputeEnvmatAtom : public Compute {
 
     double compute_scalar() override {
         invoked_scalar = update->ntimestep;
-        refresh();
+        ensure_current();
         return scalar = static_cast<double>(descriptor.cut_rows);
     }
 
     void compute_vector() override {
         invoked_vector = update->ntimestep;
-        refresh();
+        ensure_current();
         std::copy_n(descriptor.largest_counts.begin(), size_vector, vector);
     }
 
@@ -97,7 +97,7 @@ class ComputeEnvmatAtom : public Compute {
         error->all(FLERR, descriptor.settings.style + ": " + message);
     }
 
-    void refresh() {
+    void ensure_current() {
         if (invoked_peratom != update->ntimestep || !(invoked_flag & INVOKED_PERATOM))
             compute_peratom();
         invoked_flag |= INVOKED_PERATOM;
