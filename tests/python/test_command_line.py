@@ -223,6 +223,16 @@ def test_compute_from_a_deepmd_input(tmp_path, kind):
     assert all(np.array_equal(files[n], getattr(right, n)) for n in files.keys() - {"natoms"})
 
 
+@pytest.mark.parametrize("value", ["n/a", None])
+@pytest.mark.parametrize("key", ["rcut", "rcut_smth", "env_protection", "type_map"])
+def test_a_bad_value_in_a_deepmd_input_is_named(tmp_path, key, value):
+    given = {"descriptor": {"type": "se_e2_a"}}
+    (given if key == "type_map" else given["descriptor"])[key] = value
+    path = tmp_path / "input.json"
+    path.write_text(json.dumps({"model": given}))
+    assert f"{path}: {key} " in run(*ENVMAT, "stat", tmp_path, "--params", path, ok=False).stderr
+
+
 def test_check_can_fail():
     from envmat._cli.compute import Comparison
     from envmat._cli.frames import InputError

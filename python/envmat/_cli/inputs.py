@@ -62,12 +62,21 @@ def _from_deepmd_input(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: descriptor {kind} is none of {', '.join(DESCRIPTORS)}")
     if given.get("exclude_types"):
         raise InputError(f"{path}: exclude_types is not supported")
+    if not isinstance(model.get("type_map", []), list):
+        raise InputError(f"{path}: type_map must be a list of names")
+
+    def number(key: str, default: float) -> float:
+        try:
+            return float(given.get(key, default))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path}: {key} is {json.dumps(given[key])}, not a number") from error
+
     sel = given.get("sel", "auto")
     return {
-        "rcut": given.get("rcut", 6.0),  # the defaults are DeePMD-kit's
-        "rcut_smth": given.get("rcut_smth", 0.5),
+        "rcut": number("rcut", 6.0),  # the defaults are DeePMD-kit's
+        "rcut_smth": number("rcut_smth", 0.5),
         "sel": None if isinstance(sel, str) else sel if isinstance(sel, list) else [sel],
-        "protection": given.get("env_protection"),
+        "protection": number("env_protection", 0.0),
         "type_map": model.get("type_map"),
         **DESCRIPTORS[kind],
     }
