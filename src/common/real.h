@@ -28,9 +28,9 @@ typedef float real;
 #define VARIANT(name) PASTE(name, EVM_VARIANT)
 
 /* Macros, because they serve scalars and vectors. Component k of d, for a shift held as reals: */
-#define DISPLACEMENT(to, from, shift, cell, k)                                                     \
-    (((to) - (from)) +                                                                             \
-     (((shift)[0] * (cell)[0][k] + (shift)[1] * (cell)[1][k]) + (shift)[2] * (cell)[2][k]))
+#define DISPLACEMENT(to, from, shift, cell, k) (((to) - (from)) + TRANSLATION(shift, cell, k))
+#define TRANSLATION(shift, cell, k)                                                                \
+    (((shift)[0] * (cell)[0][k] + (shift)[1] * (cell)[1][k]) + (shift)[2] * (cell)[2][k])
 
 #define SQUARED_LENGTH(d) (((d)[0] * (d)[0] + (d)[1] * (d)[1]) + (d)[2] * (d)[2])
 

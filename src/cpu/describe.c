@@ -64,6 +64,19 @@ INLINE void write_integers(const slot_group *group, const table *rows, wide_int 
         *(wide_int *)group_room(group, rows, 4) = values;
 }
 
+/* A group without any neighbour. */
+INLINE void write_unused(const job *job, const slot_group *group, const real *norm, int ncol) {
+    wide values[12] = {0};
+    write_optional(group, &job->arrays[OUT_EM_DERIV], 3 * ncol, values);
+    write_optional(group, &job->arrays[OUT_RIJ], 3, values);
+    write_optional(group, &job->arrays[OUT_SW], 1, values);
+    if (!has(job, OUT_EM)) return;
+    slot_norm n = read_norm(group, norm, ncol);
+    for (int c = 0; c < ncol; ++c)
+        values[c] = (values[c] - n.mean[c]) * n.scale[c];
+    write_slots(group, &job->arrays[OUT_EM], ncol, values);
+}
+
 INLINE void write_row(describer *w, int32_t i, int32_t type, int ncol) {
     const job *job = w->job;
     const neighbors *slots = &w->row.slots;
@@ -78,6 +91,10 @@ INLINE void write_row(describer *w, int32_t i, int32_t type, int ncol) {
         write_integers(&group, &job->arrays[OUT_NLIST], index);
         write_integers(&group, &job->arrays[OUT_NTYPE],
                        (types & used) | (job->model.ntypes & ~used));
+        if (!lanes_equal(used, -1)) {
+            write_unused(job, &group, norm, ncol);
+            continue;
+        }
         group.used = widen_mask(used);
         wide d[3];
         for (int k = 0; k < 3; ++k)

@@ -32,21 +32,31 @@ typedef struct centre {
     const home *home;
     atom atom;
     int32_t index;
+    shifting shifting;
 } centre;
 
-INLINE void scan_run(row *r, const bins *b, const centre *c, const run *span, shifting how) {
-    const grid *g = c->grid;
-    real rcut2 = squared_cutoff(r->model->rcut), cell[3][3], image[3];
-    memcpy(cell, g->cell, sizeof cell);
-    for (int k = 0; k < 3; ++k)
-        image[k] = (real)(span->image[k] + c->home->wrap[k]);
-    int32_t itself = span->image[0] | span->image[1] | span->image[2] ? -1 : c->index;
-    int32_t code = r->wants_more ? (int32_t)encode_image(g, span->image) : 0, length = r->length;
-    int64_t place = c->frame->first_atom + span->first;
-    for (int32_t left = span->count; left > 0; left -= LANES, place += LANES) {
+/* A run that is not empty, ready to be scanned. */
+typedef struct listed_run {
+    real image[3], translation[3]; /* the second only if shifting is BY_RUN */
+    int32_t first, count, tag;
+    int32_t itself; /* the index to leave out */
+    int32_t code;
+} listed_run;
+
+enum { RUNS_AT_ONCE = 32 };
+
+/* One loop takes all runs, and moves from one to the next without a branch to mispredict. */
+INLINE void scan_runs(row *r, const bins *b, const centre *c, const listed_run *span,
+                      const listed_run *end, shifting how) {
+    real rcut2 = squared_cutoff(r->model->rcut), cell[3][3];
+    memcpy(cell, c->grid->cell, sizeof cell);
+    int32_t length = r->length;
+    for (int32_t done = 0; span < end;) {
+        int64_t place = c->frame->first_atom + span->first + done;
+        int32_t left = span->count - done;
         wide d[3], shift[3];
         for (int k = 0; k < 3 && how != BY_RUN; ++k)
-            shift[k] = image[k] - *(const wide *)(b->wrap[k] + place);
+            shift[k] = span->image[k] - *(const wide *)(b->wrap[k] + place);
         for (int k = 0; k < 3; ++k) {
             wide to = *(const wide *)(b->x[k] + place);
             if (how == BY_ATOM)
@@ -54,34 +64,58 @@ INLINE void scan_run(row *r, const bins *b, const centre *c, const run *span, sh
             else if (how == BY_ATOM_ALONG_AXES) /* the same bits: the other terms are zeros */
                 d[k] = (to - c->atom.x[k]) + shift[k] * cell[k][k];
             else
-                d[k] = DISPLACEMENT(to, c->atom.x[k], image, cell, k);
+                d[k] = (to - c->atom.x[k]) + span->translation[k];
         }
         wide_int index = *(const wide_int *)(b->index + place);
         wide_int tagged = *(const wide_int *)(b->tagged_type + place);
-        unsigned offered = first_lanes(left) & ~lanes_equal(index, itself) &
+        unsigned offered = first_lanes(left) & ~lanes_equal(index, span->itself) &
                            lanes_equal(tagged >> TAG_SHIFT, span->tag);
-        length = keep_within(r, length, rcut2, d, index, tagged & TYPE_MASK, code, offered);
+        length = keep_within(r, length, rcut2, d, index, tagged & TYPE_MASK, span->code, offered);
+        done = (done + LANES) & -(left > LANES);
+        span += left <= LANES;
     }
     r->length = length;
 }
 
+static void scan_listed(row *r, const bins *b, const centre *c, const listed_run *runs, int count) {
+    if (c->shifting == BY_RUN)
+        scan_runs(r, b, c, runs, runs + count, BY_RUN);
+    else if (c->shifting == BY_ATOM_ALONG_AXES)
+        scan_runs(r, b, c, runs, runs + count, BY_ATOM_ALONG_AXES);
+    else
+        scan_runs(r, b, c, runs, runs + count, BY_ATOM);
+}
+
+INLINE listed_run list_run(const row *r, const centre *c, run span) {
+    listed_run listed = {.first = span.first, .count = span.count, .tag = span.tag};
+    for (int k = 0; k < 3; ++k)
+        listed.image[k] = (real)(span.image[k] + c->home->wrap[k]);
+    for (int k = 0; k < 3 && c->shifting == BY_RUN; ++k)
+        listed.translation[k] = TRANSLATION(listed.image, c->grid->cell, k);
+    listed.itself = span.image[0] | span.image[1] | span.image[2] ? -1 : c->index;
+    if (r->wants_more) listed.code = (int32_t)encode_image(c->grid, span.image);
+    return listed;
+}
+
 static void search_row(row *r, const bins *b, const frame_span *frame, int32_t i) {
     const frame_state *state = &b->frames[frame->index];
-    const centre c = {frame, &state->grid, &b->homes[frame->first_atom + i],
-                      b->atoms[frame->first_atom + i], i};
+    const centre c = {
+        frame, &state->grid,   &b->homes[frame->first_atom + i], b->atoms[frame->first_atom + i],
+        i,     state->shifting};
     const int32_t *starts = b->starts + table_start(frame->first_atom, frame->index);
     steps across = steps_in_reach(c.grid, c.home, 0), up = steps_in_reach(c.grid, c.home, 1);
+    listed_run runs[RUNS_AT_ONCE];
+    int count = 0;
     for (int32_t step0 = across.first; step0 <= across.last; ++step0)
         for (int32_t step1 = up.first; step1 <= up.last; ++step1)
             for (line l = open_line(c.grid, c.home, step0, step1, 0); l.remaining > 0;) {
-                run span = next_run(c.grid, starts, &l);
-                if (state->shifting == BY_RUN)
-                    scan_run(r, b, &c, &span, BY_RUN);
-                else if (state->shifting == BY_ATOM_ALONG_AXES)
-                    scan_run(r, b, &c, &span, BY_ATOM_ALONG_AXES);
-                else
-                    scan_run(r, b, &c, &span, BY_ATOM);
+                runs[count] = list_run(r, &c, next_run(c.grid, starts, &l));
+                count += runs[count].count > 0;
+                if (count < RUNS_AT_ONCE) continue;
+                scan_listed(r, b, &c, runs, count);
+                count = 0;
             }
+    scan_listed(r, b, &c, runs, count);
     fill_slots(r, false);
 }
 
