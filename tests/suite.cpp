@@ -6,16 +6,19 @@
 namespace {
 
 std::vector<Target> targets_where(bool (*wanted)(const Target &)) {
-    const Target all[] = {{"reference_f64", ENVMAT_BACKEND_REFERENCE, 0, ENVMAT_FLOAT64},
-                          {"reference_f32", ENVMAT_BACKEND_REFERENCE, 0, ENVMAT_FLOAT32},
-                          {"baseline_f64", ENVMAT_BACKEND_CPU, ENVMAT_ISA_BASELINE, ENVMAT_FLOAT64},
-                          {"baseline_f32", ENVMAT_BACKEND_CPU, ENVMAT_ISA_BASELINE, ENVMAT_FLOAT32},
-                          {"avx2_f64", ENVMAT_BACKEND_CPU, ENVMAT_ISA_AVX2, ENVMAT_FLOAT64},
-                          {"avx2_f32", ENVMAT_BACKEND_CPU, ENVMAT_ISA_AVX2, ENVMAT_FLOAT32},
-                          {"avx512_f64", ENVMAT_BACKEND_CPU, ENVMAT_ISA_AVX512, ENVMAT_FLOAT64},
-                          {"avx512_f32", ENVMAT_BACKEND_CPU, ENVMAT_ISA_AVX512, ENVMAT_FLOAT32},
-                          {"cuda_f64", ENVMAT_BACKEND_CUDA, 0, ENVMAT_FLOAT64},
-                          {"cuda_f32", ENVMAT_BACKEND_CUDA, 0, ENVMAT_FLOAT32}};
+    const Target all[] = {
+        {"reference_f64", ENVMAT_BACKEND_REFERENCE, 0, ENVMAT_FLOAT64},
+        {"reference_f32", ENVMAT_BACKEND_REFERENCE, 0, ENVMAT_FLOAT32},
+        {"baseline_f64", ENVMAT_BACKEND_CPU, ENVMAT_ISA_BASELINE, ENVMAT_FLOAT64},
+        {"baseline_f32", ENVMAT_BACKEND_CPU, ENVMAT_ISA_BASELINE, ENVMAT_FLOAT32},
+        {"avx2_f64", ENVMAT_BACKEND_CPU, ENVMAT_ISA_AVX2, ENVMAT_FLOAT64},
+        {"avx2_f32", ENVMAT_BACKEND_CPU, ENVMAT_ISA_AVX2, ENVMAT_FLOAT32},
+        {"avx512_f64", ENVMAT_BACKEND_CPU, ENVMAT_ISA_AVX512, ENVMAT_FLOAT64},
+        {"avx512_f32", ENVMAT_BACKEND_CPU, ENVMAT_ISA_AVX512, ENVMAT_FLOAT32},
+        {"cuda_base_f64", ENVMAT_BACKEND_CUDA, ENVMAT_ISA_BASELINE, ENVMAT_FLOAT64},
+        {"cuda_base_f32", ENVMAT_BACKEND_CUDA, ENVMAT_ISA_BASELINE, ENVMAT_FLOAT32},
+        {"cuda_f64", ENVMAT_BACKEND_CUDA, 0, ENVMAT_FLOAT64},
+        {"cuda_f32", ENVMAT_BACKEND_CUDA, 0, ENVMAT_FLOAT32}};
     std::vector<Target> chosen;
     std::copy_if(std::begin(all), std::end(all), std::back_inserter(chosen), wanted);
     return chosen;

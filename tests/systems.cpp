@@ -91,6 +91,18 @@ Input joined(const std::vector<Input> &frames) {
     return all;
 }
 
+Input with_equal_frames(const Input &batch) {
+    Input equal = batch;
+    const int64_t largest = *std::max_element(batch.natoms.begin(), batch.natoms.end());
+    for (int64_t f = 0; f < batch.nframes(); ++f) {
+        int64_t end = f * largest + batch.natoms[f], missing = largest - batch.natoms[f];
+        equal["atype"].insert(equal["atype"].begin() + end, missing, -1);
+        equal["coord"].insert(equal["coord"].begin() + 3 * end, 3 * missing, 0);
+        equal.natoms[f] = largest;
+    }
+    return equal;
+}
+
 Input small_batch(uint64_t seed) {
     Random random(seed);
     Input batch = joined({shaken_grid(random, 3, cube(7), 2),

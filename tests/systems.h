@@ -29,6 +29,9 @@ Input crystal(int cells, double lattice);
 // The frames one after another. They must have the same arrays.
 Input joined(const std::vector<Input> &frames);
 
+// Virtual atoms at each frame's end make all as large as the largest. For a batch without ghosts.
+Input with_equal_frames(const Input &batch);
+
 // Three periodic frames of 27, 64 and 8 atoms, with a model that cuts some of their rows.
 Input small_batch(uint64_t seed = 1);
 Model small_model();

@@ -23,6 +23,12 @@ void expect_nan_row(const Result &r, int64_t row) {
     }
 }
 
+void expect_same_fault(const Result &got, const Result &expected, double tolerance) {
+    EXPECT_EQ(got.message(), expected.message());
+    for (const auto &[name, values] : expected.arrays)
+        EXPECT_TRUE(near(got[name], values, tolerance)) << name;
+}
+
 // Spoils the second frame of small_batch, and checks all that a fault promises.
 void expect_fault(const Target &target, const std::function<void(Input &)> &spoil, int status,
                   int64_t atom, const std::string &words) {
@@ -44,6 +50,10 @@ void expect_fault(const Target &target, const std::function<void(Input &)> &spoi
               rows_of(sound["em"], width, 0, SECOND_FRAME));
     EXPECT_EQ(rows_of(r["em"], width, THIRD_FRAME, 8), rows_of(sound["em"], width, THIRD_FRAME, 8));
     EXPECT_EQ(r["nlist"], Runner(target.reference(), small_model()).compute(input)["nlist"]);
+
+    Input equal = with_equal_frames(input);
+    expect_same_fault(runner.compute(equal),
+                      Runner(target.reference(), small_model()).compute(equal), target.tolerance());
 
     Result again = runner.compute(small_batch());
     EXPECT_TRUE(succeeded(again));
@@ -119,6 +129,7 @@ TEST_P(Faults, NamesTheLowestFrameAndAtom) {
     Result r = check(small_model(), input);
     EXPECT_TRUE(failed(r, ENVMAT_ERROR_COORDINATE, "frame 1, atom 20"));
     EXPECT_EQ(r["frame_status"], (Values{0, ENVMAT_ERROR_COORDINATE, ENVMAT_ERROR_TYPE}));
+    EXPECT_EQ(check(small_model(), with_equal_frames(input)).message(), r.message());
 }
 
 TEST_P(Faults, AreFoundInAnyPartOfALargeFrame) {
@@ -139,6 +150,7 @@ TEST_P(Faults, BadNormalisationIsRefused) {
         Input input = small_batch();
         input[name].back() = value;
         EXPECT_TRUE(failed(runner.compute(input), ENVMAT_ERROR_PARAMETER, name));
+        EXPECT_TRUE(failed(runner.compute(with_equal_frames(input)), ENVMAT_ERROR_PARAMETER, name));
         EXPECT_TRUE(succeeded(runner.compute(small_batch())));
     }
 }

@@ -217,5 +217,24 @@ TEST_P(Search, MatchesTheReferenceOnRandomSystems) {
         Input input = joined(frames);
         if (random.chance(0.7)) add_norm(input, model, seed);
         EXPECT_TRUE(succeeded(check(model, input)));
+        EXPECT_TRUE(succeeded(check(model, with_equal_frames(input))));
+    }
+}
+
+// On a GPU, a frame alone and one among many go through different kernels.
+TEST_P(Search, GivesAFrameTheSameBitsAloneAndInABatch) {
+    for (int seed = 0; seed < 20 && !HasFailure(); ++seed) {
+        SCOPED_TRACE(seed);
+        Random random(100 + seed);
+        Model model = random_model(random);
+        Input alone = random_frame(random, model.ntypes()), lone_atom = frame({0, 0, 0}, cube(20));
+        lone_atom["pbc"] = {1, 1, 1};
+        Input batch = joined({alone, lone_atom});
+        add_norm(alone, model, seed);
+        add_norm(batch, model, seed);
+        const Names wanted = {"em", "em_deriv", "rij", "nlist", "shift", "sw", "ntype"};
+        Result among_others = compute(model, batch, wanted);
+        for (const auto &[name, values] : compute(model, alone, wanted).arrays)
+            EXPECT_EQ(values, rows_of(among_others[name], values.size(), 0)) << name;
     }
 }

@@ -158,13 +158,13 @@ INLINE atom load_atom(const job *job, const lattice *l, const table *coord, cons
         return a;
     }
     int32_t type = *(const int32_t *)row_at(atype, i);
+    double x[3];
+    for (int c = 0; c < 3; ++c)
+        x[c] = (real)read_number(coord, i, c);
     if (type < 0) {
         a.id = VIRTUAL_ATOM;
         return a;
     }
-    double x[3];
-    for (int c = 0; c < 3; ++c)
-        x[c] = (real)read_number(coord, i, c);
     extent own = empty_extent();
     fault_cause cause = CAUSE_NONE;
     for (int k = 0; k < 3; ++k) {

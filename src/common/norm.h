@@ -26,23 +26,32 @@ INLINE unsigned norm_offset(unsigned slot, int ncol) {
     return slot / BLOCK_SLOTS * (2 * ncol * BLOCK_SLOTS) + slot % BLOCK_SLOTS;
 }
 
-INLINE fault_cause fill_norm(const job *job, real *norm, int type, int column, int slot) {
-    int ncol = job->model.ncol;
-    real mean = 0, deviation = 1;
+/* One item from the caller's arrays. The scale is NaN if either is at fault. */
+INLINE fault_cause read_norm_item(const job *job, int type, int column, int slot, real *mean,
+                                  real *scale) {
+    real deviation = 1;
+    *mean = 0;
     if (slot < job->model.nnei) {
-        int item = slot * ncol + column;
-        if (has(job, IN_DAVG)) mean = ((const real *)row_at(&job->arrays[IN_DAVG], type))[item];
+        int item = slot * job->model.ncol + column;
+        if (has(job, IN_DAVG)) *mean = ((const real *)row_at(&job->arrays[IN_DAVG], type))[item];
         if (has(job, IN_DSTD))
             deviation = ((const real *)row_at(&job->arrays[IN_DSTD], type))[item];
     }
-    real scale = 1 / deviation;
-    fault_cause cause = !isfinite(mean)                            ? CAUSE_DAVG
-                        : !isfinite(deviation) || !isfinite(scale) ? CAUSE_DSTD
-                                                                   : CAUSE_NONE;
-    real *at = norm + 2 * norm_items(&job->model, type) + norm_offset(slot, ncol) +
+    *scale = 1 / deviation;
+    fault_cause cause = !isfinite(*mean)                            ? CAUSE_DAVG
+                        : !isfinite(deviation) || !isfinite(*scale) ? CAUSE_DSTD
+                                                                    : CAUSE_NONE;
+    if (cause) *scale = (real)NAN;
+    return cause;
+}
+
+INLINE fault_cause fill_norm(const job *job, real *norm, int type, int column, int slot) {
+    real *at = norm + 2 * norm_items(&job->model, type) + norm_offset(slot, job->model.ncol) +
                2 * column * BLOCK_SLOTS;
+    real mean, scale;
+    fault_cause cause = read_norm_item(job, type, column, slot, &mean, &scale);
     at[0] = mean;
-    at[BLOCK_SLOTS] = cause ? (real)NAN : scale;
+    at[BLOCK_SLOTS] = scale;
     return cause;
 }
 

@@ -49,6 +49,7 @@ static int open_here(envmat_workspace *ws, const void *unused, envmat_error *err
     state->kernels =
         plan->precision == ENVMAT_FLOAT32 ? &evm_cuda_kernels_f32 : &evm_cuda_kernels_f64;
     TRY_CUDA(state->kernels->fit(&plan->model, plan->device, &state->occupancy));
+    if (plan->isa == ENVMAT_ISA_BASELINE) state->occupancy.few_rows = 0;
     int pools = 0, prefetches = 0;
     TRY_CUDA(cudaDeviceGetAttribute(&pools, cudaDevAttrMemoryPoolsSupported, plan->device));
     TRY_CUDA(cudaDeviceGetAttribute(&prefetches, cudaDevAttrConcurrentManagedAccess, plan->device));

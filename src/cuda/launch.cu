@@ -4,6 +4,7 @@
 #include "cuda/kernels/binning.cuh"
 #include "cuda/kernels/derive.cuh"
 #include "cuda/kernels/describe.cuh"
+#include "cuda/kernels/few_rows.cuh"
 #include "cuda/kernels/report.cuh"
 
 #define TRY_CUDA(call)                                                                             \
@@ -85,6 +86,17 @@ static cudaError_t fit_for_writing(int device, occupancy *o) {
     return cudaSuccess;
 }
 
+/* Sets few_rows to the blocks that run at once, if a row fits on the chip. */
+static cudaError_t fit_few_rows(const model *m, int device, int shared_limit, occupancy *o) {
+    size_t bytes = lay_out_row(m, true, FEW_THREADS).bytes;
+    if (m->nnei > FEW_SLOTS || bytes > (size_t)shared_limit / 2) return cudaSuccess;
+    TRY_CUDA(cudaFuncSetAttribute(describe_few_rows, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  shared_limit / 2));
+    TRY_CUDA(resident_blocks(describe_few_rows, device, FEW_THREADS, bytes, &o->few_rows));
+    o->few_rows = MIN(o->few_rows, SPARE_PARTS);
+    return cudaSuccess;
+}
+
 static cudaError_t fit(const model *m, int device, occupancy *o) {
     int shared_limit = 0, cooperative = 0;
     TRY_CUDA(
@@ -96,11 +108,11 @@ static cudaError_t fit(const model *m, int device, occupancy *o) {
     TRY_CUDA(cudaFuncGetAttributes(&compiled, finish_call));
     o->can_overlap = compiled.ptxVersion >= 90;
     TRY_CUDA(resident_blocks(derive_rows<true>, device, DERIVE_WARPS * WARP, 0, &o->derive_blocks));
+    TRY_CUDA(fit_few_rows(m, device, shared_limit, o));
 
     o->row_bytes = lay_out_row(m, true).bytes;
     o->rows_on_chip = o->row_bytes <= (size_t)shared_limit / 2;
     if (o->rows_on_chip) {
-
         for (neighbor_source source : {FROM_SEARCH, FROM_CANDIDATES, FROM_SLOTS})
             TRY_CUDA(cudaFuncSetAttribute(describe_kernel<true>(source),
                                           cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -111,7 +123,6 @@ static cudaError_t fit(const model *m, int device, occupancy *o) {
                                &o->describe_blocks);
     }
     o->row_bytes = lay_out_row(m, false).bytes;
-
     o->describe_blocks = (int32_t)(LONG_ROWS_BYTES / o->row_bytes);
     return cudaSuccess;
 }
@@ -122,13 +133,22 @@ static size_t int_temp_bytes(const scratch_sizes *sizes, operation op) {
     return measure.used;
 }
 
+static bool has_few_rows(const launcher *l) {
+    const layout *frames = &l->job->layout;
+    return l->job->op == OP_DESCRIBE && l->job->source == FROM_SEARCH && !frames->starts &&
+           frames->nrows && frames->nrows <= l->occupancy->few_rows &&
+           frames->frame_atoms <= FEW_ATOMS;
+}
+
 static scratch scratch_of(const launcher *l) {
     const layout *frames = &l->job->layout;
     scratch_sizes sizes = sizes_of(l->job);
     carver room = {l->int_temp, 0};
     scratch s = carve_scratch(&room, &sizes, l->job->op);
     s.tally = l->tally;
-    if (l->job->op == OP_DESCRIBE) {
+    if (has_few_rows(l)) {
+        s.parts = frames->frame_rows;
+    } else if (l->job->op == OP_DESCRIBE) {
         int64_t allowed = MAX(l->occupancy->binning_blocks / frames->nframes, 1);
         s.parts = (int)MIN(frame_parts(frames, BINNING_ATOMS_PER_PART), allowed);
     } else {
@@ -143,6 +163,7 @@ static bool marks_rows(const job *job) {
 }
 
 static cudaError_t begin(const launcher *l) {
+    if (has_few_rows(l)) return cudaSuccess;
     const job *job = l->job;
     const layout *frames = &job->layout;
     scratch s = scratch_of(l);
@@ -178,6 +199,12 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
         if (job.op != OP_FORCES)
             return start(l, derive_rows<false>, {blocks, DERIVE_WARPS * WARP}, job, s, args);
         return start(l, derive_rows<true>, {MIN(blocks, o->derive_blocks), DERIVE_WARPS * WARP},
+                     job, s, args);
+    }
+    if (has_few_rows(l)) {
+        few_args args = {cutoff_of(&job.model), lay_out_row(&job.model, true, FEW_THREADS),
+                         (uint32_t)first};
+        return start(l, describe_few_rows, {end - first, FEW_THREADS, FIRST, args.layout.bytes},
                      job, s, args);
     }
     if (marks_rows(&job)) job.list.listing = s.listing;

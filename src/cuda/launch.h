@@ -24,6 +24,7 @@ typedef struct occupancy {
     size_t row_bytes;                                       /* of a block */
     /* When stores are the limit: the percent of on-chip memory for rows, or 0, and the blocks. */
     int32_t writing_carveout, writing_blocks;
+    int32_t few_rows; /* up to this many, each row gets a block of its own */
     bool rows_on_chip;
     bool can_overlap; /* a kernel can start before the previous one ends */
 } occupancy;

@@ -51,7 +51,7 @@ int evm_cuda_open_plan(envmat_plan *plan, envmat_error *error) {
     struct cudaDeviceProp properties;
     TRY_CUDA(cudaGetDeviceProperties(&properties, plan->device));
     snprintf(plan->name, sizeof plan->name, "%.127s", properties.name);
-    plan->isa = ENVMAT_ISA_BEST;
+    if (plan->isa != ENVMAT_ISA_BASELINE) plan->isa = ENVMAT_ISA_BEST;
     return ENVMAT_OK;
 }
 

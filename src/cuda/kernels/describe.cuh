@@ -2,6 +2,7 @@
 #ifndef ENVMAT_CUDA_DESCRIBE_CUH
 #define ENVMAT_CUDA_DESCRIBE_CUH
 
+#include "cuda/kernels/judge.cuh"
 #include "cuda/kernels/sources.cuh"
 #include "cuda/kernels/write_row.cuh"
 
@@ -12,36 +13,6 @@ constexpr int DESCRIBE_BLOCKS = EVM_REAL_BITS == 64 ? 20 : 25;
 #else
 constexpr int DESCRIBE_BLOCKS = 16;
 #endif
-
-/* Adds the row to the findings, and finds the faults that its neighbours make. */
-template <typename Row>
-KERNEL_INLINE void judge_row(const Row &r, const job &job, const scratch &s, const centre &c,
-                             outcome &result, findings &kept) {
-    int32_t total = 0, k = result.nearest;
-    __syncwarp();
-    ROLLED
-    for (int t = r.lane; t < job.model.ntypes; t += WARP) {
-        type_counts n = r.counts()[t];
-        r.counts()[t] = {0, 0, max(n.found + n.dropped, n.most)};
-        total += n.found + n.dropped;
-    }
-    total = warp_sum(total);
-    real r2 = REAL_MAX;
-    if (total) r2 = SQUARED_LENGTH(r.d(k));
-    bool cut = result.placed < total;
-    if (!result.fault && coincident(r2, job.model.protection)) result.fault = CAUSE_COINCIDENT;
-    if (!result.fault && job.model.strict && cut) result.fault = CAUSE_CUT;
-    if (r.lane != 0) return;
-
-    findings found = kept;
-    unsigned long long pair = total ? ~neighbor_key(r2, (uint32_t)c.row) : 0;
-    if (pair > found.closest || result.fault == CAUSE_COINCIDENT) {
-        s.nearest_r2[c.row] = r2;
-        s.nearest[c.row] = r.label(k).index;
-    }
-    kept = {MAX(pair, found.closest), found.cut_rows + cut, max(total, found.max_neighbors)};
-    if (result.fault) report_row_fault(s, c.frame, c.index, result.fault);
-}
 
 /* Returns the row's length; finished slots need nothing more. */
 template <neighbor_source SOURCE, typename Row>
@@ -120,7 +91,8 @@ static __global__ void __launch_bounds__(WARP, DESCRIBE_BLOCKS)
         if (type >= 0) {
             if (SOURCE != FROM_SLOTS)
                 fill_slots(r, length, job.model, SOURCE == FROM_CANDIDATES, result);
-            judge_row(r, job, s, c, result, found);
+            judge_row(r, job, s, c.row, result, found);
+            if (result.fault && r.lane == 0) report_row_fault(s, c.frame, c.index, result.fault);
             if (uniform(result.fault)) type = FAULTY_ATOM;
         }
         if (type >= 0) {
@@ -133,13 +105,7 @@ static __global__ void __launch_bounds__(WARP, DESCRIBE_BLOCKS)
     }
 
     reclaim_stage();
-    ROLLED
-    for (int t = r.lane; t < job.model.ntypes; t += WARP)
-        raise_to(&s.tally->max_by_type[t], r.counts()[t].most);
-    if (r.lane != 0) return;
-    raise_to(&s.tally->max_neighbors, found.max_neighbors);
-    raise_to(&s.tally->closest, found.closest);
-    if (found.cut_rows) atomicAdd(&s.tally->cut_rows, (unsigned long long)found.cut_rows);
+    add_to_tally(r, job, s, found);
 }
 
 template <bool ON_CHIP>

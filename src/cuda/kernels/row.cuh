@@ -17,12 +17,6 @@ struct run_table {
     uint32_t image_and_tag[2 * WARP];
 };
 
-/* What a warp has seen in its rows so far. */
-struct findings {
-    unsigned long long closest; /* as in the tally */
-    int32_t cut_rows, max_neighbors;
-};
-
 /* Of each type. */
 struct alignas(16) type_counts {
     int32_t found, dropped; /* of this row's neighbours within rcut: still in it, and no longer */
@@ -52,15 +46,16 @@ struct row_layout {
     uint32_t bytes;
 };
 
-static row_layout lay_out_row(const model *m, bool on_chip) {
+/* For a row that `threads` fill side by side. */
+static row_layout lay_out_row(const model *m, bool on_chip, int threads = WARP) {
     row_layout at = {};
     auto take = [&at](size_t bytes) {
         uint32_t start = at.bytes;
         at.bytes += (uint32_t)round_up(bytes, 16);
         return start;
     };
-    /* After dropping, nnei neighbours and the nearest are left, and a warp's worth must fit. */
-    size_t capacity = round_up(MAX(m->nnei + MAX(WARP + 1, m->nnei / 8), 160), 4);
+    /* After dropping, nnei neighbours and the nearest are left, and one per thread must fit. */
+    size_t capacity = round_up(MAX(m->nnei + MAX(threads + 1, m->nnei / 8), 160), 4);
     size_t entry = on_chip ? sizeof(int16_t) : sizeof(int32_t);
     at.capacity = (int32_t)capacity;
     at.nbuckets = (int32_t)round_up(capacity / 2, BUCKETS_PER_SCAN);
@@ -82,7 +77,6 @@ static row_layout lay_out_row(const model *m, bool on_chip) {
 
 template <bool ON_CHIP>
 struct row {
-
     using entry = std::conditional_t<ON_CHIP, int16_t, int32_t>;
     const row_layout &at;
     char *base;

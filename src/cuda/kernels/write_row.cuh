@@ -32,6 +32,18 @@ KERNEL_INLINE void write_integers(const Row &r, const table &rows, int32_t row, 
         __stcs(to, (Integer)(r.label(r.slots()[slot]).*member));
 }
 
+template <typename Row>
+KERNEL_INLINE void write_labels(const Row &r, const job &job, int32_t row) {
+    const table &nlist = job.arrays[OUT_NLIST];
+    int nnei = job.model.nnei;
+    if (nlist.dtype == ENVMAT_INT32)
+        write_integers<int32_t>(r, nlist, row, nnei, &neighbor_label::index);
+    if (nlist.dtype == ENVMAT_INT64)
+        write_integers<int64_t>(r, nlist, row, nnei, &neighbor_label::index);
+    if (has(&job, OUT_NTYPE))
+        write_integers<int32_t>(r, job.arrays[OUT_NTYPE], row, nnei, &neighbor_label::type);
+}
+
 /* Calls `visit` with each group of the row, and each lane's d. */
 template <typename Row, typename Visitor>
 KERNEL_INLINE void each_group(const Row &r, const job &job, int32_t row, Visitor visit) {
@@ -83,16 +95,9 @@ KERNEL_INLINE void write_reals(const Row &r, const job &job, const scratch &s, c
 template <neighbor_source SOURCE, typename Row>
 KERNEL_INLINE void write_row(const Row &r, const job &job, const scratch &s, const cutoff &cut,
                              const centre &c, unsigned bulk) {
-    const table &nlist = job.arrays[OUT_NLIST];
-    int nnei = job.model.nnei;
-    if (nlist.dtype == ENVMAT_INT32)
-        write_integers<int32_t>(r, nlist, c.row, nnei, &neighbor_label::index);
-    if (nlist.dtype == ENVMAT_INT64)
-        write_integers<int64_t>(r, nlist, c.row, nnei, &neighbor_label::index);
-    if (has(&job, OUT_NTYPE))
-        write_integers<int32_t>(r, job.arrays[OUT_NTYPE], c.row, nnei, &neighbor_label::type);
+    write_labels(r, job, c.row);
     ROLLED
-    for (int slot = r.lane; slot < nnei && has(&job, OUT_SHIFT); slot += WARP)
+    for (int slot = r.lane; slot < job.model.nnei && has(&job, OUT_SHIFT); slot += WARP)
         write_shift(r, job, s, c, slot, r.slots()[slot]);
     if (has(&job, OUT_STATISTICS)) write_moments(r, job, s, cut, c);
 
