@@ -225,7 +225,7 @@ typedef struct envmat_batch {
     const int64_t *frame_natoms; /* [nframes], in host memory */
     const int64_t *frame_nghost; /* [nframes], in host memory */
     envmat_array coord;          /* [atoms][3], float64 or float32, rounded to the plan's */
-    envmat_array atype;          /* [atoms]; a negative type marks a virtual atom */
+    envmat_array atype;          /* [atoms], int32 or int64; negative for a virtual atom */
     envmat_array cell;           /* [nframes][3][3], like coord; absent for no periodicity */
     envmat_array pbc;            /* [nframes][3], nonzero if periodic; absent for all three */
     int64_t shared_atype;        /* nonzero if atype holds one frame's types, which serve all */

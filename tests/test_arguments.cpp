@@ -82,7 +82,7 @@ TEST_P(Arguments, BadCallsAreRefusedBeforeAnyWrite) {
         {buffer, "sw: the pitch", [](Call &c) { c.outputs.sw.pitch = 1001; }},
         {buffer, "sw: bytes is", [](Call &c) { c.outputs.sw.pitch = 1024; }},
         {buffer, "do not fit", [](Call &c) { c.outputs.sw.pitch = size_t{1} << 62; }},
-        {buffer, "atype: dtype is int64", [](Call &c) { c.batch.atype.dtype = ENVMAT_INT64; }},
+        {buffer, "atype: dtype is float32", [](Call &c) { c.batch.atype.dtype = ENVMAT_FLOAT32; }},
         {buffer, "em: dtype", [](Call &c) { c.outputs.em.dtype = 3 - c.outputs.em.dtype; }},
         {buffer, "nlist: memory", [](Call &c) { c.outputs.nlist.memory = 17; }},
         {buffer, "ntype overlaps nlist", [](Call &c) { c.outputs.ntype = c.outputs.nlist; }},

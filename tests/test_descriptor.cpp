@@ -53,7 +53,8 @@ TEST_P(Descriptor, TakesWideIndicesAndEitherPrecisionOfCoordinates) {
             value = static_cast<float>(value);
     Runner runner(target(), small_model());
     int32_t other = target().single() ? ENVMAT_FLOAT64 : ENVMAT_FLOAT32;
-    runner.dtypes = {{"nlist", ENVMAT_INT64}, {"coord", other}, {"cell", other}};
+    runner.dtypes = {
+        {"nlist", ENVMAT_INT64}, {"atype", ENVMAT_INT64}, {"coord", other}, {"cell", other}};
     expect_same(runner.compute(input), reference(small_model(), input));
 }
 

@@ -84,6 +84,24 @@ TEST_P(Faults, TypeOutOfRange) {
         target(), [](Input &in) { in["atype"][SECOND_FRAME] = 2; }, ENVMAT_ERROR_TYPE, 0, "ntypes");
 }
 
+TEST_P(Faults, AWideTypeIsNotNarrowed) {
+    Runner runner(target(), small_model());
+    runner.dtypes["atype"] = ENVMAT_INT64;
+    for (Input input : {small_batch(), with_equal_frames(small_batch())}) {
+        input["atype"][3] = -1;
+        Result expected = compute(small_model(), input);
+        Arrays given = expected.arrays;
+        given["net_deriv"] = given["em"];
+        input["atype"][3] = -0x1p32; // both of these would be 0
+        EXPECT_EQ(runner.compute(input)["em"], expected["em"]);
+        EXPECT_TRUE(succeeded(runner.derive(Derivative::forces, input, given, {"force"})));
+        input["atype"][3] = 0x1p32;
+        EXPECT_TRUE(failed(runner.compute(input), ENVMAT_ERROR_TYPE, "frame 0, atom 3"));
+        EXPECT_TRUE(failed(runner.derive(Derivative::forces, input, given, {"force"}),
+                           ENVMAT_ERROR_TYPE, "frame 0, atom 3"));
+    }
+}
+
 TEST_P(Faults, AtomsOnOneSpot) {
     auto stack = [](Input &in) {
         std::copy_n(&in["coord"][3 * (SECOND_FRAME + 40)], 3, &in["coord"][3 * (SECOND_FRAME + 9)]);

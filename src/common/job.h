@@ -131,6 +131,12 @@ INLINE int64_t read_integer(const table *rows, int64_t row, int column) {
                                        : ((const int32_t *)at)[column];
 }
 
+/* A type beyond 32 bits stays virtual, or out of range. */
+INLINE int32_t read_type(const table *atype, int64_t atom) {
+    int64_t type = read_integer(atype, atom, 0);
+    return (int32_t)MIN(MAX(type, INT32_MIN), INT32_MAX);
+}
+
 INLINE double read_number(const table *rows, int64_t row, int column) {
     const char *at = row_at(rows, row);
     return rows->dtype == ENVMAT_FLOAT64 ? ((const double *)at)[column]

@@ -157,7 +157,7 @@ INLINE atom load_atom(const job *job, const lattice *l, const table *coord, cons
         seen->fault = make_fault_key(-1, l->fault);
         return a;
     }
-    int32_t type = *(const int32_t *)row_at(atype, i);
+    int32_t type = read_type(atype, i);
     double x[3];
     for (int c = 0; c < 3; ++c)
         x[c] = (real)read_number(coord, i, c);

@@ -79,7 +79,7 @@ INLINE bool coincident(real r2, double protection) {
 INLINE int32_t scale_type(const job *job, const frame_span *frame, int32_t i) {
     if (!has(job, IN_DSTD)) return 0;
     table atype = frame_input(job, frame, IN_ATYPE);
-    return *(const int32_t *)row_at(&atype, i);
+    return read_type(&atype, i);
 }
 
 /* The fault of a row in such a call. A virtual atom's nlist does not count. */

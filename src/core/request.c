@@ -89,7 +89,7 @@ static array_rule rule_for(const builder *b, array_id id) {
     case IN_COORD:
         return RULE(l->natoms, 3, real, true);
     case IN_ATYPE:
-        return RULE(job->shared_atype ? l->frame_atoms : l->natoms, 1, ENVMAT_INT32, false);
+        return RULE(job->shared_atype ? l->frame_atoms : l->natoms, 1, ENVMAT_INT32, true);
     case IN_CELL:
         return RULE(l->nframes, 9, real, true);
     case IN_PBC:

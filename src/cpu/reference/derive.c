@@ -87,7 +87,7 @@ static fault_cause derive_row(const job *job, const frame_span *frame, int32_t i
                               double (*sums)[12]) {
     int64_t row = frame->first_row + i;
     table atype = frame_input(job, frame, IN_ATYPE);
-    int32_t type = has(job, IN_DSTD) ? (int32_t)read_integer(&atype, i, 0) : 0;
+    int32_t type = has(job, IN_DSTD) ? read_type(&atype, i) : 0;
     clear_row(job, row, 0);
     if (type >= job->model.ntypes) return CAUSE_TYPE;
     for (int index = 0; index < job->model.nnei && type >= 0; ++index) {

@@ -59,7 +59,7 @@ static inline geometry geometry_of(const job *job, const frame_span *frame) {
 }
 
 INLINE int32_t type_of(const geometry *g, int32_t i) {
-    return (int32_t)read_integer(&g->atype, i, 0);
+    return read_type(&g->atype, i);
 }
 
 INLINE real position(const geometry *g, int32_t i, int c) {
