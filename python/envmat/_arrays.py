@@ -49,6 +49,9 @@ class Space:
     def precision(self, array: Array) -> str:
         return "float32" if self.dtype(array) == "float32" else "float64"
 
+    def index_type(self, array: Array) -> str:
+        return "int64" if self.dtype(array) == "int64" else "int32"
+
     def adopt(self, values: object) -> Array:
         return self.module.asarray(values)
 

@@ -28,7 +28,7 @@ class Batch:
         nghost: Counts = 0,
     ) -> None:
         self.space: Space = space_of(coord)
-        coord = self.space.adopt(coord)
+        coord, atype = self.space.adopt(coord), self.space.adopt(atype)
         self.precision = self.space.precision(coord)
         self.arrays: dict[str, Array] = {}
         self.members: dict[str, Any] = {}
@@ -44,7 +44,7 @@ class Batch:
             self._unequal_frames(natoms, nghost)
         self.nframes = self.members["nframes"] = math.prod(self.frames)
         self.add("coord", coord, self.precision)
-        self.add("atype", atype, "int32", self.atoms, self.atoms[-1:])
+        self.add("atype", atype, self.space.index_type(atype), self.atoms, self.atoms[-1:])
         self.members["shared_atype"] = self.arrays["atype"].ndim < len(self.atoms)
         self._per_frame("cell", cell, self.precision, (3, 3))
         if pbc is not None and cell is None:
@@ -96,21 +96,18 @@ class Batch:
     def add_slots(self, d: Descriptor, nlist: Array, shift: Array) -> None:
         if nlist is not None:
             nlist = self.space.adopt(nlist)
-            self.add("nlist", nlist, self._index_type(nlist), (*self.centres, d.nnei))
+            self.add("nlist", nlist, self.space.index_type(nlist), (*self.centres, d.nnei))
         self.add("shift", shift, "int32", (*self.centres, d.nnei, 3))
 
     def add_candidates(self, offsets: Array, indices: Array) -> None:
         offsets, indices = self.space.adopt(offsets), self.space.adopt(indices)
         rows = (math.prod(self.centres) + 1,)
         lists = {
-            "offsets": self.space.convert("offsets", offsets, self._index_type(offsets), rows),
+            "offsets": self.space.convert("offsets", offsets, self.space.index_type(offsets), rows),
             "indices": self.space.convert("indices", indices, "int32", (math.prod(indices.shape),)),
         }
         self.arrays.update(lists)
         self.members["candidates"] = c.pointer(_c.new(_c.Candidates, **self.space.members(lists)))
-
-    def _index_type(self, array: Array) -> str:
-        return "int64" if self.space.dtype(array) == "int64" else "int32"
 
     def layout(self, d: Descriptor, name: str) -> tuple[tuple[int, ...], str]:
         """The shape and type of the result or gradient called `name`."""

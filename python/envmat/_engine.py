@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _c
 from ._arrays import HOST, Array, Space
@@ -81,6 +81,26 @@ def _destroy(plan: c.c_void_p, workspace: c.c_void_p, owner: int) -> None:
         _c.library.envmat_plan_destroy(plan)
 
 
+class Request:
+    """The structs of a call. `held` is whatever owns the memory that `batch` points to."""
+
+    def __init__(
+        self,
+        function: str,
+        space: Space,
+        batch: Mapping[str, object],
+        outputs: Mapping[str, Array],
+        args: Mapping[str, Array] | None = None,
+        held: object = None,
+        **flags: bool,
+    ) -> None:
+        self.function, self.space = function, space
+        self.arrays: object = held, outputs, args
+        self.structs = [_c.new(_c.Batch, **batch), _c.new(_c.Outputs, **space.members(outputs))]
+        if args is not None:
+            self.structs.append(_c.new(_c.ARGS[function], **space.members(args), **flags))
+
+
 class Engine:
     """For one thread at a time."""
 
@@ -88,6 +108,7 @@ class Engine:
         self, d: Descriptor, precision: str, backend: str, device: int = 0, threads: int = 0
     ) -> None:
         self.ntypes, self.space = d.ntypes, HOST
+        self.kept: dict[object, tuple[Request, list[Any]]] = {}  # by the PyTorch operators
         self.plan, self.workspace = c.c_void_p(), c.c_void_p()
         weakref.finalize(self, _destroy, self.plan, self.workspace, os.getpid()).atexit = False
         params = _c.new(
@@ -109,32 +130,22 @@ class Engine:
         call("plan_create", c.byref(params), c.byref(self.plan))
         call("workspace_create", self.plan, None, c.byref(self.workspace))
 
-    def run(
-        self,
-        function: str,
-        space: Space,
-        batch: Mapping[str, object],
-        outputs: Mapping[str, Array],
-        args: Mapping[str, Array] | None = None,
-        **flags: bool,
-    ) -> None:
-        structs = [
-            _c.new(_c.Batch, stream=space.stream(), **batch),
-            _c.new(_c.Outputs, **space.members(outputs)),
-        ]
-        if args is not None:
-            structs.append(_c.new(_c.ARGS[function], **space.members(args), **flags))
-        self.space = space
+    def send(self, request: Request) -> None:
+        self.space = request.space
+        request.structs[0].stream = self.space.stream()
         try:
-            call(function, self.workspace, *map(c.byref, structs))
+            call(request.function, self.workspace, *map(c.byref, request.structs))
         except FrameError:
-            self.wait()  # or the next report would include this call
+            self.finish()  # or the next report would include this call
             raise
+
+    def finish(self, report: object = None) -> None:
+        call("wait", self.workspace, c.c_void_p(self.space.stream()), report)
 
     def wait(self) -> Report:
         by_type = (c.c_int32 * self.ntypes)()
         r = _c.new(_c.Report, max_neighbors_by_type=by_type)
-        call("wait", self.workspace, c.c_void_p(self.space.stream()), c.byref(r))
+        self.finish(c.byref(r))
         closest = (r.min_distance, r.min_frame, r.min_atom, r.min_other_atom)
         return Report(tuple(by_type), r.max_neighbors, r.cut_rows, *closest)
 

@@ -10,7 +10,7 @@ from . import _c
 from ._arrays import HOST, Array, on_host, space_of
 from ._batch import Batch, Counts
 from ._descriptor import Descriptor, Selection, read_sel, whole_number
-from ._engine import Counters, Engine, Engines, FrameError, Report, call
+from ._engine import Counters, Engine, Engines, FrameError, Report, Request, call
 from ._results import Forces, Outputs
 
 OUTPUTS = ("em", "em_deriv", "rij", "nlist", "shift", "sw", "ntype", "frame_status", "statistics")
@@ -97,7 +97,7 @@ class EnvMat:
         out._source, out.report = (d, batch), None
         try:
             engine = self._engine(batch.precision, batch.space.gpu)
-            engine.run("compute", batch.space, batch.members, results)
+            engine.send(Request("compute", batch.space, batch.members, results))
             out.report = engine.wait() if wait else None
         except FrameError as fault:
             fault.outputs = out
@@ -229,6 +229,6 @@ class EnvMat:
             for name in ("em_deriv", "rij", "nlist")
         }
         engine = self._engine(batch.precision, batch.space.gpu)
-        engine.run(function, batch.space, batch.members, saved, args, **flags)
+        engine.send(Request(function, batch.space, batch.members, saved, args, batch, **flags))
         if wait:
             engine.wait()

@@ -9,10 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._arrays import space_of
-from ._batch import Batch
 from ._descriptor import Descriptor
-from ._engine import Engines
+from ._torch_calls import compute, derive
 
 _SETTINGS = (
     "SymInt nghost, float rcut, float rcut_smth, float protection, int[] sel, int ntypes, "
@@ -23,7 +21,6 @@ _FRAMES = "Tensor coord, Tensor atype, Tensor? cell, Tensor? pbc"
 _SAVED = "Tensor rij, Tensor nlist, Tensor atype, Tensor? dstd"
 
 _library = torch.library.Library("envmat", "DEF")
-_engines = Engines()
 Kernel = Callable[..., Any]
 _direct: dict[str, Kernel] = {}
 
@@ -81,42 +78,12 @@ def _slots(d: Descriptor, nghost: int, coord: Tensor, cell: Tensor | None) -> di
     }
 
 
-def _compute(d: Descriptor, batch: Batch, outputs: dict[str, Tensor]) -> None:
-    engine = _engines.get(d, batch.precision, batch.space.gpu, threads=torch.get_num_threads())
-    wanted = {name: tensor for name, tensor in outputs.items() if tensor.numel()}
-    engine.run("compute", batch.space, batch.members, wanted)
-    engine.wait()
-
-
-def _derive(
-    function: str,
-    d: Descriptor,
-    nghost: int,
-    saved: tuple[Tensor, Tensor, Tensor, Tensor | None],
-    args: dict[str, Tensor | None],
-    **flags: bool,
-) -> None:
-    """Only enqueues: the forward pass has checked all that could be at fault."""
-    rij, nlist, atype, dstd = saved
-    space = space_of(rij)
-    precision = space.precision(rij)
-    inputs = {"atype": space.convert("atype", atype, "int32")}
-    if dstd is not None:
-        inputs["dstd"] = space.convert("dstd", dstd, precision)
-    sizes = {"nframes": rij.shape[0], "natoms": rij.shape[1], "nghost": nghost}
-    batch = {"shared_atype": atype.ndim == 1, **sizes, **space.members(inputs)}
-    outputs = {"rij": rij.contiguous(), "nlist": nlist.contiguous()}
-    packed = {n: space.convert(n, t, precision) for n, t in args.items() if t is not None}
-    engine = _engines.get(d, precision, space.gpu, threads=torch.get_num_threads())
-    engine.run(function, space, batch, outputs, packed, **flags)
-
-
 @_operator(_FRAMES, 2)
 def _search(run: bool, d: Descriptor, nghost: int, *frames: Any) -> tuple[Tensor, ...]:
     coord, atype, cell, pbc = frames
     outputs = _slots(d, nghost, coord, cell)
     if run:
-        _compute(d, Batch(coord, atype, cell, pbc, nghost=nghost), outputs)
+        compute(d, nghost, {"coord": coord, "atype": atype, "cell": cell, "pbc": pbc}, outputs)
     return tuple(outputs.values())
 
 
@@ -132,10 +99,9 @@ def _env_mat(run: bool, d: Descriptor, nghost: int, *tensors: Any) -> tuple[Tens
         **slots,
     }
     if run:
-        batch = Batch(coord, atype, cell, pbc, nghost=nghost)
-        batch.add_norms(d, davg, dstd)
-        batch.add_slots(d, nlist, shift)
-        _compute(d, batch, outputs)
+        frames = {"coord": coord, "atype": atype, "cell": cell, "pbc": pbc}
+        given = {"davg": davg, "dstd": dstd, "nlist": nlist, "shift": shift}
+        compute(d, nghost, frames | given, outputs)
     return tuple(outputs.values())
 
 
@@ -146,7 +112,7 @@ def _force(run: bool, d: Descriptor, nghost: int, *tensors: Any) -> Tensor:
     if run:
         args = {"net_deriv": net_deriv, "force": force}
         repeatable = torch.are_deterministic_algorithms_enabled()
-        _derive("forces", d, nghost, (rij, nlist, atype, dstd), args, deterministic=repeatable)
+        derive("forces", d, nghost, (rij, nlist, atype, dstd), args, deterministic=repeatable)
     return force
 
 
@@ -156,7 +122,7 @@ def _backward(run: bool, d: Descriptor, nghost: int, *tensors: Any) -> Tensor:
     grad_d: Tensor = rij.new_empty(rij.shape)
     if run:
         args = {"grad_em": grad_em, "grad_rij": grad_rij, "grad_sw": grad_sw, "grad_d": grad_d}
-        _derive("backward", d, nghost, (rij, nlist, atype, dstd), args)
+        derive("backward", d, nghost, (rij, nlist, atype, dstd), args)
     return grad_d
 
 
@@ -171,7 +137,7 @@ def _double_backward(run: bool, d: Descriptor, nghost: int, *tensors: Any) -> tu
     }
     if run:
         args = {"grad_em": grad_em, "grad_sw": grad_sw, "grad_grad_d": grad_grad_d, **results}
-        _derive("double_backward", d, nghost, (rij, nlist, atype, dstd), args)
+        derive("double_backward", d, nghost, (rij, nlist, atype, dstd), args)
     return tuple(results.values())
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ._arrays import INT32_MAX, INT32_MIN
 from ._descriptor import Selection, read_sel
 from ._torch_ops import apply
 
@@ -38,8 +37,6 @@ def _frames(
         raise ValueError("coord must be float32 or float64, of shape (nframes, natoms, 3)")
     if not 0 <= nghost <= coord.shape[1]:
         raise ValueError(f"nghost is {nghost}, but a frame has {coord.shape[1]} atoms")
-    if atype.dtype == torch.int64:  # once for all passes; a type out of range stays so
-        atype = atype.clamp(INT32_MIN, INT32_MAX).int()
     periodic = None if pbc is None else torch.as_tensor(pbc, device=coord.device)
     return coord, atype, None if cell is None else cell.to(coord), periodic
 

@@ -1,8 +1,10 @@
+import weakref
+
 import numpy as np
 import pytest
 from support import CASES, WATER, assert_close, load_case, need_gpu, water
 
-from envmat import FrameError
+from envmat import EnvMat, FrameError
 
 torch = pytest.importorskip("torch")
 
@@ -165,6 +167,39 @@ def test_a_force_and_virial_loss_trains(put, dtype):
 
     optimizer.step(loss)
     assert_close(weights, truth, 1e-3)
+
+
+def test_a_call_like_an_earlier_one_reads_its_own_tensors(put):
+    """Its structs are used again, though not for tensors that only have the same shapes."""
+    coord, atype, cell = water(8)
+    op, random = EnvMat(**WATER, backend="reference"), np.random.default_rng(3)
+    layouts = [
+        put,
+        put,
+        lambda a: put(a.swapaxes(0, -1).copy()).transpose(0, -1),
+        lambda a: torch._neg_view(put(-a)),
+        lambda a: put(a.astype(np.int16 if a.dtype.kind == "i" else a.dtype)),
+        lambda a: put(a.astype(np.int64 if a.dtype.kind == "i" else a.dtype)),
+        put,
+    ]
+    for k, lay_out in enumerate(layouts):
+        frames = coord[k : k + 2], np.stack([np.roll(atype, k), atype]), cell[k : k + 2]
+        right = op(*frames)
+        net_deriv = random.normal(size=right.em.shape)
+        x, types, box = map(lay_out, frames)
+        em = env_mat(x.requires_grad_(), types, box, **WATER).em
+        assert_close(em, right.em)
+        (gradient,) = torch.autograd.grad(em, x, lay_out(net_deriv))
+        assert_close(-gradient, op.forces(right, net_deriv).force)
+
+
+def test_no_tensor_is_kept_after_a_call(put):
+    coord, atype, cell = map(put, water(5))
+    em = env_mat(coord.requires_grad_(), atype, cell, **WATER).em
+    (gradient,) = torch.autograd.grad(em.sum(), coord)
+    watched = [weakref.ref(tensor) for tensor in (coord, atype, cell, em, gradient)]
+    del coord, atype, cell, em, gradient
+    assert [ref() for ref in watched] == [None] * 5
 
 
 def test_faults_and_bad_arguments(put):
