@@ -90,8 +90,8 @@ TEST_P(Faults, AWideTypeIsNotNarrowed) {
     for (Input input : {small_batch(), with_equal_frames(small_batch())}) {
         input["atype"][3] = -1;
         Result expected = compute(small_model(), input);
-        Arrays given = expected.arrays;
-        given["net_deriv"] = given["em"];
+        Arrays given = {
+            {"nlist", expected["nlist"]}, {"rij", expected["rij"]}, {"net_deriv", expected["em"]}};
         input["atype"][3] = -0x1p32; // both of these would be 0
         EXPECT_EQ(runner.compute(input)["em"], expected["em"]);
         EXPECT_TRUE(succeeded(runner.derive(Derivative::forces, input, given, {"force"})));
