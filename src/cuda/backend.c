@@ -150,9 +150,11 @@ static int wait_here(envmat_workspace *ws, const void *argument, envmat_error *e
     if (capture != cudaStreamCaptureStatusNone)
         return FAIL(error, ENVMAT_ERROR_CAPTURE,
                     "a stream cannot be waited for during its capture");
+    unsigned long long id = 0;
+    TRY_CUDA(cudaStreamGetId(args->stream, &id));
     cudaError_t result =
         args->block ? cudaStreamSynchronize(args->stream) : cudaStreamQuery(args->stream);
-    if (result == cudaSuccess && state->pending)
+    if (result == cudaSuccess && state->pending && id != state->latest_stream)
         result = args->block ? cudaEventSynchronize(state->latest) : cudaEventQuery(state->latest);
     if (result == cudaErrorNotReady) return FAIL(error, ENVMAT_PENDING, "the GPU is still working");
     TRY_CUDA(result);

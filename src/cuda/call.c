@@ -134,6 +134,7 @@ int evm_run_call(envmat_workspace *ws, request *request, bool *complete, envmat_
     if (!call.touches_host) {
         state->pending = true;
         cudaError_t recorded = cudaEventRecord(state->latest, ws->stream);
+        if (!recorded) recorded = cudaStreamGetId(ws->stream, &state->latest_stream);
         return status != ENVMAT_OK ? status : evm_cuda_status(recorded, error);
     }
     state->pending = false;

@@ -24,8 +24,9 @@ typedef struct cuda_state {
     const kernel_set *kernels;
     occupancy occupancy;
     bool has_pools, can_prefetch;
-    bool pending;        /* `latest` was recorded, and nobody has waited for it since */
-    cudaEvent_t latest;  /* the end of the latest call, for a change of stream */
+    bool pending;       /* `latest` was recorded, and nobody has waited for it since */
+    cudaEvent_t latest; /* the end of the latest call, for a change of stream */
+    unsigned long long latest_stream; /* its id, which unlike a handle names no other stream */
     cudaStream_t copies; /* brings chunks back while the caller's stream computes the next */
     cudaEvent_t computed[STAGING_SLOTS], copied[STAGING_SLOTS];
     timed_span spans[TIMED_SPANS];
