@@ -41,7 +41,7 @@ foreach(bits 64 32)
     envmat_objects(envmat_${isa}_f${bits}
       SOURCES cpu/derive.c cpu/describe.c
       DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=${isa}_f${bits}
-      OPTIONS ${${isa}_options})
+      OPTIONS ${${isa}_options} -fno-trapping-math) # traps are masked; lets lines.h vectorise
   endforeach()
   if(ENVMAT_HAS_CUDA)
     # Without exceptions and guarded statics, the library needs no C++ runtime.

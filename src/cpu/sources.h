@@ -4,6 +4,7 @@
 
 #include "cpu/bins.h"
 #include "cpu/interleave.h"
+#include "cpu/lines.h"
 #include "cpu/select.h"
 
 /* Adds those of the `offered` lanes that are within rcut, and returns the row's new length. */
@@ -106,15 +107,18 @@ static void search_row(row *r, const bins *b, const frame_span *frame, int32_t i
     steps across = steps_in_reach(c.grid, c.home, 0), up = steps_in_reach(c.grid, c.home, 1);
     listed_run runs[RUNS_AT_ONCE];
     int count = 0;
-    for (int32_t step0 = across.first; step0 <= across.last; ++step0)
-        for (int32_t step1 = up.first; step1 <= up.last; ++step1)
-            for (line l = open_line(c.grid, c.home, step0, step1, 0); l.remaining > 0;) {
+    for (int32_t step[2] = {across.first, up.first}; step[0] <= across.last;) {
+        line_set lines;
+        open_lines(&lines, c.grid, c.home, step, across, up);
+        for (int n = 0; n < lines.count; ++n)
+            for (line l = line_at(&lines, n); l.remaining > 0;) {
                 runs[count] = list_run(r, &c, next_run(c.grid, starts, &l));
                 count += runs[count].count > 0;
                 if (count < RUNS_AT_ONCE) continue;
                 scan_listed(r, b, &c, runs, count);
                 count = 0;
             }
+    }
     scan_listed(r, b, &c, runs, count);
     fill_slots(r, false);
 }
@@ -122,38 +126,58 @@ static void search_row(row *r, const bins *b, const frame_span *frame, int32_t i
 _Static_assert(sizeof(atom) == 4 * sizeof(real) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "atoms are loaded as records");
 
-static void filter_row(row *r, const job *job, const atom *atoms, int32_t natoms, int32_t i,
-                       candidate_row candidates) {
-    if (candidates.listing == ROW_MALFORMED) r->fault = CAUSE_LIST_ROW;
-    const atom own = atoms[i];
-    real rcut2 = squared_cutoff(job->model.rcut);
-    int32_t length = 0;
-    for (int32_t left = candidates.count; left > 0; left -= LANES) {
-        const int32_t *entries = candidates.entries + (candidates.count - left);
-        wide_int index = int_splat(0);
-        if (left >= LANES)
-            index = *(const wide_int *)entries;
-        else
-            memcpy(&index, entries, left * sizeof *entries);
-        index &= (int32_t)job->list.mask;
-        wide_int inside = (index >= 0) & (index < natoms);
-        if (first_lanes(left) & lanes_equal(inside, 0)) r->fault = CAUSE_LIST_INDEX;
-        index = (index & inside) | (i & ~inside);
+enum { ENTRIES_AT_ONCE = 256 };
 
+/* Copies the entries' indices, and pads them to whole vectors. The centre `i`, which the filter
+ * leaves out, stands in for any outside the frame. Returns whether there was none. */
+INLINE bool check_entries(uint32_t *restrict indices, const int32_t *entries, int32_t count,
+                          uint32_t mask, uint32_t natoms, uint32_t i) {
+    uint32_t outside = 0;
+    for (int32_t k = 0; k < count; ++k) {
+        uint32_t j = (uint32_t)entries[k] & mask;
+        outside |= j >= natoms;
+        indices[k] = j < natoms ? j : i;
+    }
+    *(wide_int *)(indices + count) = int_splat((int32_t)i);
+    return !outside;
+}
+
+INLINE void filter_indices(row *r, const atom *atoms, int32_t i, const uint32_t *indices,
+                           int32_t count) {
+    const atom own = atoms[i];
+    real rcut2 = squared_cutoff(r->model->rcut);
+    int32_t length = r->length;
+    for (int32_t first = 0; first < count; first += LANES) {
+        /* Loading each index again is cheaper than taking it out of the vector. */
+        const volatile uint32_t *each = indices + first;
         const real *others[LANES];
         for (int lane = 0; lane < LANES; ++lane)
-            others[lane] = (const real *)&atoms[index[lane]];
+            others[lane] = (const real *)&atoms[each[lane]];
         wide records[4], d[4];
         for (int part = 0; part < 4; ++part)
             records[part] = load_records(others, part);
         deinterleave(records, 4, d);
         for (int k = 0; k < 3; ++k)
             d[k] -= own.x[k];
+        wide_int index = *(const wide_int *)(indices + first);
         wide_int type = __builtin_convertvector((wide_mask)d[3], wide_int); /* its low half */
-        unsigned offered = first_lanes(left) & ~lanes_equal(index, i) & lanes_equal(type >> 31, 0);
+        unsigned offered = ~lanes_equal(index, i) & lanes_equal(type >> 31, 0);
         length = keep_within(r, length, rcut2, d, index, type, 0, offered);
     }
     r->length = length;
+}
+
+static void filter_row(row *r, const job *job, const atom *atoms, int32_t natoms, int32_t i,
+                       candidate_row candidates) {
+    if (candidates.listing == ROW_MALFORMED) r->fault = CAUSE_LIST_ROW;
+    for (int32_t left = candidates.count; left > 0; left -= ENTRIES_AT_ONCE) {
+        uint32_t indices[ENTRIES_AT_ONCE + LANES];
+        int32_t count = MIN(left, ENTRIES_AT_ONCE);
+        if (!check_entries(indices, candidates.entries + (candidates.count - left), count,
+                           job->list.mask, natoms, i))
+            r->fault = CAUSE_LIST_INDEX;
+        filter_indices(r, atoms, i, indices, count);
+    }
     fill_slots(r, true);
 }
 
