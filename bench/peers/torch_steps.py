@@ -105,6 +105,8 @@ def main() -> None:
     task = f"water192 x {options.frames}, search, descriptor and backward"
     theirs, ours = descriptor_steps(m, water(options.frames))
     compare(m, task, theirs, ours)
+    with torch.autograd.set_multithreading_enabled(False):
+        compare(m, "  the same, both with autograd in the calling thread", theirs, ours)
     compare(m, "  the same through patch_deepmd", theirs, theirs)
     # Attention over 64 frames does not fit in 80 GB.
     for kind, most in (("se_e2_a", options.frames), ("dpa1", min(options.frames, 8))):
