@@ -286,6 +286,17 @@ INLINE void stream_store(char *to, wide v) {
 #endif
 }
 
+#if EVM_VECTOR_BITS == 256
+enum { HALF_BYTES = VECTOR_BYTES / 2 };
+
+/* The same for the halves of `v` that begin within `bytes`. They need only malloc's alignment. */
+INLINE void stream_halves(char *to, wide v, int bytes) {
+    if (bytes > 0) _mm_stream_ps((float *)to, _mm256_castps256_ps128((__m256)v));
+    if (bytes > HALF_BYTES)
+        _mm_stream_ps((float *)(to + HALF_BYTES), _mm256_extractf128_ps((__m256)v, 1));
+}
+#endif
+
 INLINE void stream_fence(void) {
 #ifdef X86
     _mm_sfence();

@@ -38,15 +38,37 @@ typedef struct slot_group {
     int first, count; /* fewer than LANES at the end of a row */
 } slot_group;
 
-/* Room for the group's part of an output that has `slot_bytes` a slot. */
+/* Room for the group's part of an output that has `slot_bytes` a slot. With AVX2, less than a
+ * vector is not worth streaming. */
 INLINE void *group_room(const slot_group *group, const view *rows, uint32_t slot_bytes) {
     writer *w = group->writer;
+    bool streaming = w->streaming && (EVM_VECTOR_BITS != 256 || slot_bytes * LANES >= VECTOR_BYTES);
     return stream_room(&w->streams[rows - w->job->arrays],
                        row_at(rows, group->row) + (size_t)group->first * slot_bytes,
-                       group->count * slot_bytes, group->count == LANES, w->streaming);
+                       group->count * slot_bytes, group->count == LANES, streaming);
 }
 
+#if EVM_VECTOR_BITS == 256
+/* With AVX2, gathering whole lines takes more instructions than the processor can spare. So this
+ * streams slots at once, if they are aligned for that. */
+INLINE bool stream_slots(const slot_group *group, const view *rows, int width, const wide *values) {
+    char *to = row_at(rows, group->row) + (size_t)group->first * width * sizeof(real);
+    const int bytes = group->count * width * (int)sizeof(real);
+    if (!group->writer->streaming || ((uintptr_t)to | (unsigned)bytes) % HALF_BYTES) return false;
+    wide out[12];
+    interleave(values, width, out);
+    for (int k = 0; k < width && group->count == LANES; ++k)
+        stream_halves(to + k * VECTOR_BYTES, out[k], VECTOR_BYTES);
+    for (int k = 0; k < width && group->count < LANES; ++k)
+        stream_halves(to + k * VECTOR_BYTES, out[k], bytes - k * VECTOR_BYTES);
+    return true;
+}
+#endif
+
 INLINE void write_slots(const slot_group *group, const view *rows, int width, const wide *values) {
+#if EVM_VECTOR_BITS == 256
+    if (stream_slots(group, rows, width, values)) return;
+#endif
     interleave(values, width, group_room(group, rows, width * sizeof(real)));
 }
 
