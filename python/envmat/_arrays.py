@@ -3,10 +3,11 @@
 import ctypes as c
 import functools
 import math
+import operator
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -86,14 +87,18 @@ class Space:
     def writable(self, array: Array) -> bool:
         return bool(array.flags.carray and array.dtype.isnative)
 
-    def overwriting(self, array: Array) -> None:
-        """Tells the framework that the library writes to `array`."""
+    def overwriting(self, arrays: Sequence[Array]) -> None:
+        """Tells the framework that the library writes to `arrays`."""
 
     def address(self, array: Array) -> int:
         try:
             return c.addressof(c.c_char.from_buffer(array))
         except (TypeError, ValueError):  # it is read-only or empty; this way takes thrice as long
             return int(array.ctypes.data)
+
+    def addresser(self) -> Callable[[Array], int]:
+        """A quicker `address`, for many arrays."""
+        return self.address
 
     def stream(self) -> int:
         return 0
@@ -135,6 +140,9 @@ class CupySpace(Space):
 
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
+
+    def addresser(self) -> Callable[[Array], int]:
+        return operator.attrgetter("data.ptr")
 
     def stream(self) -> int:
         return int(self.module.cuda.get_current_stream(self.gpu).ptr)
@@ -181,11 +189,14 @@ class TorchSpace(Space):
     def writable(self, array: Array) -> bool:
         return bool(array.is_contiguous())
 
-    def overwriting(self, array: Array) -> None:
-        self.module.autograd.graph.increment_version(array)
+    def overwriting(self, arrays: Sequence[Array]) -> None:
+        self.module.autograd.graph.increment_version(arrays)
 
     def address(self, array: Array) -> int:
         return int(array.data_ptr())
+
+    def addresser(self) -> Callable[[Array], int]:
+        return cast(Callable[[Array], int], self.module.Tensor.data_ptr)
 
     def stream(self) -> int:
         if self.gpu is None:

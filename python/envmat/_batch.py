@@ -118,7 +118,7 @@ class Batch:
         return batch
 
     def __getstate__(self) -> dict[str, Any]:
-        arrays = {name: self.space.detached(array) for name, array in self.arrays.items()}
+        arrays = {name: self.space.detached(a) for name, a in self.arrays.items() if a is not None}
         return self.emptied().__dict__ | {"space": None, "arrays": arrays}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

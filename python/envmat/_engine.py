@@ -148,14 +148,14 @@ class Request:
         held: object = None,
         **flags: float,
     ) -> None:
-        self.function, self.space = function, space
+        self.symbol, self.space = "envmat_" + function, space
         self.arrays: object = held, outputs, args
         self.structs = [_c.new(_c.Batch, **batch)]
         if outputs is not None:
             self.structs.append(_c.new(_c.Outputs, **space.members(outputs)))
         if args is not None:
             self.structs.append(_c.new(_c.ARGS[function], **space.members(args), **flags))
-        self.pointers = [c.byref(struct) for struct in self.structs]
+        self.pointers = [*map(c.byref, self.structs)]
 
 
 class Engine:
@@ -176,23 +176,26 @@ class Engine:
         self.key: tuple[object, ...] = ()  # among a thread's engines
         self._by_type = (c.c_int32 * source.ntypes)()
         self._found = _c.new(_c.Report, max_neighbors_by_type=self._by_type)
+        self._error, self._stream = _c.Error(), c.c_void_p()
+        self._to_error, self._to_found = c.byref(self._error), c.byref(self._found)
         self._unread = False  # calls that were not waited for are in the report
         self._interrupted = False  # so is a call that never returned to its caller
         self.kept: dict[object, tuple[Request, list[Any]]] = {}  # by the PyTorch operators
         self.workspace = owned_handle(self, "workspace_destroy")
         call("workspace_create", self.plan, None, c.byref(self.workspace))
 
-    def send(self, request: Request, wait: bool = False, report: object = None) -> None:
-        """Makes the call. With `wait`, it also raises the faults and fills `report`."""
+    def start(self, request: Request) -> None:
+        """Makes the call, which counts as interrupted until `conclude` follows."""
         if self._interrupted:
             self._forget_interrupted()
         self.space = request.space
-        request.structs[0].stream = self.space.stream()
+        request.structs[0].stream = self._stream.value = self.space.stream()
         self._interrupted = True  # set beforehand, since Ctrl-C can also strike in a handler
         try:
-            call(request.function, self.workspace, *request.pointers)
-            if wait:
-                self._finish(report)
+            if getattr(_c.library, request.symbol)(
+                self.workspace, *request.pointers, self._to_error
+            ):
+                raise _exception(self._error)
         except FrameError:
             self._finish()  # or the next report would include this call
             raise
@@ -200,39 +203,61 @@ class Engine:
             # A refusal leaves nothing to forget, but this may come from a signal's handler.
             self._interrupted = not self._unread
             raise
-        self._unread, self._interrupted = not wait, False
 
-    def run(self, request: Request) -> Report:
-        """Makes the call and waits for it."""
-        self.send(request, True, c.byref(self._found))
-        return self._report()
+    def conclude(self, wait: bool) -> Report | None:
+        """With `wait`, this waits for the call, raises its faults and reports on it."""
+        if wait:
+            self._finish(self._to_found)
+            return self._report()
+        self._unread, self._interrupted = True, False
+        return None
+
+    def send(self, request: Request, wait: bool = False) -> None:
+        """The same two steps, without a report."""
+        self.start(request)
+        if wait:
+            self._finish()
+        else:
+            self.conclude(wait)
 
     def wait(self) -> Report:
         if self._interrupted:
             self._forget_interrupted()
-        self._finish(c.byref(self._found))
+        self._stream.value = self.space.stream()
+        self._finish(self._to_found)
         return self._report()
 
     def _finish(self, report: object = None) -> None:
         try:
-            call("wait", self.workspace, c.c_void_p(self.space.stream()), report)
+            failed = _c.library.envmat_wait(self.workspace, self._stream, report, self._to_error)
         finally:
             self._unread = False
-        self._interrupted = False
+        if not failed or failed >= _c.FIRST_FRAME_FAULT:
+            self._interrupted = False
+        if failed:
+            raise _exception(self._error)
 
     def _forget_interrupted(self) -> None:
         may_be_an_earlier_calls = self._unread
+        self._stream.value = self.space.stream()
         try:
             self._finish()
         except FrameError:
-            self._interrupted = False
             if may_be_an_earlier_calls:
                 raise
 
     def _report(self) -> Report:
-        r = self._found
-        closest = (r.min_distance, r.min_frame, r.min_atom, r.min_other_atom)
-        return Report(tuple(self._by_type[:]), r.max_neighbors, r.cut_rows, *closest)
+        r, report = self._found, object.__new__(Report)  # its __init__ takes twice as long
+        report.__dict__.update(
+            max_neighbors_by_type=tuple(self._by_type[:]),
+            max_neighbors=r.max_neighbors,
+            cut_rows=r.cut_rows,
+            min_distance=r.min_distance,
+            min_frame=r.min_frame,
+            min_atom=r.min_atom,
+            min_other_atom=r.min_other_atom,
+        )
+        return report
 
     def counters(self) -> list[int]:
         counters = _c.new(_c.Counters)

@@ -24,6 +24,7 @@ from ._repeat import Call, Calls, Named, layouts
 from ._results import Forces, Outputs, chosen, hashable
 
 OUTPUTS = ("em", "em_deriv", "rij", "nlist", "shift", "sw", "ntype", "frame_status", "statistics")
+USUAL_OUTPUTS, NO_OUTPUTS = OUTPUTS[:4], dict.fromkeys(OUTPUTS)
 FORCES = ("force", "virial", "atom_virial")
 # The result that each gradient is shaped like.
 LIKE = {"net_deriv": "em", "grad_force": "force", "grad_virial": "virial", "grad_net_deriv": "em"}
@@ -107,10 +108,10 @@ class EnvMat:
         d = self._descriptor
         given, counts = frame_arguments(coord, atype, cell, pbc, natoms, nghost, candidates)
         given["nlist"], given["shift"] = nlist, shift
-        names, buffers = _wanted(outputs, out, OUTPUTS, OUTPUTS[:4])
+        names, buffers = _wanted(outputs, out, OUTPUTS, USUAL_OUTPUTS)
         key = (counts, names, len(given), *layouts((*given.values(), *buffers)))
         if kept := self._engines.find(key):
-            batch = kept.batch.holding(kept.take(given))
+            used = kept.take(given)
         else:
             batch = Batch(coord, atype, cell, pbc, natoms, nghost)
             batch.add_norms(d, *self._norms_for(batch))
@@ -122,20 +123,18 @@ class EnvMat:
             request = Request("compute", batch.space, batch.members, {})
             kept = Call(engine, request, given, batch.arrays, wanted, batch.emptied())
             self._engines.keep(key, kept)
-            batch = kept.batch.holding(batch.arrays)
-        results = kept.results(out)
+            used = batch.arrays
+        results = kept.renew() if out is None else kept.reuse(out.__dict__)
         if "statistics" in results:
             results["statistics"][...] = 0
-        if out is None:
-            out = Outputs(**results)
-        else:
-            vars(out).update(dict.fromkeys(OUTPUTS), **results)
-        out._source, out.report = (d, batch), None
         try:
-            if wait:
-                out.report = kept.engine.run(kept.request)
-            else:
-                kept.engine.send(kept.request)
+            try:
+                kept.engine.start(kept.request)
+            finally:  # while a GPU works
+                out = Outputs() if out is None else out
+                source = d, kept.batch.holding(used)
+                out.__dict__.update(NO_OUTPUTS, **results, report=None, _source=source)
+            out.report = kept.engine.conclude(wait)
         except FrameError as fault:
             fault.outputs = out
             raise
@@ -264,7 +263,7 @@ class EnvMat:
             request = Request(function, batch.space, members, saved, args, **flags)
             kept = Call(engine, request, given, used, wanted, batch.emptied())
             self._engines.keep(key, kept)
-        results = kept.results(out)
+        results = kept.renew() if out is None else kept.reuse(out.__dict__)
         kept.engine.send(kept.request, wait)
         return results
 
@@ -276,5 +275,5 @@ def _wanted(
     if out is None:
         return default if names is None else hashable(names), []
     held = vars(out)
-    names = hashable([n for n in known if held[n] is not None] if names is None else names)
-    return names, [held.get(name) for name in names]
+    names = tuple([n for n in known if held[n] is not None]) if names is None else hashable(names)
+    return names, [*map(held.get, names)]

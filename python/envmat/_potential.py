@@ -148,13 +148,16 @@ class Potential:
                 batch.add_candidates(*candidates)
             kept, used = self._check(batch, given, *options)
             self._engines.keep(key, kept)
-        out = Evaluation(**kept.results())
+        results = kept.renew()
         try:
-            if wait:
-                out.report = self._checked(kept.engine, kept.engine.run(kept.request))
+            try:
+                kept.engine.start(kept.request)
+            finally:  # while a GPU works
+                out = Evaluation(**results)
+            if report := kept.engine.conclude(wait):
+                out.report = self._checked(kept.engine, report)
             else:
                 out._inputs = used
-                kept.engine.send(kept.request)
         except FrameError as fault:
             fault.outputs = out
             self._reword(fault)

@@ -87,37 +87,42 @@ class Call:
         used = {name: array for name, array in used.items() if array is not None}
         self._constants = {name: a for name, a in used.items() if given.get(name) is None}
         self._conversions = [
-            (name, None if array is given[name] else _conversion(space, name, array))
+            (name, _conversion(space, name, array))
             for name, array in used.items()
-            if name not in self._constants
+            if name not in self._constants and array is not given[name]
         ]
         self._inputs = [(name, _member(request, name)) for name in used]
-        self._results = []
+        self._address, self._results = space.addresser(), []
         for name, layout in results.items():
             setattr(request.structs[-1], name, space.unplaced(*layout))
             self._results.append((name, getattr(request.structs[-1], name), space.maker(*layout)))
 
-    def take(self, given: Named) -> Named:
-        """Points the request at these inputs, and gives the arrays that must outlive the call."""
-        used, address = self._constants.copy(), self.request.space.address
+    def take(self, arrays: Named) -> Named:
+        """Points the request at these inputs. Changes them to those that must outlive the call."""
+        arrays.update(self._constants)
         for name, convert in self._conversions:
-            used[name] = given[name] if convert is None else convert(given[name])
+            arrays[name] = convert(arrays[name])
         # Constants too: PyTorch moves a tensor that is sent to another process.
+        address = self._address
         for name, member in self._inputs:
-            member.data = address(used[name])
-        return used
+            member.data = address(arrays[name])
+        return arrays
 
-    def results(self, out: object = None) -> Named:
-        """Points the request at the arrays that `out` has, and at new ones for the others."""
-        arrays, space = {}, self.request.space
-        address = space.address
+    def renew(self) -> Named:
+        """Points the request at new arrays for its results."""
+        arrays, address = {}, self._address
         for name, member, make in self._results:
-            array = None if out is None else getattr(out, name)
-            if array is None:
-                array = make()
-            else:
-                space.overwriting(array)
-            arrays[name], member.data = array, address(array)
+            arrays[name] = array = make()
+            member.data = address(array)
+        return arrays
+
+    def reuse(self, held: Named) -> Named:
+        """Points the request at the arrays in `held`, and at new ones where that has None."""
+        arrays, address = {}, self._address
+        for name, member, make in self._results:
+            arrays[name] = array = make() if held[name] is None else held[name]
+            member.data = address(array)
+        self.request.space.overwriting([*arrays.values()])
         return arrays
 
 

@@ -19,13 +19,13 @@ from envmat.torch import patch_deepmd, search  # noqa: E402
 @pytest.fixture
 def calls(monkeypatch):
     """Counts the library's calls, and leaves DeePMD-kit as it was."""
-    counts, original = collections.Counter(), _engine.call
+    counts, original = collections.Counter(), _engine.Engine.start
 
-    def counted(function, *arguments):
-        counts[function] += 1
-        original(function, *arguments)
+    def counted(engine, request):
+        counts[request.symbol.removeprefix("envmat_")] += 1
+        original(engine, request)
 
-    monkeypatch.setattr(_engine, "call", counted)
+    monkeypatch.setattr(_engine.Engine, "start", counted)
     yield counts
     patch_deepmd(False)
 
