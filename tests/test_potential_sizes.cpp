@@ -67,7 +67,14 @@ TEST_P(PotentialSizes, AnyNumberOfCentresOfAType) {
 TEST_P(PotentialSizes, HundredsOfCentres) {
     const RandomModel model(wide_recipe());
     check_tiled(model, {3, 1, 1});
+    if (on_gpu()) check_tiled(model, {3, 2, 1}); // it has three sizes of cluster
     if (!on_reference()) check_tiled(model, {3, 3, 1});
+}
+
+// On a GPU, one tile may be layers ahead of another, so no two may share memory between layers.
+TEST_P(PotentialSizes, LayersOfUnequalWidthOverManyTiles) {
+    check_tiled(RandomModel({Recipe().search, {5, 10, 20}, {20, 200, 40, 130, 16}, 7, 1, 2}),
+                {3, on_gpu() ? 4 : 1, 1});
 }
 
 TEST_P(PotentialSizes, AboutTwoThousandCentres) {
@@ -75,7 +82,9 @@ TEST_P(PotentialSizes, AboutTwoThousandCentres) {
 }
 
 TEST_P(PotentialSizes, ThousandsOfCentres) {
-    check_tiled(RandomModel(wide_recipe()), {4, 4, on_gpu() ? 4 : 2}); // for its medium tiles
+    const RandomModel model(wide_recipe());
+    check_tiled(model, {4, 4, on_gpu() ? 3 : 2}); // for its lone blocks
+    if (on_gpu()) check_tiled(model, {4, 4, 4});  // and its medium ones
 }
 
 TEST_P(PotentialSizes, ThousandsOfCentresInChunks) {

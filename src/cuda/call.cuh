@@ -13,6 +13,14 @@ KERNEL_INLINE void follow_previous_kernel() {
 #endif
 }
 
+/* Before that, a kernel may call this and then read what the kernel before the previous one wrote.
+ * That one is complete, since a kernel lets the next start only when it has waited itself. */
+KERNEL_INLINE void follow_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#endif
+}
+
 /* A row's place in the batch, in 32 bits to spare registers. */
 struct row_place {
     int32_t row, frame, index; /* the last within the frame */

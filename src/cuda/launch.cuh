@@ -21,18 +21,23 @@ struct launch_shape {
     launch_kind kind;
     size_t shared_bytes;
     unsigned carveout; /* percent of on-chip memory to be shared memory; 0 for the default */
+    unsigned cluster;  /* blocks in each, or 0 */
 };
 
 template <typename... Args>
 static cudaError_t start(const launcher *l, void (*kernel)(Args...), launch_shape shape,
                          Args... args) {
-    cudaLaunchAttribute attributes[2] = {}, *next = attributes;
+    cudaLaunchAttribute attributes[3] = {}, *next = attributes;
     if (shape.kind == FIRST_COOPERATIVE) {
         next->id = cudaLaunchAttributeCooperative;
         next++->val.cooperative = 1;
     } else if (shape.kind == FOLLOWING && l->overlap) {
         next->id = cudaLaunchAttributeProgrammaticStreamSerialization;
         next++->val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (shape.cluster) {
+        next->id = cudaLaunchAttributeClusterDimension;
+        next++->val.clusterDim = {shape.cluster, 1, 1};
     }
 #if CUDART_VERSION >= 13000
     if (shape.carveout) {

@@ -27,13 +27,17 @@ typedef struct search_fit {
     bool rows_on_chip;
 } search_fit;
 
+enum { CLUSTER_SIZES = 3 };
+
 /* How a stage's kernels fit a device. */
 typedef struct occupancy {
     search_fit search; /* zeros if the stage does not search */
     int32_t blocks;    /* the most that the stage starts of its main kernel; 0 for no limit */
     int32_t carveout;  /* the percent of on-chip memory that goes with those, or 0 */
-    bool can_overlap;  /* a kernel can start before the previous one ends */
-    bool general_only; /* the plan asks to leave out the kernels for small calls */
+    int32_t
+        clusters[CLUSTER_SIZES]; /* that can be resident at once, by halves from the largest size */
+    bool can_overlap;            /* a kernel can start before the previous one ends */
+    bool general_only;           /* the plan asks to leave out the kernels for small calls */
 } occupancy;
 
 typedef struct launcher {

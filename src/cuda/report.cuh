@@ -28,9 +28,8 @@ KERNEL_INLINE summary summarize(const job &job, const report_scratch &s) {
     return call;
 }
 
-/* One block. It leaves each frame's fault in its first entry, and the tally zero. */
-static __global__ void finish_call(const __grid_constant__ job job,
-                                   const __grid_constant__ report_scratch s, record *record) {
+/* All that one block does. It leaves each frame's fault in its first entry, and the tally zero. */
+KERNEL_INLINE void finish_report(const job &job, const report_scratch &s, record *record) {
     /* The record lies in host memory, so the reads start before the wait. */
     summary kept = {};
     if (threadIdx.x == 0) kept = record->summary;
@@ -63,6 +62,11 @@ static __global__ void finish_call(const __grid_constant__ job job,
             record->max_by_type[type] = most;
         t->max_by_type[type] = 0;
     }
+}
+
+static __global__ void finish_call(const __grid_constant__ job job,
+                                   const __grid_constant__ report_scratch s, record *record) {
+    finish_report(job, s, record);
 }
 
 static inline cudaError_t start_finish(const launcher *l, const report_scratch &s) {

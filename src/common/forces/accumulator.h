@@ -117,11 +117,15 @@ INLINE delivery delivery_of(const job *job, const frame_span *frame, int compone
     return to;
 }
 
-/* Delivers that component of atom `i`, and returns it. `sums` are the frame's. */
-INLINE double deliver_atom(const job *job, const delivery *to, const accumulator *sums, int64_t i) {
-    double value = accumulated(&sums[i], to->component, job->deterministic);
+/* Delivers that component of atom `i`, and returns it. */
+INLINE double deliver_value(const job *job, const delivery *to, int64_t i, double value) {
     if (i < to->count) deliver(job, (real *)row_at(&to->rows, i), value);
     return value;
+}
+
+/* The same, from the frame's `sums`. */
+INLINE double deliver_atom(const job *job, const delivery *to, const accumulator *sums, int64_t i) {
+    return deliver_value(job, to, i, accumulated(&sums[i], to->component, job->deterministic));
 }
 
 /* Delivers number `k` of a frame's totals. */

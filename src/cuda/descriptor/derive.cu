@@ -50,8 +50,7 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
 
 static cudaError_t end(const launcher *l) {
     derive_scratch s = scratch_of(l);
-    if (l->job->traits.sums_forces) TRY_CUDA(start_delivery(l, s.sums));
-    return start_finish(l, s);
+    return l->job->traits.sums_forces ? start_delivery(l, s.sums, &s) : start_finish(l, s);
 }
 
 const kernel_set VARIANT(evm_cuda_derive) = {fit, int_temp_bytes, begin, rows, end};

@@ -3,10 +3,9 @@
 #define ENVMAT_CUDA_FORCES_DELIVER_CUH
 
 #include "common/forces/accumulator.h"
-#include "cuda/call.cuh"
-#include "cuda/launch.cuh"
+#include "cuda/report.cuh"
 
-constexpr int DELIVERY_THREADS = 1024, DELIVERY_ATOMS_PER_PART = 256;
+constexpr int DELIVERY_THREADS = 1024, DELIVERY_ATOMS_PER_PART = 256, FEW_FRAMES = 64;
 
 /* Resident on a multiprocessor, which caps the registers. Only data-centre GPUs hold two. */
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
@@ -15,10 +14,13 @@ constexpr int DELIVERY_BLOCKS = 2;
 constexpr int DELIVERY_BLOCKS = 1;
 #endif
 
-/* A block takes a part of a frame, and half a warp takes an atom. */
+/* A block takes a part of a frame, and half a warp takes an atom. Given a record, one more block
+ * finishes the call meanwhile. */
 static __global__ void __launch_bounds__(DELIVERY_THREADS, DELIVERY_BLOCKS)
-    deliver_forces(const __grid_constant__ job job, const force_sums sums, int parts) {
-    constexpr int HALF = WARP / 2;
+    deliver_forces(const __grid_constant__ job job, const force_sums sums, int parts,
+                   const __grid_constant__ report_scratch report, record *record) {
+    constexpr int HALF = WARP / 2, AHEAD = 4;
+    if (record && blockIdx.x == gridDim.x - 1) return finish_report(job, report, record);
     __shared__ double partial[DELIVERY_THREADS];
     follow_previous_kernel();
     frame_span frame = frame_at(&job.layout, blockIdx.x / parts);
@@ -30,9 +32,17 @@ static __global__ void __launch_bounds__(DELIVERY_THREADS, DELIVERY_BLOCKS)
             : 0;
     const delivery to = delivery_of(&job, &frame, component);
     double sum = 0;
+    const uint32_t step = blockDim.x / HALF;
+    ROLLED
     for (uint32_t i = part_start(frame.natoms, part, parts) + threadIdx.x / HALF; i < end;
-         i += blockDim.x / HALF)
-        sum += deliver_atom(&job, &to, sums.atoms + frame.first_atom, i);
+         i += AHEAD * step) {
+        double values[AHEAD];
+        for (int k = 0; k < AHEAD; ++k)
+            values[k] = accumulated(sums.atoms + frame.first_atom + min(i + k * step, end - 1),
+                                    component, job.deterministic);
+        for (int k = 0; k < AHEAD; ++k)
+            if (i + k * step < end) sum += deliver_value(&job, &to, i + k * step, values[k]);
+    }
     partial[threadIdx.x] = sum;
     __syncthreads();
     if (threadIdx.x >= TOTAL_WIDTH) return;
@@ -57,12 +67,18 @@ static __global__ void deliver_totals(const __grid_constant__ job job, const for
     if (lane_index() == 0) deliver_total(&job, blockIdx.x, component, sum);
 }
 
-static inline cudaError_t start_delivery(const launcher *l, const force_sums &sums) {
+/* Given `report`, this also does what start_finish does. */
+static inline cudaError_t start_delivery(const launcher *l, const force_sums &sums,
+                                         const report_scratch *report = nullptr) {
     const job *job = l->job;
     int64_t nframes = job->layout.nframes;
     int parts = frame_parts(&job->layout, DELIVERY_ATOMS_PER_PART);
-    int threads = parts > 1 ? DELIVERY_THREADS : PLAIN_THREADS;
-    TRY_CUDA(start(l, deliver_forces, {nframes * parts, threads}, *job, sums, parts));
+    /* More threads end a short call sooner. They round the totals otherwise, so forces from
+     * net_deriv do without. */
+    const bool hurried = job->potential && nframes <= FEW_FRAMES;
+    int threads = parts > 1 || hurried ? DELIVERY_THREADS : PLAIN_THREADS;
+    TRY_CUDA(start(l, deliver_forces, {nframes * parts + (report != nullptr), threads}, *job, sums,
+                   parts, report ? *report : report_scratch{}, report ? l->record : nullptr));
     if (parts == 1 || !(has(job, OUT_VIRIAL) || has(job, OUT_ENERGY))) return cudaSuccess;
     return start(l, deliver_totals, {nframes, TOTAL_WIDTH * WARP}, *job, sums, parts);
 }

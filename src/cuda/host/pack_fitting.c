@@ -114,8 +114,10 @@ void evm_pack_fitting(packer *p) {
     order_inputs(m);
     pack_onsets(p);
     m->nlayers = p->from->fittings[0].hidden.nlayers;
-    for (int index = 0; index < m->nlayers; ++index)
+    for (int index = 0; index < m->nlayers; ++index) {
         lay_out_layer(p, index);
+        f->hidden_patches = MAX(m->layers[index].output_patches, f->hidden_patches);
+    }
     const packed_layer *last = &m->layers[m->nlayers - 1];
     f->energy_patches = last->output_patches;
     f->stored_of = CARVE(&p->device, int32_t, m->layers[0].inputs);

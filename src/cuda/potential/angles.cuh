@@ -196,7 +196,7 @@ static __global__ void __launch_bounds__(WARP)
     embed_angles(const __grid_constant__ packed_tables t,
                  const __grid_constant__ work_chunk chunk) {
     follow_previous_kernel();
-    const type_span span = span_at(chunk.counts, t.ntypes, chunk.granule, (int32_t)blockIdx.x);
+    const type_span span = span_at({chunk.counts, t.ntypes}, chunk.granule, (int32_t)blockIdx.x);
     if (span.count <= 0) return;
     const int32_t own = number_at(chunk, span, 0);
     const angle_room room = gather_angles(t, norm_of(t.types[span.type]), neighbors_of(chunk, own),
@@ -258,7 +258,7 @@ static __global__ void __launch_bounds__(WARP)
                 const __grid_constant__ settle_args args) {
     __shared__ sink_buffer buffer;
     follow_previous_kernel();
-    const type_span span = span_at(chunk.counts, t.ntypes, chunk.granule, (int32_t)blockIdx.x);
+    const type_span span = span_at({chunk.counts, t.ntypes}, chunk.granule, (int32_t)blockIdx.x);
     if (span.count <= 0 || !chunk.notes[number_at(chunk, span, 0)].sound) return;
     const chunk_centre c = chunk.centres[number_at(chunk, span, 0)];
     const neighbor_record *row = neighbors_of(chunk, number_at(chunk, span, 0));

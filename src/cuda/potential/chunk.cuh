@@ -64,8 +64,11 @@ KERNEL_INLINE int32_t index_in_frame(const job &job, const chunk_centre &c) {
 struct work_chunk {
     int32_t first_row, nrows;
     int32_t granule, sharers, most_pairs, most_neighbors;
-    /* Of each type. The search counts in the tally, and the next kernels move that here. After
-     * stored rows, `tallied` is null. */
+    int32_t cluster; /* blocks for a tile's fitting network, or 0; see few_tiles.cuh */
+    bool staged;     /* see stage.cuh */
+
+    /* Of each type. The search counts in the tally, the next kernel copies that here, and the last
+     * clears it. After stored rows, `tallied` is null. */
     uint32_t *tallied, *counts;
     const unsigned long long *closest; /* the tally's */
     int32_t *by_type;                  /* [type][nrows]: numbers in the chunk */
@@ -80,7 +83,7 @@ struct work_chunk {
      * its patches that it touches. A zero ends them. */
     uint32_t *visits;
     quartet *embedded, *embedded_gradient; /* A and dE/dA: [position][channel_patches * PATCH] */
-    word *inputs; /* operands of the first layer, [tile][patch]; later dE/dD, [position][input] */
+    word *inputs;    /* operands of the first layer, [tile][patch]; later dE/dD */
     word *hidden[2]; /* operands of the other layers, which take these in turn */
     number
         *slopes[MOST_LAYERS]; /* [position][output]; later dE/d output, if the layer has a skip */
@@ -93,12 +96,23 @@ struct type_span {
     int32_t count; /* not above 0 if there are none */
 };
 
+/* The counts of the types, of which each lane loads one at once. */
+struct type_counter {
+    const uint32_t *counts;
+    int32_t ntypes, own;
+
+    __device__ type_counter(const uint32_t *counts, int32_t ntypes)
+        : counts(counts), ntypes(ntypes), own(load(0)) {}
+    __device__ int32_t load(int first) const {
+        return first + lane_index() < ntypes ? (int32_t)counts[first + lane_index()] : 0;
+    }
+};
+
 /* The whole warp calls this. */
-KERNEL_INLINE type_span span_at(const uint32_t *counts, int ntypes, int32_t granule,
-                                int32_t position) {
+KERNEL_INLINE type_span span_at(const type_counter &types, int32_t granule, int32_t position) {
     ROLLED
-    for (int first = 0; first < ntypes; first += WARP) {
-        int32_t count = first + lane_index() < ntypes ? (int32_t)counts[first + lane_index()] : 0;
+    for (int first = 0; first < types.ntypes; first += WARP) {
+        int32_t count = first ? types.load(first) : types.own;
         int32_t padded = (count + granule - 1) & -granule, end = inclusive_sum(padded);
         unsigned beyond = __ballot_sync(ALL_LANES, position < end);
         if (beyond) {
@@ -115,13 +129,25 @@ KERNEL_INLINE type_span span_at(const uint32_t *counts, int ntypes, int32_t gran
  * the others changes no bit. The whole warp calls this. */
 KERNEL_INLINE int32_t live_channels(const float *onsets, int32_t channels,
                                     const work_chunk &chunk) {
+    constexpr int AT_ONCE = 4;
     if (!onsets) return channels;
-    const float r2 = __uint_as_float((uint32_t)(~*chunk.closest >> 32)); /* NaN without a pair */
+    const unsigned long long closest = *chunk.closest;
     int32_t live = 0;
-#pragma unroll 4
-    for (int32_t c = lane_index(); c < channels; c += WARP)
-        live += !(r2 > onsets[c]);
+    ROLLED
+    for (int32_t first = lane_index(); first < channels; first += AT_ONCE * WARP) {
+        float onset[AT_ONCE];
+        for (int k = 0; k < AT_ONCE; ++k)
+            onset[k] = onsets[min(first + k * WARP, channels - 1)];
+        const float r2 = __uint_as_float((uint32_t)(~closest >> 32)); /* NaN without a pair */
+        for (int k = 0; k < AT_ONCE; ++k)
+            live += (first + k * WARP < channels) & !(r2 > onset[k]);
+    }
     return uniform(warp_sum(live));
+}
+
+/* The counts, for a kernel that may come before they are copied. */
+KERNEL_INLINE type_counter early_counts(const work_chunk &chunk, int32_t ntypes) {
+    return {chunk.tallied ? chunk.tallied : chunk.counts, ntypes};
 }
 
 KERNEL_INLINE int32_t patches_for(int32_t channels) {
@@ -139,6 +165,15 @@ KERNEL_INLINE pair_record *pairs_of(const work_chunk &chunk, int32_t index) {
 
 KERNEL_INLINE neighbor_record *neighbors_of(const work_chunk &chunk, int32_t index) {
     return chunk.neighbors + (int64_t)index * chunk.most_neighbors;
+}
+
+/* dE/d input, in the fitting network's row. It takes the place of its own tile's inputs, since
+ * other tiles may not have been read yet. */
+KERNEL_INLINE number *input_gradient(const work_chunk &chunk, const packed_fitting &f,
+                                     int64_t row) {
+    const uint32_t tile = (uint32_t)row / PATCH, own = (uint32_t)row % PATCH;
+    return (number *)(chunk.inputs + (int64_t)tile * f.input_patches * OPERAND_WORDS) +
+           own * f.gradient_patches * PATCH;
 }
 
 /* The row that a tile's centre has in the fitting network's patches. A lane stores rows r and r + 8

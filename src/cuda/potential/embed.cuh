@@ -69,6 +69,25 @@ KERNEL_INLINE uint32_t agree_on_window(int32_t window, unsigned touched) {
     return (uint32_t)-warp_max(-(int32_t)(own >> 8)) << 8 | warp_or(own & 0xff);
 }
 
+/* Adds the other sharers' moments to the first one's, in the patches that are `touched`. */
+template <int SHARERS>
+KERNEL_INLINE void gather_moments(const packed_tables &t, unsigned touched) {
+    using share = tile_share<SHARERS>;
+    const int apart = 2 * share::CENTRES * moment_pitch(&t);
+    duo *first =
+        (duo *)(tile_memory() + share::centre() * moment_pitch(&t)) + threadIdx.x % HALF_WARP;
+    for (int step = share::sharer(); step < t.window / PATCH; step += SHARERS)
+        for (int k = 0; k < 2 && touched >> step & 1; ++k) {
+            duo *at = first + (2 * step + k) * PATCH, sum = *at;
+            for (int n = 1; n < SHARERS; ++n) {
+                const duo term = at[n * apart];
+                sum = {{sum[0] + term[0], sum[1] + term[1]}};
+            }
+            *at = sum;
+        }
+    __syncthreads();
+}
+
 /* A also stays in shared memory if it fits, at a pitch that suits write_inputs. */
 KERNEL_INLINE bool stays_on_chip(const packed_tables &t) {
     return t.channel_patches * PATCH <= t.window;
@@ -78,7 +97,7 @@ KERNEL_INLINE bool stays_on_chip(const packed_tables &t) {
 template <int SHARERS>
 KERNEL_INLINE void embed_channels(const packed_tables &t, const work_chunk &chunk,
                                   const type_span &span, int first_patch, int end_patch,
-                                  quartet *embedded) {
+                                  quartet *embedded, window_stage &stage) {
     using share = tile_share<SHARERS>;
     const int half = (int)threadIdx.x / HALF_WARP, steps = t.window / PATCH;
     quartet *own = tile_memory() + half * moment_pitch(&t);
@@ -96,6 +115,8 @@ KERNEL_INLINE void embed_channels(const packed_tables &t, const work_chunk &chun
     ROLLED
     for (int32_t window = agree_on_window(cursor.window(), 0) >> 8; window != NO_WINDOW;) {
         __syncthreads();
+        const word *table = stage.request(
+            (const word *)t.forward + (int64_t)window * window_words(&t), window_words(&t));
         for (int step = 0; step < steps; ++step)
             if (touched >> step & 1) own[step * PATCH + threadIdx.x % HALF_WARP] = {};
         __syncwarp();
@@ -103,11 +124,11 @@ KERNEL_INLINE void embed_channels(const packed_tables &t, const work_chunk &chun
         const uint32_t agreed = agree_on_window(cursor.window(), touched);
         touched = agreed & 0xff;
         if (threadIdx.x == 0) *visit++ = (uint32_t)window << 8 | touched;
-        const word *column = (const word *)t.forward +
-                             ((int64_t)window * steps * t.channel_patches + across) * WEIGHT_WORDS;
+        if (SHARERS > 1) gather_moments<SHARERS>(t, touched);
+        stage.await();
         if (across < end_patch)
-            multiply_tile<SHARERS>(t, sums, touched, column, t.channel_patches,
-                                   t.scales + window * steps, rows);
+            multiply_tile(t, sums, touched, table + across * WEIGHT_WORDS, t.channel_patches,
+                          t.scales + window * steps, rows);
         window = agreed >> 8;
     }
     if (threadIdx.x == 0) *visit = 0;
@@ -157,22 +178,24 @@ KERNEL_INLINE void write_inputs(const packed_tables &t, int32_t live, const quar
 }
 
 template <int SHARERS>
-static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
+static __global__ void __launch_bounds__(TILE_THREADS, tile_blocks(SHARERS))
     embed_tiles(const __grid_constant__ packed_tables t, const __grid_constant__ work_chunk chunk,
                 int input_patches) {
     using share = tile_share<SHARERS>;
     follow_previous_kernel();
-    if (chunk.tallied && blockIdx.x == 0 && (int)threadIdx.x < t.ntypes)
+    if (chunk.tallied && blockIdx.x == gridDim.x - 1 && (int)threadIdx.x < t.ntypes)
         chunk.counts[threadIdx.x] = chunk.tallied[threadIdx.x];
+    const type_counter types = early_counts(chunk, t.ntypes);
+
     const int32_t live = live_channels(t.onsets, t.channels, chunk);
-    const type_span span = span_at(chunk.tallied ? chunk.tallied : chunk.counts, t.ntypes,
-                                   chunk.granule, share::tile() * PATCH);
+    const type_span span = span_at(types, chunk.granule, share::tile() * PATCH);
     if (span.count <= 0) return;
     const int pitch = t.channel_patches * PATCH;
     quartet *embedded = chunk.embedded + (int64_t)blockIdx.x * share::CENTRES * pitch;
+    window_stage stage = open_stage<SHARERS>(chunk, embed_bytes(&t));
     ROLLED
     for (int first = 0; first < patches_for(live); first += TILE_WARPS)
-        embed_channels<SHARERS>(t, chunk, span, first, patches_for(live), embedded);
+        embed_channels<SHARERS>(t, chunk, span, first, patches_for(live), embedded, stage);
     if (!t.axis) return;
     const int64_t first_patch = (int64_t)share::tile() * input_patches + t.first_stored / PATCH;
     write_inputs<SHARERS>(t, live, stays_on_chip(t) ? tile_memory() : embedded,

@@ -72,7 +72,9 @@ static cudaError_t fit(const descriptor *desc, int device, occupancy *o) {
     TRY_CUDA(allow_layers<large_block>(limit));
     TRY_CUDA(allow_layers<medium_block>(limit));
     TRY_CUDA(allow_layers<small_block>(limit));
+    TRY_CUDA(allow_layers<lone_block>(limit));
     TRY_CUDA(fit_overlap(o));
+    TRY_CUDA(fit_clusters(limit, o));
     return fit_search<pair_collector>(desc, device, &o->search);
 }
 
@@ -80,8 +82,17 @@ static launch_shape warp_for_each(int64_t count) {
     return {divide_up(count, CENTRE_WARPS), CENTRE_THREADS};
 }
 
-static launch_shape tiles_of(const packed_tables &t, const work_chunk &c, size_t shared_bytes) {
-    return {positions_for(t.ntypes, c) / PATCH * c.sharers, TILE_THREADS, FOLLOWING, shared_bytes};
+/* Blocks that start early crowd on the first multiprocessors to be free. If each can have its own,
+ * they take more than half of its memory. This clears `c.staged` if the part has no room for that.
+ */
+static launch_shape tiles_of(const packed_member *m, const packed_tables &t, work_chunk &c,
+                             size_t shared_bytes) {
+    const int64_t blocks = positions_for(t.ntypes, c) / PATCH * c.sharers;
+    constexpr size_t STATIC_BYTES = 1024; /* at most */
+    const size_t with_stage = shared_bytes + window_words(&t) * sizeof(word);
+    c.staged &= with_stage + STATIC_BYTES <= (size_t)m->shared_limit;
+    if (c.staged) shared_bytes = MAX(with_stage, (size_t)m->shared_limit / 2 + STATIC_BYTES);
+    return {blocks, TILE_THREADS, FOLLOWING, shared_bytes};
 }
 
 static launch_shape angles_of(const packed_tables &t, const work_chunk &c, bool back) {
@@ -91,14 +102,14 @@ static launch_shape angles_of(const packed_tables &t, const work_chunk &c, bool 
 static cudaError_t start_embedding(const launcher *l, const packed_member *m,
                                    const member_chunk &chunk, int index) {
     const packed_tables &t = m->parts[index];
-    const work_chunk &c = chunk.parts[index];
+    work_chunk c = chunk.parts[index];
     if (t.kind == PART_CONSTANT) return cudaSuccess;
     if (t.kind == PART_ANGULAR) return start(l, embed_angles, angles_of(t, c, false), t, c);
     if (c.neighbors)
         TRY_CUDA(start(l, collect_part, warp_for_each(c.nrows), t, c,
                        (const chunk_centre *)chunk.whole.centres));
-    return start(l, embedder(c.sharers), tiles_of(t, c, embed_bytes(&t)), t, c,
-                 m->fitting.input_patches);
+    const launch_shape shape = tiles_of(m, t, c, embed_bytes(&t));
+    return start(l, embedder(c.sharers), shape, t, c, m->fitting.input_patches);
 }
 
 static cudaError_t start_tail(const launcher *l, const packed_member *m,
@@ -117,12 +128,13 @@ static cudaError_t start_tail(const launcher *l, const packed_member *m,
                  chunk.whole, parts);
 }
 
-static cudaError_t start_pulling(const launcher *l, const packed_tables &t, const work_chunk &c,
-                                 const settle_args &args) {
+static cudaError_t start_pulling(const launcher *l, const packed_member *m, const packed_tables &t,
+                                 work_chunk c, const settle_args &args) {
     if (t.kind == PART_CONSTANT) return cudaSuccess;
     if (t.kind == PART_ANGULAR)
         return start(l, pull_angles, angles_of(t, c, true), *l->job, t, c, args);
-    return start(l, puller(c.sharers), tiles_of(t, c, pull_bytes(&t)), *l->job, t, c, args);
+    const launch_shape shape = tiles_of(m, t, c, pull_bytes(&t));
+    return start(l, puller(c.sharers), shape, *l->job, t, c, args);
 }
 
 /* The launcher's job says what the member must work out. */
@@ -143,7 +155,7 @@ static cudaError_t start_member(const launcher *l, const packed_member *m,
         if (!wants_forces(l->job)) return cudaSuccess;
     }
     for (int k = 0; k < m->nparts; ++k)
-        TRY_CUDA(start_pulling(l, m->parts[k], chunk.parts[k], args));
+        TRY_CUDA(start_pulling(l, m, m->parts[k], chunk.parts[k], args));
     return cudaSuccess;
 }
 
@@ -193,14 +205,26 @@ static cudaError_t begin(const launcher *l) {
     return begin_search(l, s.search, collector_of(l, s, true), 2 * l->job->layout.natoms);
 }
 
+/* How a small call fills the GPU. This goes by the whole call, since these ways round differently
+ * and chunks must not matter. */
+static void spread_out(const launcher *l, work_chunk &c) {
+    const packed_member *m = packed_of(l->job->potential);
+    const int64_t nrows = l->job->layout.nrows;
+    const int64_t tiles = positions_for(m->fitting.ntypes, {0, (int32_t)nrows, PATCH}) / PATCH;
+    const int64_t full = divide_up(nrows, PATCH);
+    for (c.sharers = MOST_SHARERS;
+         c.sharers > 1 && full * c.sharers > m->processors * tile_blocks(c.sharers);)
+        c.sharers /= 2;
+    c.staged = l->occupancy->can_overlap && c.sharers > 1 && tiles * c.sharers <= m->processors;
+    c.cluster = cluster_for(l->occupancy, tiles);
+    if (c.cluster) c.granule = PATCH;
+}
+
 static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end) {
     evaluate_scratch s = scratch_of(l);
     s.search.repeated = pass > 0;
-    /* By the whole call, since these ways round differently and chunks must not matter. */
-    const int64_t resident = packed_of(l->job->potential)->processors * TILE_BLOCKS;
-    s.rows.sharers = l->occupancy->general_only ? 1 : MOST_SHARERS;
-    while (s.rows.sharers > 1 && l->job->layout.nrows * s.rows.sharers > resident * PATCH)
-        s.rows.sharers /= 2;
+    s.rows.sharers = 1;
+    if (!l->occupancy->general_only) spread_out(l, s.rows);
     for (const int64_t most = s.rows.nrows; first < end; first += most) {
         s.rows.first_row = (int32_t)first;
         s.rows.nrows = (int32_t)MIN(end - first, most);
@@ -211,9 +235,8 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
 
 static cudaError_t end(const launcher *l) {
     const evaluate_scratch s = scratch_of(l);
-    TRY_CUDA(start_delivery(l, s.sums));
-    if (l->job->compared) TRY_CUDA(start_comparison(l, with_members(l, s), s.sums));
-    return start_finish(l, s.search);
+    TRY_CUDA(start_delivery(l, s.sums, &s.search));
+    return l->job->compared ? start_comparison(l, with_members(l, s), s.sums) : cudaSuccess;
 }
 
 const kernel_set VARIANT(evm_cuda_evaluate) = {fit, int_temp_bytes, begin, rows, end};

@@ -27,6 +27,10 @@ using large_block =
 using medium_block = block_shape<2, 2, 2, 2, MIXED ? 2 : 1, 3>;
 using small_block = block_shape<2, 2, 1, 1, MIXED ? 4 : 2, 3>;
 
+/* For a multiprocessor of its own. Its memory keeps others away, which would start early and crowd
+ * together. */
+using lone_block = block_shape<2, 8, 2, 1, MIXED ? 4 : 2, 1>;
+
 /* `to` is an address in shared memory. From Ampere on, the copy is done after
  * __pipeline_wait_prior. */
 KERNEL_INLINE void copy_word(uint32_t to, const word *from) {
@@ -96,16 +100,15 @@ static __global__ void __launch_bounds__(Shape::WARPS *WARP, Shape::RESIDENT)
     constexpr int WEIGHTS_START = Shape::TILES * STEPS * OPERAND_WORDS;
     extern __shared__ word buffers[];
     follow_previous_kernel();
-    const bool clears = !BACKWARD && pass.first && chunk.tallied && blockIdx.x == 0;
-    for (int type = (int)threadIdx.x; clears && type < f.ntypes; type += blockDim.x)
-        chunk.tallied[type] = 0;
+    const type_counter types = {chunk.counts, f.ntypes};
     /* Blocks that share their centres run side by side, and meet in the cache. */
     const int blocks_across = (pass.across + Shape::PATCHES - 1) / Shape::PATCHES;
-    const int first_tile = (int)blockIdx.x / blocks_across * Shape::TILES;
-    const int first_patch = (int)blockIdx.x % blocks_across * Shape::PATCHES;
+    const int block = (int)(pass.reversed ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+    const int first_tile = block / blocks_across * Shape::TILES;
+    const int first_patch = block % blocks_across * Shape::PATCHES;
     const int steps = BACKWARD ? pass.steps : pass.tiers.live_patches(chunk, pass.steps);
     const int across = BACKWARD ? pass.tiers.live_patches(chunk, pass.across) : pass.across;
-    const type_span span = span_at(chunk.counts, f.ntypes, chunk.granule, first_tile * PATCH);
+    const type_span span = span_at(types, chunk.granule, first_tile * PATCH);
     if (span.count <= 0 || first_patch >= across) return;
     const int tiles = min((span.count + PATCH - 1) / PATCH, Shape::TILES),
               patches = min(across - first_patch, Shape::PATCHES);
@@ -117,7 +120,7 @@ static __global__ void __launch_bounds__(Shape::WARPS *WARP, Shape::RESIDENT)
     for (line_copy &copy : lines) {
         const int n = line - Shape::TILES;
         const word *from =
-            n < 0 ? pass.operands + (int64_t)(first_tile + line) * pass.steps * OPERAND_WORDS
+            n < 0 ? operand_at(pass, first_tile + line, 0)
                   : pass.weights + ((int64_t)span.type * pass.across + first_patch + n) *
                                        pass.steps * WEIGHT_WORDS;
         const int start =
@@ -188,14 +191,17 @@ static __global__ void __launch_bounds__(Shape::WARPS *WARP, Shape::RESIDENT)
 #pragma unroll
         for (int k = 0; k < DOWN * ACROSS; ++k) {
             rescale(sums[k], &scale);
-            if (exists(k)) finish_backward(pass, place(k), sums[k], requested + k * OPERAND_WORDS);
+            if (exists(k))
+                finish_backward(f, chunk, pass, place(k), sums[k], requested + k * OPERAND_WORDS);
         }
     } else {
-        ROLLED
-        for (int k = 0; k < DOWN * ACROSS && busy; ++k, shift_down(sums)) {
+        constexpr int AT_ONCE = DOWN * ACROSS > 4 ? 2 : 1; /* which halves the moves */
+#pragma unroll AT_ONCE
+        for (int k = 0; k < DOWN * ACROSS; ++k, shift_down(sums)) {
             rescale(sums[0], &scale);
             if (exists(k))
-                finish_forward(f, chunk, pass, place(k), sums[0], requested + k * OPERAND_WORDS);
+                finish_forward(f, chunk, pass, place(k), terms_at(pass, place(k)), sums[0],
+                               requested + k * OPERAND_WORDS);
         }
     }
 }

@@ -21,15 +21,19 @@ struct input_tiers {
 /* One layer in one direction. */
 struct layer_pass {
     packed_layer layer;
-    bool first, last;      /* of the network */
-    const word *operands;  /* [tile][steps] */
-    const word *weights;   /* [type][across][steps] */
-    int32_t steps, across; /* patches: of the sum, and of the result */
-    word *results;         /* operands of the next pass, [tile][across] */
-    number *own_slopes;    /* work_chunk's, of this layer */
-    number *input_slopes;  /* of the layer before; dE/dD for the first */
-    bool keeps_gradient;   /* the layer before has a skip */
+    bool backward;
+    bool first, last;                    /* of the network */
+    int32_t operand_pitch, result_pitch; /* patches from one tile to the next */
+    const word *operands;                /* [tile][steps] */
+    const word *weights;                 /* [type][across][steps] */
+    int32_t steps, across;               /* patches: of the sum, and of the result */
+    word *results;                       /* operands of the next pass, [tile][across] */
+    number *own_slopes;                  /* work_chunk's, of this layer */
+    number *input_slopes;                /* of the layer before */
+    bool keeps_gradient;                 /* the layer before has a skip */
     input_tiers tiers;
+    bool reversed; /* blocks start at the last tiles, which the kernel before has left in the cache
+                    */
 };
 
 /* A lane's part of a patch of results. */
@@ -49,6 +53,10 @@ struct patch_place {
     }
 };
 
+KERNEL_INLINE const word *operand_at(const layer_pass &pass, int32_t tile, int32_t step) {
+    return pass.operands + ((int64_t)tile * pass.operand_pitch + step) * OPERAND_WORDS;
+}
+
 /* Whether a skip joins like patches. The others are rare, and go number by number. */
 KERNEL_INLINE bool has_plain_skip(const layer_pass &pass) {
     return pass.layer.skip && !pass.first && pass.layer.inputs == pass.layer.outputs;
@@ -56,7 +64,7 @@ KERNEL_INLINE bool has_plain_skip(const layer_pass &pass) {
 
 /* Starts to bring in the inputs that a plain skip adds, as an operand. */
 KERNEL_INLINE void request_skipped(const layer_pass &pass, const patch_place &at, word *to) {
-    const word *from = pass.operands + ((int64_t)at.tile * pass.steps + at.across) * OPERAND_WORDS;
+    const word *from = operand_at(pass, at.tile, at.across);
     for (int k = at.lane; k < OPERAND_WORDS; k += WARP)
         __pipeline_memcpy_async(to + k, from + k, sizeof(word));
 }
@@ -65,13 +73,13 @@ KERNEL_INLINE void request_skipped(const layer_pass &pass, const patch_place &at
 KERNEL_INLINE patch skipped_inputs(const packed_fitting &f, const layer_pass &pass,
                                    const patch_place &at) {
     const packed_layer &l = pass.layer;
-    const word *tile = pass.operands + (int64_t)at.tile * pass.steps * OPERAND_WORDS;
+
     patch p = {};
     ROLLED
     for (int n = 0; n < 4; ++n) { /* the columns move in from the right */
         int input = (at.column() + n) % l.inputs, k = pass.first ? f.stored_of[input] : input;
         const patch holder = to_patch(
-            load_operand(tile + k / PATCH * OPERAND_WORDS, at.lane / 4 * 4 + k % PATCH / 4));
+            load_operand(operand_at(pass, at.tile, k / PATCH), at.lane / 4 * 4 + k % PATCH / 4));
         for (int r = 0; r < 2; ++r) {
             const number a = holder.row[r][0], b = holder.row[r][1], c = holder.row[r][2],
                          d = holder.row[r][3];
@@ -84,17 +92,24 @@ KERNEL_INLINE patch skipped_inputs(const packed_fitting &f, const layer_pass &pa
 }
 
 KERNEL_INLINE void pass_on(const layer_pass &pass, const patch_place &at, const patch &p) {
-    store_operand(pass.results + ((int64_t)at.tile * pass.across + at.across) * OPERAND_WORDS,
+    store_operand(pass.results + ((int64_t)at.tile * pass.result_pitch + at.across) * OPERAND_WORDS,
                   at.lane, to_operand(p));
+}
+
+struct output_terms {
+    quartet bias, timestep;
+};
+
+KERNEL_INLINE output_terms terms_at(const layer_pass &pass, const patch_place &at) {
+    return {at.of_type(pass.layer.bias, pass.across), at.of_type(pass.layer.timestep, pass.across)};
 }
 
 /* The last layer leaves its share of the energy, and starts the way back. */
 KERNEL_INLINE void finish_forward(const packed_fitting &f, const work_chunk &chunk,
-                                  const layer_pass &pass, const patch_place &at, patch values,
-                                  const word *requested) {
+                                  const layer_pass &pass, const patch_place &at,
+                                  const output_terms &terms, patch values, const word *requested) {
     const packed_layer &l = pass.layer;
-    const quartet bias = at.of_type(l.bias, pass.across),
-                  timestep = at.of_type(l.timestep, pass.across);
+    const auto &[bias, timestep] = terms;
     const patch skipped = has_plain_skip(pass) ? to_patch(load_operand(requested, at.lane))
                           : l.skip             ? skipped_inputs(f, pass, at)
                                                : patch{};
@@ -155,14 +170,15 @@ KERNEL_INLINE void request_slopes(const layer_pass &pass, const patch_place &at,
             sizeof(word));
 }
 
-KERNEL_INLINE void finish_backward(const layer_pass &pass, const patch_place &at, patch gradient,
+KERNEL_INLINE void finish_backward(const packed_fitting &f, const work_chunk &chunk,
+                                   const layer_pass &pass, const patch_place &at, patch gradient,
                                    const word *requested) {
-    for (int r = 0; r < 2 && (pass.first || pass.keeps_gradient); ++r)
-        at.in_rows(pass.input_slopes, pass.across, r) = gradient.row[r];
+    for (int r = 0; r < 2 && pass.first; ++r)
+        *(quartet *)(input_gradient(chunk, f, at.position(r)) + at.column()) = gradient.row[r];
     if (pass.first) return;
-    const weights words = load_weights(requested, at.lane);
-    patch slopes;
-    memcpy(&slopes, &words, sizeof slopes);
+    for (int r = 0; r < 2 && pass.keeps_gradient; ++r)
+        at.in_rows(pass.input_slopes, pass.across, r) = gradient.row[r];
+    const patch slopes = load_patch(requested, at.lane);
     for (int k = 0; k < 8; ++k)
         gradient.row[k / 4][k % 4] *= slopes.row[k / 4][k % 4];
     pass_on(pass, at, gradient);

@@ -32,21 +32,40 @@ KERNEL_INLINE int32_t window_code(const packed_tables &t, uint32_t spline) {
     return (int32_t)(spline + window * (WIDEST_WINDOW - t.window_step));
 }
 
+/* The record of place `n`, which also counts for its section. */
+template <typename Entries>
+KERNEL_INLINE pair_record look_up(const Entries &e, int32_t n) {
+    pair_record pair = {{}, 0, 0, -1, NO_SPLINE};
+    if (n >= e.listed || !e.holds(n)) return pair;
+    const packed_section section = e.sections[e.type_at(n)];
+    measure_pair(e.tables, e.d_at(n), pair);
+    pair.atom = e.atom_at(n);
+    if (section.home >= 0) atomicAdd(&e.filled()[section.home], 1);
+    if (section.varies) pair.spline = window_code(e.tables, find_spline(e.tables, section, pair.s));
+    return pair;
+}
+
+/* The record of a section's unused slots, once all places have been looked up. */
+template <typename Entries>
+KERNEL_INLINE pair_record unused_pair(const Entries &e, int section) {
+    const bool adds =
+        section < e.tables.nsections && e.sections[section].count && unused_slots(e, section);
+    if (!adds) return {{}, 0, 0, -1, NO_SPLINE};
+    return {{},
+            0,
+            (number)unused_slots(e, section),
+            -1,
+            window_code(e.tables, e.sections[section].first)};
+}
+
 /* Thread `first` of `step` finds the B-splines of its share of the neighbours. */
 template <typename Entries>
 KERNEL_INLINE void look_up_neighbors(const Entries &e, int first, int step) {
     ROLLED
-    for (int32_t n = first; n < e.listed; n += step) {
-        int32_t spline = NO_SPLINE;
-        if (e.holds(n)) {
-            const packed_section section = e.sections[e.type_at(n)];
-            pair_record pair;
-            measure_pair(e.tables, e.d_at(n), pair);
-            if (section.home >= 0) atomicAdd(&e.filled()[section.home], 1);
-            if (section.varies)
-                spline = window_code(e.tables, find_spline(e.tables, section, pair.s));
-        }
-        e.spline_and_place()[n].x = spline;
+    for (int32_t round = 0; round < e.listed; round += step) { /* so that a warp stays together */
+        const int32_t n = round + first, spline = look_up(e, n).spline;
+        if (n < e.listed) e.spline_and_place()[n].x = spline;
+        __syncwarp();
     }
 }
 
@@ -57,9 +76,7 @@ KERNEL_INLINE int32_t order_by_window(const Entries &e, int lane) {
     int2 *entries = e.spline_and_place();
     ROLLED
     for (int u = lane; u < e.tables.nsections; u += WARP)
-        entries[e.listed + u].x = e.sections[u].count && unused_slots(e, u)
-                                      ? window_code(e.tables, e.sections[u].first)
-                                      : NO_SPLINE;
+        entries[e.listed + u].x = unused_pair(e, u).spline;
     __syncwarp();
     constexpr int32_t NO_WINDOW = NO_SPLINE / WIDEST_WINDOW;
     int32_t placed = 0;
@@ -80,6 +97,14 @@ KERNEL_INLINE int32_t order_by_window(const Entries &e, int lane) {
     return placed;
 }
 
+/* With its padding, since the cache would have to fetch what a store leaves out. */
+KERNEL_INLINE void store_whole(pair_record *to, const pair_record &pair) {
+    word words[sizeof pair / sizeof(word)] = {};
+    memcpy(words, &pair, offsetof(pair_record, spline) + sizeof pair.spline);
+    for (size_t k = 0; k < sizeof pair / sizeof(word); ++k)
+        ((word *)to)[k] = words[k];
+}
+
 template <typename Entries>
 KERNEL_INLINE void write_pairs(const Entries &e, pair_record *pairs, int first, int step) {
     ROLLED
@@ -92,8 +117,27 @@ KERNEL_INLINE void write_pairs(const Entries &e, pair_record *pairs, int first, 
         } else {
             pair.slope = (number)unused_slots(e, n - e.listed);
         }
-        pairs[e.spline_and_place()[n].y] = pair;
+        store_whole(pairs + e.spline_and_place()[n].y, pair);
     }
+}
+
+/* A warp does all of that in one pass, if each type has a single window. */
+template <typename Entries>
+KERNEL_INLINE int32_t write_in_one_window(const Entries &e, pair_record *pairs, int lane) {
+    int32_t placed = 0;
+    auto append = [&](const pair_record &pair) {
+        const unsigned lanes = __ballot_sync(ALL_LANES, pair.spline != NO_SPLINE);
+        if (pair.spline != NO_SPLINE) store_whole(pairs + placed + count_below(lanes, lane), pair);
+        placed += __popc(lanes);
+    };
+    ROLLED
+    for (int32_t round = 0; round < e.listed; round += WARP)
+        append(look_up(e, round + lane));
+    __syncwarp();
+    ROLLED
+    for (int round = 0; round < e.tables.nsections; round += WARP)
+        append(unused_pair(e, round + lane));
+    return placed;
 }
 
 /* By THREADS threads, which are a warp or a block, and of which this is number `thread`. The first
@@ -105,6 +149,7 @@ KERNEL_INLINE int32_t list_pairs(const Entries &e, pair_record *pairs, int threa
     for (int u = thread; u < e.tables.nsections; u += THREADS)
         e.filled()[u] = 0;
     meet();
+    if (THREADS == WARP && e.tables.most_windows == 1) return write_in_one_window(e, pairs, thread);
     look_up_neighbors(e, thread, THREADS);
     meet();
     int32_t npairs = THREADS == WARP || thread < WARP ? order_by_window(e, thread) : 0;

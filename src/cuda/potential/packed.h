@@ -72,6 +72,7 @@ typedef struct packed_layer {
 typedef struct packed_fitting {
     int32_t ntypes, ndescriptor;
     int32_t input_patches, gradient_patches, energy_patches; /* of the first layer, and the last */
+    int32_t hidden_patches;                                  /* of the widest layer */
     int32_t first_tail, first_parameter;                     /* a patch, and a stored input */
     parameter_set fparam, aparam;
     const int32_t *stored_of, *input_of; /* the second is -1 for padding */
@@ -96,6 +97,11 @@ typedef struct packed_member {
  * neighbouring lanes touch neighbouring memory. */
 INLINE int spread_index(int column) {
     return column / 4 + column % 4 * 4;
+}
+
+/* Usually A fits in shared memory, and dE/dA can take its place. */
+INLINE bool pulls_in_place(const packed_tables *t) {
+    return t->axis && t->channel_patches * PATCH <= t->window && t->padded_axis <= PATCH;
 }
 
 /* Of a PART_MATRIX, among the first layer's inputs. */

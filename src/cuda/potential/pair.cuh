@@ -59,12 +59,13 @@ struct spline_values {
 
 /* The first B-spline that is not zero at s, by bisection. */
 KERNEL_INLINE int32_t find_spline(const packed_tables &t, const packed_section &section, number s) {
-    const number *starts = (const number *)t.knots + SPLINE_ORDER - 1; /* of the intervals */
-    int32_t found = section.first;
+    uint32_t start = section.first + SPLINE_ORDER - 1; /* of the interval, among the knots */
     ROLLED
-    for (int32_t left = section.count - SPLINE_ORDER + 1; left > 1; left -= left / 2)
-        if (__ldg(starts + found + left / 2) <= s) found += left / 2;
-    return found;
+    for (uint32_t left = section.count - SPLINE_ORDER + 1; left > 1; left -= left / 2) {
+        const uint32_t middle = start + left / 2;
+        if (__ldg((const number *)t.knots + middle) <= s) start = middle;
+    }
+    return (int32_t)start - (SPLINE_ORDER - 1);
 }
 
 /* By the recurrence of Cox and de Boor. */

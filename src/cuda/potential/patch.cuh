@@ -14,6 +14,7 @@
 #include "cuda/potential/packed.h"
 
 #include <cuda_fp16.h>
+#include <cuda_pipeline_primitives.h>
 
 struct patch {
     quartet row[2];
@@ -33,6 +34,31 @@ KERNEL_INLINE weights load_weights(const word *from, int lane) {
     for (int k = 0; k < LANE_WORDS; ++k)
         w.words[k] = from[k * WARP + lane];
     return w;
+}
+
+/* Starts to copy this lane's words to shared memory. */
+KERNEL_INLINE void request_weights(word *to, const word *from, int lane) {
+    for (int k = 0; k < LANE_WORDS; ++k)
+        __pipeline_memcpy_async(to + k * WARP + lane, from + k * WARP + lane, sizeof(word));
+}
+
+KERNEL_INLINE patch load_patch(const word *from, int lane) {
+    const weights w = load_weights(from, lane);
+    patch p;
+    memcpy(&p, &w, sizeof p);
+    return p;
+}
+
+KERNEL_INLINE void store_patch(word *to, int lane, const patch &p) {
+    weights w;
+    memcpy(&w, &p, sizeof p);
+    for (int k = 0; k < LANE_WORDS; ++k)
+        to[k * WARP + lane] = w.words[k];
+}
+
+KERNEL_INLINE void add_patch(patch &sum, const patch &term) {
+    for (int k = 0; k < 8; ++k)
+        sum.row[k / 4][k % 4] += term.row[k / 4][k % 4];
 }
 
 #if EVM_NUMBER_BITS == 64

@@ -44,9 +44,10 @@ KERNEL_INLINE void pull_descriptor(const packed_tables &t, int32_t live, const n
     ROLLED
     for (int first = 0; first < t.padded_axis; first += HALF_WARP) {
         const int j = first + lane % 4 * 4;
+        /* Loads under a condition would wait for each other, so some are made in vain. */
         auto load = [&](int c) {
-            return c < live && j < t.padded_axis ? *(const quartet *)(by_D + c * t.padded_axis + j)
-                                                 : quartet{};
+            return *(const quartet *)(by_D + min(c, live - 1) * t.padded_axis +
+                                      min(j, t.padded_axis - 4));
         };
         quartet gradient[AHEAD], leading[4], by_leading[4] = {};
         for (int k = 0; k < AHEAD; ++k)
@@ -64,8 +65,9 @@ KERNEL_INLINE void pull_descriptor(const packed_tables &t, int32_t live, const n
                 const quartet own = A[c];
                 quartet sum = {};
                 for (int n = 0; n < 4; ++n) {
-                    add_multiple(sum, gradient[k][n], leading[n]);
-                    add_multiple(by_leading[n], gradient[k][n], own);
+                    const number factor = c < live && j < t.padded_axis ? gradient[k][n] : 0;
+                    add_multiple(sum, factor, leading[n]);
+                    add_multiple(by_leading[n], factor, own);
                 }
                 gradient[k] = load(c + SHARERS * PATCH);
                 const number total = sum_across<1>(sum);
@@ -115,11 +117,18 @@ KERNEL_INLINE void pull_window(const packed_tables &t, const packed_type &type,
     }
 }
 
+KERNEL_INLINE const word *request_backward(const packed_tables &t, window_stage &stage, int patches,
+                                           uint32_t visit) {
+    const word *table = (const word *)t.backward + (int64_t)(visit >> 8) * window_words(&t);
+    return visit ? stage.request(table, patches * (t.window / PATCH) * WEIGHT_WORDS) : table;
+}
+
 /* Leaves dE/d moments of a window in tile_memory. `by_A` is this lane's centre's, and is there
- * already if `loaded`. */
+ * already if `loaded`. `table` is from request_backward. */
 template <int SHARERS>
 KERNEL_INLINE void pull_moments(const packed_tables &t, int patches, uint32_t visit,
-                                const quartet *by_A, bool loaded) {
+                                const quartet *by_A, bool loaded, const window_stage &stage,
+                                const word *table) {
     using share = tile_share<SHARERS>;
     const int steps = t.window / PATCH, across = own_warp();
     const int64_t window = visit >> 8;
@@ -134,9 +143,10 @@ KERNEL_INLINE void pull_moments(const packed_tables &t, int patches, uint32_t vi
                              by_A + first * PATCH, count * PATCH);
         __pipeline_wait_prior(0);
         __syncthreads();
-        const word *column = (const word *)t.backward +
-                             ((window * t.channel_patches + first) * steps + across) * WEIGHT_WORDS;
-        if (wanted) multiply_tile<1>(t, sums, lowest_bits(count), column, steps, nullptr);
+        stage.await();
+        if (wanted)
+            multiply_tile(t, sums, lowest_bits(count),
+                          table + (first * steps + across) * WEIGHT_WORDS, steps, nullptr);
         __syncthreads();
     }
     for (int down = 0; down < share::ROW_PATCHES && wanted; ++down)
@@ -146,28 +156,41 @@ KERNEL_INLINE void pull_moments(const packed_tables &t, int patches, uint32_t vi
 }
 
 template <int SHARERS>
-static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
+static __global__ void __launch_bounds__(TILE_THREADS, tile_blocks(SHARERS))
     pull_tiles(const __grid_constant__ job job, const __grid_constant__ packed_tables t,
                const __grid_constant__ work_chunk chunk, const __grid_constant__ settle_args args) {
     using share = tile_share<SHARERS>;
-    follow_previous_kernel();
-    spoil_faulty(chunk, args);
+    /* A small call's blocks get ready while the fitting network still runs. */
+    constexpr bool EARLY = SHARERS > 1;
+    EARLY ? follow_earlier_kernels() : follow_previous_kernel();
+    const type_counter types = {chunk.counts, t.ntypes};
     const int32_t live = live_channels(t.onsets, t.channels, chunk), patches = patches_for(live);
-    const type_span span = span_at(chunk.counts, t.ntypes, chunk.granule, share::tile() * PATCH);
-    if (span.count <= 0) return;
+    const type_span span = span_at(types, chunk.granule, share::tile() * PATCH);
+    auto follow = [&] {
+        if (EARLY) follow_previous_kernel();
+        if (chunk.tallied && blockIdx.x == gridDim.x - 1 && (int)threadIdx.x < t.ntypes)
+            chunk.tallied[threadIdx.x] = 0;
+        spoil_faulty(chunk, args);
+    };
+    if (span.count <= 0) return follow();
 
     const int centre = share::centre(), sharer = share::sharer(), pitch = t.channel_patches * PATCH;
     const int64_t own_place = ((int64_t)blockIdx.x * share::CENTRES + centre) * pitch;
     const quartet *A = chunk.embedded + own_place;
     quartet *by_A = chunk.embedded_gradient + own_place,
             *on_chip = tile_memory() + centre * moment_pitch(&t);
-    /* Usually A fits in shared memory, and dE/dA can take its place there. */
-    const bool in_place = t.axis && pitch <= t.window && t.padded_axis <= HALF_WARP;
+    const bool in_place = pulls_in_place(&t);
     if (wants_forces(&job) && in_place && sharer == 0)
         request_quartets(on_chip, A, patches * PATCH);
-    const int32_t own_number = share::number_of(chunk, span, centre);
-    const chunk_centre c = chunk.centres[own_number];
     const int64_t row = (int64_t)share::tile() * PATCH + share::patch_row(centre);
+    const uint32_t *visits = chunk.visits + (int64_t)blockIdx.x * (t.most_windows + 1);
+    const int32_t own_number = share::number_of(chunk, span, centre);
+    uint32_t visit = wants_forces(&job) ? *visits : 0;
+    const chunk_centre c = chunk.centres[own_number];
+    visit = uniform((int32_t)visit);
+    window_stage stage = open_stage<SHARERS>(chunk, pull_bytes(&t));
+    const word *table = request_backward(t, stage, patches, visit);
+    follow();
     bool sound = share::is_present(span);
     if (chunk.neighbors)
         sound &= chunk.notes[own_number].sound;
@@ -190,12 +213,11 @@ static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
                              lane_index()};
     auto cursor = open_pairs<SHARERS>(chunk, own_number, sound ? c.count : 0);
     double own = 0;
-    const uint32_t *visits = chunk.visits + (int64_t)blockIdx.x * (t.most_windows + 1);
-    uint32_t visit = uniform((int32_t)*visits);
     ROLLED
     for (bool loaded = in_place; visit; loaded = false) {
         const uint32_t next = *++visits;
-        pull_moments<SHARERS>(t, patches, visit, by_A, loaded);
+        pull_moments<SHARERS>(t, patches, visit, by_A, loaded, stage, table);
+        table = request_backward(t, stage, patches, uniform((int32_t)next));
         pull_window(t, t.types[span.type], sink, cursor, visit >> 8, on_chip, own);
         visit = uniform((int32_t)next);
     }

@@ -43,14 +43,10 @@ static inline void carve_rows(carver *from, const potential *p, work_chunk &c) {
 static inline void carve_fitting(carver *from, const packed_member *m, work_chunk &c) {
     const int64_t positions = positions_for(m->fitting.ntypes, c), tiles = positions / PATCH;
     c.inputs = CARVE(from, word, tiles * m->fitting.input_patches * OPERAND_WORDS);
-    int widest = 0;
-    for (int k = 0; k < m->nlayers; ++k) {
-        widest = MAX(m->layers[k].output_patches, widest);
-        if (k + 1 < m->nlayers)
-            c.slopes[k] = CARVE(from, number, positions * m->layers[k].output_patches * PATCH);
-    }
+    for (int k = 0; k + 1 < m->nlayers; ++k)
+        c.slopes[k] = CARVE(from, number, positions * m->layers[k].output_patches * PATCH);
     for (word *&hidden : c.hidden)
-        hidden = CARVE(from, word, tiles * widest * OPERAND_WORDS);
+        hidden = CARVE(from, word, tiles * m->fitting.hidden_patches * OPERAND_WORDS);
     c.energies = CARVE(from, number, positions * m->fitting.energy_patches);
 }
 
@@ -59,7 +55,8 @@ static inline void carve_part(carver *from, const packed_tables &t, work_chunk &
     const int64_t positions = positions_for(t.ntypes, c), channels = t.channel_patches * PATCH;
     c.embedded = CARVE(from, quartet, positions * channels);
     if (t.kind == PART_ANGULAR) return;
-    c.embedded_gradient = CARVE(from, quartet, positions * channels);
+    c.embedded_gradient =
+        pulls_in_place(&t) ? c.embedded : CARVE(from, quartet, positions * channels);
     c.most_pairs = t.most_chosen + t.nsections;
     c.pairs = CARVE(from, pair_record, (int64_t)c.nrows * c.most_pairs);
     c.visits = CARVE(from, uint32_t, (t.most_windows + 1) * MOST_SHARERS * (positions / PATCH));

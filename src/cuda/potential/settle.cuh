@@ -16,12 +16,6 @@ struct settle_args {
     enum summation summation;
 };
 
-/* dE/d input, in the fitting network's row. */
-KERNEL_INLINE number *input_gradient(const work_chunk &chunk, const packed_fitting &f,
-                                     int64_t row) {
-    return (number *)chunk.inputs + row * f.gradient_patches * PATCH;
-}
-
 /* By half a warp, like the next two. */
 KERNEL_INLINE double network_energy(const work_chunk &chunk, const packed_fitting &f, int32_t type,
                                     int64_t row) {
@@ -115,7 +109,7 @@ static __global__ void __launch_bounds__(CENTRE_THREADS)
     spoil_faulty(chunk, args);
     const packed_fitting &f = args.fitting;
     const int32_t position = warp_in_grid(), lane = lane_index();
-    const type_span span = span_at(chunk.counts, f.ntypes, chunk.granule, position);
+    const type_span span = span_at({chunk.counts, f.ntypes}, chunk.granule, position);
     if (span.count <= 0) return;
     const int32_t own = number_at(chunk, span, 0);
     const chunk_centre c = chunk.centres[own];

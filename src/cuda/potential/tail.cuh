@@ -37,7 +37,7 @@ static __global__ void __launch_bounds__(CENTRE_THREADS)
     follow_previous_kernel();
     const int patches = f.input_patches - f.first_tail, lane = lane_index();
     const int32_t tile = warp_in_grid() / patches, k = f.first_tail + warp_in_grid() % patches;
-    const type_span span = span_at(chunk.counts, f.ntypes, chunk.granule, tile * PATCH);
+    const type_span span = span_at({chunk.counts, f.ntypes}, chunk.granule, tile * PATCH);
     if (span.count <= 0) return;
     patch p;
     for (int r = 0; r < 2; ++r) {
@@ -57,7 +57,7 @@ static __global__ void write_descriptors(const __grid_constant__ job job,
                                          const __grid_constant__ work_chunk chunk) {
     __shared__ double full[MOST_CHANNELS][4];
     follow_previous_kernel();
-    const type_span span = span_at(chunk.counts, t.ntypes, chunk.granule, (int32_t)blockIdx.x);
+    const type_span span = span_at({chunk.counts, t.ntypes}, chunk.granule, (int32_t)blockIdx.x);
     if (span.count <= 0) return;
     const int32_t live = live_channels(t.onsets, t.channels, chunk);
     for (int k = (int)threadIdx.x; k < 4 * t.model_channels; k += blockDim.x) {

@@ -6,10 +6,15 @@
 #define ENVMAT_CUDA_POTENTIAL_TILE_CUH
 
 #include "cuda/potential/pair.cuh"
+#include "cuda/potential/stage.cuh"
 
 constexpr int TILE_WARPS = 8, TILE_THREADS = TILE_WARPS * WARP, HALF_WARP = WARP / 2;
 
-constexpr int TILE_BLOCKS = 2; /* resident on a multiprocessor, at best */
+/* Resident on a multiprocessor, at best. */
+constexpr int tile_blocks(int sharers) {
+    return sharers == MOST_SHARERS ? 1 : 2;
+}
+
 static_assert(TILE_THREADS == PATCH * HALF_WARP && TILE_WARPS * PATCH == WIDEST_WINDOW);
 
 /* In a call too small to fill the GPU, two or four half warps take turns at a centre's pairs, and
@@ -74,6 +79,7 @@ template <int SHARERS>
 KERNEL_INLINE pair_cursor<SHARERS> open_pairs(const work_chunk &chunk, int32_t index,
                                               int32_t npairs) {
     constexpr int LINE = 128;
+
     const int lane = lane_index() % HALF_WARP;
     const pair_record *pairs = pairs_of(chunk, index);
     ROLLED
@@ -128,10 +134,15 @@ KERNEL_INLINE void store_quartets(quartet *tile, int pitch, int across,
                 {sums[down].row[0][k], sums[down].row[1][k]}};
 }
 
-/* Adds the matrix in tile_memory, or the sum of TERMS such matrices below each other, times a
- * column of weights whose patches lie `stride` apart. `steps` has a bit for each patch to be summed
- * over. `scales` are those patches', or null. */
-template <int TERMS, int ROW_PATCHES>
+/* `offset` is where the block's other memory ends. */
+template <int SHARERS>
+KERNEL_INLINE window_stage open_stage(const work_chunk &chunk, size_t offset) {
+    return {SHARERS > 1 && chunk.staged ? (word *)((char *)tile_memory() + offset) : nullptr};
+}
+
+/* Adds the matrix in tile_memory times a column of weights whose patches lie `stride` apart.
+ * `steps` has a bit for each patch to be summed over. `scales` are those patches', or null. */
+template <int ROW_PATCHES>
 KERNEL_INLINE void multiply_tile(const packed_tables &t, patch (&sums)[ROW_PATCHES], unsigned steps,
                                  const word *column, int stride, const float *scales,
                                  unsigned rows = ~0U) {
@@ -151,14 +162,8 @@ KERNEL_INLINE void multiply_tile(const packed_tables &t, patch (&sums)[ROW_PATCH
 #pragma unroll
             for (int down = 0; down < ROW_PATCHES && steps; ++down) {
                 if (!(rows >> down & 1)) continue;
-                patch left = load_quartets(lane_place(tile_memory(), moment_pitch(&t), down, step));
-                for (int term = 1; term < TERMS; ++term) {
-                    const patch more = load_quartets(lane_place(tile_memory(), moment_pitch(&t),
-                                                                term * ROW_PATCHES + down, step));
-                    for (int n = 0; n < 8; ++n)
-                        left.row[n / 4][n % 4] += more.row[n / 4][n % 4];
-                }
-                operand a = to_operand(left);
+                operand a = to_operand(
+                    load_quartets(lane_place(tile_memory(), moment_pitch(&t), down, step)));
                 if (scales) rescale(a, scales + step);
                 add_product(sums[down], a, w[k]);
             }

@@ -62,11 +62,12 @@ struct search_args {
     uint32_t first, end;
 };
 
-/* Lane 0 gets the number, from args.first, of a row that no warp has taken, or one past the last.
- * Each warp ends on one such miss, and the last of those returns the counter to zero. This is not
- * atomicInc, because the compiler would wait for that result at once. */
+/* Each block starts with the row of its own number. Lane 0 gets the number, from the last of those
+ * on, of a row that no warp has taken, or one past the end. There are as many claims as rows, and
+ * the last returns the counter to zero. This is not atomicInc, because the compiler would wait for
+ * that result at once. */
 KERNEL_INLINE uint32_t claim_row(tally *t, const search_args &args, int lane) {
-    uint32_t before = 0, last = args.end - args.first + gridDim.x - 1;
+    uint32_t before = 0, last = args.end - args.first - 1;
     if (lane == 0)
         asm volatile("atom.global.inc.u32 %0, [%1], %2;"
                      : "=r"(before)
@@ -88,9 +89,7 @@ static __global__ void __launch_bounds__(WARP, ROW_BLOCKS)
                       lane_index()};
 
     follow_previous_kernel();
-    uint32_t first = args.first + uniform((int32_t)claim_row(s.tally, args, r.lane));
-    if (first >= args.end) return;
-    request_inputs<SOURCE>(b, job, s, first, r.lane);
+    request_inputs<SOURCE>(b, job, s, args.first + blockIdx.x, r.lane);
     ROLLED
     for (int t = r.lane; t < job.descriptor.ntypes; t += WARP)
         r.counts()[t] = {};
@@ -110,7 +109,7 @@ static __global__ void __launch_bounds__(WARP, ROW_BLOCKS)
 
         centre c = {b.place, type};
         c.row = uniform(c.row);
-        next = args.first + uniform((int32_t)next);
+        next = args.first + gridDim.x + uniform((int32_t)next);
         more = next < args.end;
         if (more) request_inputs<SOURCE>(b, job, s, next, r.lane);
         if (type >= 0) {
