@@ -142,6 +142,15 @@ static bool outgrows_cache(const request *request) {
     return bytes >= STREAMING_BYTES;
 }
 
+/* Parts of lines make a call a tenth faster on AMD's processors, and a third slower on Intel's. */
+static bool merges_streams(void) {
+#ifdef EVM_WITH_X86
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
 static void run_workers(envmat_workspace *ws, const cpu_kernel *kernel, cpu_call *call,
                         int threads) {
     const descriptor *desc = &ws->plan.descriptor;
@@ -189,7 +198,9 @@ static int run(envmat_workspace *ws, request *request, bool *complete, envmat_er
     for (int64_t f = 0; f < l->nframes; ++f)
         atomic_init(&shared.frame_faults[f], 0);
 
-    cpu_call call = {job, shared.for_kernel, shared.frame_faults, outgrows_cache(request), {0, 0}};
+    cpu_call call = {
+        job,   shared.for_kernel, shared.frame_faults, outgrows_cache(request), merges_streams(),
+        {0, 0}};
     run_workers(ws, kernel, &call, threads);
     for (int64_t f = 0; f < l->nframes && has(job, OUT_FRAME_STATUS); ++f)
         *(int32_t *)row_at(&job->arrays[OUT_FRAME_STATUS], f) =

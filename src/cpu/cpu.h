@@ -9,9 +9,10 @@
 
 typedef struct cpu_call {
     const job *job;
-    char *shared;                        /* the kernel's part of int_temp */
-    _Atomic fault_key *frame_faults;     /* [nframes], zero at the start */
-    bool streaming;                      /* the outputs are too large for the cache */
+    char *shared;                    /* the kernel's part of int_temp */
+    _Atomic fault_key *frame_faults; /* [nframes], zero at the start */
+    bool streaming;                  /* the outputs are too large for the cache */
+    bool merges_streams; /* the processor joins streamed parts of a line, however late they come */
     alignas(64) atomic_llong claimed[2]; /* work handed out so far, in each pass over the rows */
 } cpu_call;
 

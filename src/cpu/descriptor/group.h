@@ -13,6 +13,7 @@ typedef struct writer {
     output_stream streams[ARRAY_COUNT];
     const job *job;
     bool streaming;
+    bool in_halves; /* see stream_slots */
 } writer;
 
 INLINE void open_writer(writer *w, const cpu_call *call) {
@@ -23,6 +24,7 @@ INLINE void open_writer(writer *w, const cpu_call *call) {
     }
     w->job = call->job;
     w->streaming = call->streaming;
+    w->in_halves = call->streaming && call->merges_streams;
 }
 
 INLINE void close_writer(writer *w) {
@@ -38,23 +40,24 @@ typedef struct slot_group {
     int first, count; /* fewer than LANES at the end of a row */
 } slot_group;
 
-/* Room for the group's part of an output that has `slot_bytes` a slot. With AVX2, less than a
- * vector is not worth streaming. */
+/* Room for the group's part of an output that has `slot_bytes` a slot. Beside stream_slots, less
+ * than a vector is not worth gathering. */
 INLINE void *group_room(const slot_group *group, const view *rows, uint32_t slot_bytes) {
     writer *w = group->writer;
-    bool streaming = w->streaming && (EVM_VECTOR_BITS != 256 || slot_bytes * LANES >= VECTOR_BYTES);
+    bool small = EVM_VECTOR_BITS == 256 && slot_bytes * LANES < VECTOR_BYTES;
+    bool streaming = w->streaming && !(small && w->in_halves);
     return stream_room(&w->streams[rows - w->job->arrays],
                        row_at(rows, group->row) + (size_t)group->first * slot_bytes,
                        group->count * slot_bytes, group->count == LANES, streaming);
 }
 
 #if EVM_VECTOR_BITS == 256
-/* With AVX2, gathering whole lines takes more instructions than the processor can spare. So this
- * streams slots at once, if they are aligned for that. */
+/* With AVX2, gathering whole lines takes many instructions. So this streams slots at once, if they
+ * are aligned for that and the processor joins the parts. */
 INLINE bool stream_slots(const slot_group *group, const view *rows, int width, const wide *values) {
     char *to = row_at(rows, group->row) + (size_t)group->first * width * sizeof(real);
     const int bytes = group->count * width * (int)sizeof(real);
-    if (!group->writer->streaming || ((uintptr_t)to | (unsigned)bytes) % HALF_BYTES) return false;
+    if (!group->writer->in_halves || ((uintptr_t)to | (unsigned)bytes) % HALF_BYTES) return false;
     wide out[12];
     interleave(values, width, out);
     for (int k = 0; k < width && group->count == LANES; ++k)

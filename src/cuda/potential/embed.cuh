@@ -186,7 +186,6 @@ static __global__ void __launch_bounds__(TILE_THREADS, tile_blocks(SHARERS))
     if (chunk.tallied && blockIdx.x == gridDim.x - 1 && (int)threadIdx.x < t.ntypes)
         chunk.counts[threadIdx.x] = chunk.tallied[threadIdx.x];
     const type_counter types = early_counts(chunk, t.ntypes);
-
     const int32_t live = live_channels(t.onsets, t.channels, chunk);
     const type_span span = span_at(types, chunk.granule, share::tile() * PATCH);
     if (span.count <= 0) return;

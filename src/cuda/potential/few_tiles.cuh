@@ -43,14 +43,10 @@ struct chain_memory {
     word requested[FINISHERS][OPERAND_WORDS];
 };
 
-enum handover { SUMS_TAKEN = 1, SUMS_READY };
-
-KERNEL_INLINE void announce(handover what) {
-    asm volatile("bar.arrive %0, %1;" ::"r"((int)what), "n"(CHAIN_THREADS) : "memory");
-}
-
-KERNEL_INLINE void await(handover what) {
-    asm volatile("bar.sync %0, %1;" ::"r"((int)what), "n"(CHAIN_THREADS) : "memory");
+/* Like __syncthreads, but summers and finishers may come from different places. They meet before
+ * sums are stored, and after. */
+KERNEL_INLINE void meet_block() {
+    asm volatile("barrier.sync 1, %0;" ::"n"(CHAIN_THREADS) : "memory");
 }
 
 /* A warp that has written nothing need not wait for its loads. */
@@ -134,10 +130,10 @@ KERNEL_INLINE void sum_shares(const chain_block &b, int summer, chain_memory &me
                 for (int k = 0; k < DEPTH; ++k)
                     if (step + k * SUMMERS < steps) stream.multiply(sums, a[k]);
             }
-            await(SUMS_TAKEN);
+            meet_block();
             for (int n = 0; n < FINISHERS; ++n)
                 store_patch(memory.sums[n][summer], lane, sums[n]);
-            announce(SUMS_READY);
+            meet_block();
         }
     }
 }
@@ -152,7 +148,6 @@ KERNEL_INLINE void finish_sums(const packed_fitting &f, const work_chunk &chunk,
         index ? meet_cluster<true>() : follow_previous_kernel();
         ROLLED
         for (int first_patch = b.first_patch; first_patch < b.across(p); first_patch += b.stride) {
-            announce(SUMS_TAKEN);
             const patch_place at = {b.type, b.tile, min(first_patch + finisher, b.across(p) - 1),
                                     lane_index()};
             patch sum[1] = {};
@@ -167,7 +162,8 @@ KERNEL_INLINE void finish_sums(const packed_fitting &f, const work_chunk &chunk,
                         f, p, [&](int) { return at; }, scale, sum);
             }
             __pipeline_commit();
-            await(SUMS_READY);
+            meet_block();
+            meet_block();
             for (int k = 0; k < SUMMERS; ++k)
                 add_patch(sum[0], load_patch(memory.sums[finisher][k], at.lane));
             rescale(sum[0], &scale);

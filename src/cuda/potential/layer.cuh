@@ -73,7 +73,6 @@ KERNEL_INLINE void request_skipped(const layer_pass &pass, const patch_place &at
 KERNEL_INLINE patch skipped_inputs(const packed_fitting &f, const layer_pass &pass,
                                    const patch_place &at) {
     const packed_layer &l = pass.layer;
-
     patch p = {};
     ROLLED
     for (int n = 0; n < 4; ++n) { /* the columns move in from the right */

@@ -38,7 +38,9 @@ template <int SHARERS>
 KERNEL_INLINE void pull_descriptor(const packed_tables &t, int32_t live, const number *by_D,
                                    const quartet *A, quartet *by_A) {
     using share = tile_share<SHARERS>;
-    constexpr int AHEAD = PATCH / 4; /* loads of dE/dD, which comes from far */
+    /* Loads of dE/dD, which comes from far, as registers allow; and the channels that they cover.
+     */
+    constexpr int AHEAD = MIXED || SHARERS == MOST_SHARERS ? 4 : 2, SPAN = 4 * AHEAD;
     const int sharer = share::sharer();
     const int lane = lane_index() % HALF_WARP;
     ROLLED
@@ -51,14 +53,15 @@ KERNEL_INLINE void pull_descriptor(const packed_tables &t, int32_t live, const n
         };
         quartet gradient[AHEAD], leading[4], by_leading[4] = {};
         for (int k = 0; k < AHEAD; ++k)
-            gradient[k] = load(sharer * PATCH + 4 * k + lane / 4);
+            gradient[k] = load(sharer * SPAN + 4 * k + lane / 4);
         __pipeline_wait_prior(0);
         share::meet();
         for (int n = 0; n < 4; ++n)
             leading[n] = A[j + n];
         share::meet();
         ROLLED
-        for (int start = sharer * PATCH; start < live; start += SHARERS * PATCH) {
+        for (int start = sharer * SPAN; start < patches_for(live) * PATCH;
+             start += SHARERS * SPAN) {
 #pragma unroll
             for (int k = 0; k < AHEAD; ++k) {
                 const int c = start + 4 * k + lane / 4;
@@ -69,7 +72,7 @@ KERNEL_INLINE void pull_descriptor(const packed_tables &t, int32_t live, const n
                     add_multiple(sum, factor, leading[n]);
                     add_multiple(by_leading[n], factor, own);
                 }
-                gradient[k] = load(c + SHARERS * PATCH);
+                gradient[k] = load(c + SHARERS * SPAN);
                 const number total = sum_across<1>(sum);
                 __syncwarp();
                 number *to = by_A[c].at + lane % 4;

@@ -79,7 +79,6 @@ template <int SHARERS>
 KERNEL_INLINE pair_cursor<SHARERS> open_pairs(const work_chunk &chunk, int32_t index,
                                               int32_t npairs) {
     constexpr int LINE = 128;
-
     const int lane = lane_index() % HALF_WARP;
     const pair_record *pairs = pairs_of(chunk, index);
     ROLLED
