@@ -46,17 +46,18 @@ static void order_rows(const job *job, const row_order *o) {
 typedef struct schedule {
     const int64_t *starts;
     int64_t unit_rows, units, shares;
+    int64_t singles; /* further units, each a share of its own, so that workers end together */
 } schedule;
 
 /* Products run best on pairs of vectors, which are the unit if each worker gets this many. */
-enum { PAIRS_FOR_BALANCE = 8 };
+enum { PAIRS_FOR_BALANCE = 8, SINGLES_EACH = 2 };
 
 INLINE int64_t units_of(const schedule *s, int32_t type) {
     return divide_up(s->starts[type + 1] - s->starts[type], s->unit_rows);
 }
 
 INLINE schedule cut_into_units(const row_order *o, int32_t ntypes, int64_t unit_rows) {
-    schedule s = {o->starts, unit_rows, 0, 1};
+    schedule s = {o->starts, unit_rows, 0, 1, 0};
     for (int32_t type = 0; type <= ntypes; ++type)
         s.units += units_of(&s, type);
     return s;
@@ -68,8 +69,11 @@ INLINE schedule make_schedule(const worker *self, const row_order *o, const pack
     bool plenty = job->layout.nrows >= PAIRS_FOR_BALANCE * pair * self->count;
     int32_t ntypes = job->descriptor.ntypes;
     schedule s = cut_into_units(o, ntypes, MIN(plenty ? pair : packed->lanes, packed->capacity));
+    if (plenty && self->count > 1) s.singles = SINGLES_EACH * (int64_t)self->count;
+    s.units -= s.singles;
     int64_t units = MAX(s.units, 1); /* a batch may have ghosts alone */
     s.shares = divide_up(units, packed->capacity / s.unit_rows * self->count) * self->count;
+    if (s.singles) return s;
     /* Each block reads all the weights. So if it makes no share larger, none spans types. */
     schedule whole = cut_into_units(o, ntypes, s.unit_rows * divide_up(units, s.shares));
     whole.shares = MAX(whole.units, 1);
@@ -79,7 +83,11 @@ INLINE schedule make_schedule(const worker *self, const row_order *o, const pack
 /* The units of a share that no worker has taken in this pass. Returns false when none is left. */
 INLINE bool claim_share(const worker *self, const schedule *s, int pass, range *units) {
     int64_t share = atomic_fetch_add_explicit(&self->call->claimed[pass], 1, memory_order_relaxed);
-    if (share >= s->shares) return false;
+    if (share >= s->shares) {
+        int64_t single = s->units + share - s->shares;
+        *units = (range){single, single + 1};
+        return share < s->shares + s->singles;
+    }
     int64_t each = s->units / s->shares, larger = s->units % s->shares;
     units->first = share * each + MIN(share, larger);
     units->end = units->first + each + (share < larger);
