@@ -183,8 +183,16 @@ class TorchSpace(Space):
         return self.module.empty(shape, dtype=getattr(self.module, dtype), device=device)
 
     def maker(self, shape: tuple[int, ...], dtype: str) -> Callable[[], Array]:
-        # PyTorch reads sizes faster one by one than in a tuple.
-        return functools.partial(self.empty((0,), dtype).new_empty, *shape or [()])
+        usual, kind = functools.partial(self.empty, shape, dtype), getattr(self.module, dtype)
+        strides = tuple(math.prod(max(n, 1) for n in shape[k + 1 :]) for k in range(len(shape)))
+        try:  # As compiled PyTorch code does: the public calls take twice as long.
+            guards = self.module._C._dynamo.guards
+            if self.gpu is None:
+                return functools.partial(guards._empty_strided_cpu, shape, strides, kind)
+            new, current = guards._empty_strided_cuda, self.module._C._cuda_getDevice
+        except AttributeError:  # they are private, and may go
+            return usual
+        return lambda: new(shape, strides, kind) if current() == self.gpu else usual()
 
     def writable(self, array: Array) -> bool:
         return bool(array.is_contiguous())

@@ -133,6 +133,22 @@ def test_wait_reports_on_the_latest_call(put):
         assert op.wait().min_distance == distance
 
 
+@pytest.mark.parametrize("inference", [False, True])
+def test_new_tensors_are_like_those_of_torch_empty(put, inference, tmp_path):
+    torch = pytest.importorskip("torch")
+    op, model = EnvMat(4.5, 0.5, [20, 20]), Potential(toy_model(tmp_path / "m.envmat", 2))
+    coord, atype, cell = frames(0)
+    if not isinstance(put(coord), torch.Tensor):
+        pytest.skip("not PyTorch")
+    for natoms in (27, 27, 0):
+        given = put(coord[0, :natoms]), put(atype[:natoms]), put(cell[0])
+        with torch.inference_mode(inference):
+            for ours in (op(*given).em_deriv, op(*given).nlist, model(*given).energy):
+                like = torch.empty(ours.shape, dtype=ours.dtype, device=given[0].device)
+                assert (ours.stride(), ours.device) == (like.stride(), like.device)
+                assert ours.is_inference() == inference
+
+
 def test_autograd_sees_that_out_was_written_again():
     torch = pytest.importorskip("torch")
     op, given = EnvMat(**WATER), [torch.as_tensor(a) for a in water(1)]
