@@ -36,18 +36,20 @@ endfunction()
 # LAMMPS's and MPI's symbols come from the program that loads the plugin.
 function(use_lammps target folder)
   target_include_directories(${target} SYSTEM PUBLIC ${folder}/include ${ENVMAT_MPI_INCLUDE}
-    ${CMAKE_CURRENT_SOURCE_DIR}/missing)
-  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+    ${CMAKE_CURRENT_SOURCE_DIR}/common/missing)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include
+    ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(${target} PUBLIC
     OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX LAMMPS_${LAMMPS_SIZES})
 endfunction()
 
 set(plugins envmat)
-set(envmat_sources compute_envmat_atom.cpp deviation.cpp ghosts.cpp models.cpp pair_envmat.cpp
-  pair_options.cpp parameters.cpp potential.cpp styles.cpp)
+set(envmat_sources compute/compute_envmat_atom.cpp pair/deviation.cpp pair/ghosts.cpp
+  pair/models.cpp pair/pair_envmat.cpp pair/pair_options.cpp pair/parameters.cpp pair/potential.cpp
+  styles.cpp)
 if(NOT SKBUILD)
   list(APPEND plugins envmat_example)
-  set(envmat_example_sources pair_envmat_example.cpp)
+  set(envmat_example_sources compute/pair_envmat_example.cpp)
 endif()
 
 # <plugin>_styles.so is for the first LAMMPS, <plugin>_styles1.so for the next, and so on.
@@ -56,8 +58,8 @@ set(suffix "")
 foreach(folder IN LISTS ENVMAT_LAMMPS)
   identify_lammps(${folder})
   message(STATUS "envmat: building the plugin for LAMMPS ${name}")
-  add_library(envmat_lammps_shared${suffix} OBJECT
-    descriptor.cpp devices.cpp keywords.cpp settings.cpp style.cpp)
+  add_library(envmat_lammps_shared${suffix} OBJECT common/devices.cpp common/keywords.cpp
+    common/style.cpp compute/descriptor.cpp compute/settings.cpp)
   use_lammps(envmat_lammps_shared${suffix} ${folder})
   foreach(plugin IN LISTS plugins)
     set(styles ${plugin}_styles${suffix})

@@ -1,7 +1,7 @@
 // What `plugin load` opens. Styles that were compiled for another LAMMPS would fail to load, which
 // only prints, or would read the wrong members: those move even between updates of one release. So
 // this part finds out which LAMMPS it is in, and opens the styles that were built for just that.
-#include "plugin.h"
+#include "common/plugin.h"
 
 #include <lammps/lammps.h>
 #include <lammps/library.h>

@@ -1,6 +1,6 @@
 #include "styles.h"
 
-#include "plugin.h"
+#include "common/plugin.h"
 
 void lammpsplugin_init(void *lmp, void *handle, void *register_style) {
     using namespace envmat_lammps;

@@ -1,7 +1,7 @@
 // pair_style envmat/example: the whole path of a DeePMD-like potential, with a formula in place of
 // the network. It models no material.
+#include "common/plugin.h"
 #include "descriptor.h"
-#include "plugin.h"
 
 #include <lammps/atom.h>
 #include <lammps/error.h>

@@ -1,7 +1,7 @@
 // The model files of a pair style, and which of their types LAMMPS's atom types stand for.
 #pragma once
 
-#include "style.h"
+#include "common/style.h"
 
 #include <envmat.h>
 

@@ -1,7 +1,7 @@
 // The environment matrix of one rank's atoms, from LAMMPS's ghosts and neighbour list.
 #pragma once
 
-#include "buffer.h"
+#include "common/buffer.h"
 #include "settings.h"
 
 #include <lammps/neigh_list.h>

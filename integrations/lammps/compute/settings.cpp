@@ -1,6 +1,6 @@
 #include "settings.h"
 
-#include "devices.h"
+#include "common/devices.h"
 
 #include <lammps/atom.h>
 #include <lammps/comm.h>

@@ -1,7 +1,7 @@
 // Trained models on one rank's atoms. Results are in the models' units.
 #pragma once
 
-#include "buffer.h"
+#include "common/buffer.h"
 #include "parameters.h"
 #include "units.h"
 

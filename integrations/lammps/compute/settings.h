@@ -1,7 +1,7 @@
 // The keywords of the descriptor; docs/lammps-descriptor.md lists them.
 #pragma once
 
-#include "style.h"
+#include "common/style.h"
 
 #include <envmat.h>
 

@@ -1,7 +1,7 @@
 // The arguments of pair_style envmat; docs/lammps.md lists them.
 #pragma once
 
-#include "devices.h"
+#include "common/devices.h"
 
 #include <optional>
 
