@@ -39,10 +39,10 @@ def refusal(*arguments):
 
 def read(path, content=None, types=None, atoms=1000, **options):
     """Writes the file if there is `content`. Gives single frames, messages, and type names."""
-    from envmat._cli.frames import Frames, Warnings
-    from envmat._cli.readers import sources
-    from envmat._cli.readers.reading import Reading
-    from envmat._cli.readers.type_map import TypeMap
+    from envmat._datasets import sources
+    from envmat._datasets.frames import Frames, Warnings
+    from envmat._datasets.reading import Reading
+    from envmat._datasets.type_map import TypeMap
 
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)

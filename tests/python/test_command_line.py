@@ -235,7 +235,7 @@ def test_a_bad_value_in_a_deepmd_input_is_named(tmp_path, key, value):
 
 def test_check_can_fail():
     from envmat._cli.compute import Comparison
-    from envmat._cli.frames import InputError
+    from envmat._datasets.frames import InputError
 
     ours, right = (EnvMat(**WATER)(*water(1)) for _ in range(2))
     for error in (1e-9, np.nan):

@@ -6,8 +6,8 @@ import signal
 import sys
 
 from .._c import VERSION
+from .._datasets.frames import InputError
 from . import accuracy, compute, convert, deviation, info, stat
-from .frames import InputError
 
 
 def main() -> int:

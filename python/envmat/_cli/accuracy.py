@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._datasets.frames import Array, Frames, InputError
 from .._results import Evaluation
 from . import models
-from .frames import Array, Frames, InputError
 from .plot import Parity
 
 LABELS = {"energy": 1, "force": 3, "virial": 9}

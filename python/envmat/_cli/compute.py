@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._datasets.frames import Array, InputError, complain
 from .._operator import EnvMat
 from .._results import Outputs
 from . import inputs, results
-from .frames import Array, InputError, complain
 from .results import OUTPUTS
 from .survey import choose_sel
 

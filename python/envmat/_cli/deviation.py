@@ -12,9 +12,9 @@ from typing import TextIO
 import numpy as np
 from tqdm import tqdm
 
+from .._datasets.frames import Frames, InputError
 from .._results import Evaluation
 from . import models
-from .frames import Frames, InputError
 from .staging import staged
 
 COLUMNS = [f"{which}_devi_{of}" for of in "vf" for which in ("max", "min", "avg")] + ["devi_e"]

@@ -8,13 +8,13 @@ from typing import Any
 
 from tqdm import tqdm
 
+from .._datasets import sources
+from .._datasets.frames import Frames, InputError, Warnings
+from .._datasets.lammps_data import STYLES
+from .._datasets.reading import Reading, periodicity
+from .._datasets.type_map import TypeMap
 from . import params
-from .frames import Frames, InputError, Warnings
 from .params import Cutoff
-from .readers import sources
-from .readers.lammps_data import STYLES
-from .readers.reading import Reading, periodicity
-from .readers.type_map import TypeMap
 
 SETTINGS = ("rcut", "rcut_smth", "sel", "selection", "protection", "exponential", "radial_only")
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from .. import _c
+from .._datasets.frames import Array, Frames, InputError, complain
 from .._engine import FrameError
 from .._potential import Potential
 from .._results import Evaluation
 from . import inputs
-from .frames import Array, Frames, InputError, complain
 
 BATCH_ATOMS = 1 << 16
 # Tables are made for every pair of a batch's types, so one with more goes frame by frame.

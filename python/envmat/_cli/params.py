@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .frames import InputError
+from .._datasets.frames import InputError
 
 AUTO_RATIO = 1.1
 MIXED = {"selection": "mixed"}

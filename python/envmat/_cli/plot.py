@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._datasets.frames import Array, Frames, InputError
 from .._operator import EnvMat
-from .frames import Array, Frames, InputError
 from .staging import staged
 
 BINS = 120

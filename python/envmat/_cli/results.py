@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .frames import InputError, complain
+from .._datasets.frames import InputError, complain
 from .staging import uninterrupted
 
 OUTPUTS = ("em", "em_deriv", "rij", "nlist", "shift", "sw", "ntype")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from .._datasets.frames import Frames, InputError, complain
 from . import inputs
-from .frames import Frames, InputError, complain
 from .plot import Histograms
 from .survey import BATCH_ATOMS, Survey, choose_sel
 

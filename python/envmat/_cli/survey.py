@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._datasets.frames import Array, Frames, InputError
 from .._engine import Report
 from .._operator import EnvMat
 from . import inputs
-from .frames import Array, Frames, InputError
 from .params import AUTO_RATIO, Cutoff
 
 BATCH_ATOMS = 1 << 17

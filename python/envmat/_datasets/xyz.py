@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from ..frames import Array, InputError
 from . import text
+from .frames import Array, InputError
 from .reading import Periodicity, Reading, periodicity
 from .text import BadFrame, Found, Frame, is_count, looks_like_atom, quoted
 from .type_map import MOST_TYPES, distinct, elements

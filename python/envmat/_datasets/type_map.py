@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ..frames import Array, InputError, Warnings
+from .frames import Array, InputError, Warnings
 
 MOST_TYPES = 1024
 MASS_TOLERANCE = 0.1  # in dalton: 16 is oxygen, and 40 could be argon or calcium

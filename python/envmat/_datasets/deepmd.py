@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..frames import OF_ATOMS, Array, Frames, InputError
+from .frames import OF_ATOMS, Array, Frames, InputError
 from .reading import Reading
 from .stores import Store, Table
 

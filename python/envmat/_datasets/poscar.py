@@ -8,8 +8,8 @@ from typing import TextIO
 
 import numpy as np
 
-from ..frames import Array, InputError
 from . import text
+from .frames import Array, InputError
 from .reading import Reading
 from .text import BadFrame, Found, Frame, is_count, is_number, looks_like_atom, quoted
 from .type_map import elements

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..frames import Array, InputError, Warnings
 from . import text
+from .frames import Array, InputError, Warnings
 
 
 class Table(Protocol):

@@ -7,9 +7,9 @@ from typing import TextIO
 
 import numpy as np
 
-from ..frames import Frames, InputError
 from . import lammps_data, lammps_dump, poscar, text, xyz
 from .deepmd import System
+from .frames import Frames, InputError
 from .reading import Reading
 from .stores import Folder, Group, Store, check_link
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..frames import Array, Warnings
+from .frames import Array, Warnings
 from .text import BadFrame, is_number
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from ..frames import Array, InputError
 from . import lammps, text
+from .frames import Array, InputError
 from .reading import Periodicity, Reading
 from .text import BadFrame, Found, Frame, quoted
 from .type_map import distinct, elements_by_mass

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..frames import Array, InputError, Warnings
+from .frames import Array, InputError, Warnings
 from .type_map import TypeMap
 
 Periodicity = tuple[bool, ...]

@@ -7,8 +7,8 @@ from typing import TextIO
 
 import numpy as np
 
-from ..frames import Array
 from . import lammps, text
+from .frames import Array
 from .reading import Reading
 from .text import BadFrame, Found, Frame, is_count, is_number, quoted
 from .type_map import distinct
