@@ -18,12 +18,9 @@ function(envmat_objects name)
   set(objects ${objects} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
 endfunction()
 
-include(model/sources.cmake)
-envmat_objects(envmat_core SOURCES
-  core/array_table.c core/arrays.c core/buffers.c core/calls.c core/error.c core/host_checks.c
-  core/members.c core/operations.c core/plan.c core/potential.c core/request.c core/selectors.c
-  core/statistics.c core/threads.c core/versioned.c core/workspace.c cpu/backend.c
-  cpu/reference/backend.c ${model_sources})
+file(GLOB host_sources CONFIGURE_DEPENDS
+  api/*.c base/*.c file/*.c models/*.c models/*/*.c tabulate/*.c)
+envmat_objects(envmat_core SOURCES ${host_sources} cpu/backend.c reference/backend.c)
 
 # Without exceptions and guarded statics, the library needs no C++ runtime.
 set(cuda_options --fmad=false -Xcompiler=-fno-exceptions,-fno-threadsafe-statics)
@@ -39,21 +36,21 @@ endif()
 
 foreach(bits 64 32)
   envmat_objects(envmat_reference_f${bits}
-    SOURCES cpu/reference/derive.c cpu/reference/describe.c
+    SOURCES reference/derive.c reference/describe.c
     DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=f${bits})
   foreach(isa ${instruction_sets})
     envmat_objects(envmat_${isa}_f${bits}
-      SOURCES cpu/descriptor/derive.c cpu/descriptor/describe.c
+      SOURCES cpu/env_mat/derive.c cpu/env_mat/describe.c
       DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=${isa}_f${bits}
       OPTIONS ${${isa}_options} -fno-trapping-math) # traps are masked; lets lines.h vectorise
     envmat_objects(envmat_networks_${isa}_f${bits}
-      SOURCES cpu/potential/networks.c cpu/potential/pack.c
+      SOURCES cpu/deeppot_se/networks.c cpu/deeppot_se/pack.c
       DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=${isa}_f${bits}
       OPTIONS ${${isa}_options} -fno-trapping-math -ffp-contract=fast) # they compute no r2
   endforeach()
   if(ENVMAT_HAS_CUDA)
     envmat_objects(envmat_cuda_f${bits}
-      SOURCES cuda/descriptor/derive.cu cuda/descriptor/describe.cu
+      SOURCES cuda/env_mat/derive.cu cuda/env_mat/describe.cu
       DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=f${bits}
       OPTIONS ${cuda_options})
   endif()
@@ -64,22 +61,20 @@ foreach(isa ${instruction_sets})
     DEFINITIONS EVM_REAL_BITS=64 EVM_VARIANT=${isa}
     OPTIONS ${${isa}_options} -fno-trapping-math)
 endforeach()
-envmat_objects(envmat_reference_potential SOURCES cpu/reference/evaluate.c
+envmat_objects(envmat_reference_potential SOURCES reference/evaluate.c
   DEFINITIONS EVM_REAL_BITS=64)
 
-set(libraries OpenMP::OpenMP_C Threads::Threads m)
+set(libraries OpenMP::OpenMP_C Threads::Threads m ${CMAKE_DL_LIBS})
 if(ENVMAT_HAS_CUDA)
-  envmat_objects(envmat_cuda SOURCES
-    cuda/host/backend.c cuda/host/call.c cuda/host/lists.c cuda/host/mirror.c cuda/host/pack.c
-    cuda/host/pack_fitting.c cuda/host/pack_tables.c cuda/host/patches.c cuda/host/pipeline.c
-    cuda/host/runtime.c cuda/host/timing.c)
+  file(GLOB cuda_host_sources CONFIGURE_DEPENDS cuda/*/*.c)
+  envmat_objects(envmat_cuda SOURCES ${cuda_host_sources})
   envmat_objects(envmat_cuda_parcel SOURCES cuda/parcel.cu OPTIONS ${cuda_options})
   envmat_objects(envmat_cuda_potential_f64 SOURCES cuda/potential/evaluate.cu
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=64 EVM_VARIANT=f64 OPTIONS ${cuda_options})
   envmat_objects(envmat_cuda_potential_mixed SOURCES cuda/potential/evaluate.cu
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=32 EVM_VARIANT=mixed OPTIONS ${cuda_options})
   target_link_libraries(envmat_cuda PRIVATE CUDA::cudart_static)
-  target_compile_definitions(envmat_core PRIVATE EVM_WITH_CUDA)
+  target_compile_definitions(envmat_core PRIVATE EVM_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})
   list(APPEND libraries CUDA::cudart_static)
 endif()
 

@@ -1,8 +1,8 @@
 /* A libFuzzer target for model files. It repairs the header's size and the checksum, so that
  * mutations reach the checks behind them, and tabulates the small models that pass.
  * tests/fuzz_model.sh builds and runs it. */
-#include "model/container.h"
-#include "model/tabulated.h"
+#include "file/container.h"
+#include "models/deeppot_se/tabulated.h"
 
 #include <assert.h>
 #include <stdio.h>

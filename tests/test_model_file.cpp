@@ -1,7 +1,7 @@
 // The file *.envmat.
-#include "model/container.h"
-#include "model/tabulated.h"
+#include "file/container.h"
 #include "model_arrays.h"
+#include "models/deeppot_se/tabulated.h"
 
 #include <csignal>
 #include <filesystem>

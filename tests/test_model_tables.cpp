@@ -1,6 +1,6 @@
 // Tables: their form, their accuracy at every distance, and the reduction of channels.
-#include "model/tabulated.h"
 #include "model_arrays.h"
+#include "models/deeppot_se/tabulated.h"
 #include "random_model.h"
 
 #include <cfenv>

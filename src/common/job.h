@@ -7,7 +7,7 @@
 
 enum { MAX_TYPES = 1024, MAX_SLOTS = 65535 };
 
-/* The table in core/array_table.c gives each one's shape and role. Their order means nothing,
+/* The table in api/array_table.c gives each one's shape and role. Their order means nothing,
  * except that the first three index frame_views. */
 typedef enum array_id {
     IN_COORD,
@@ -75,7 +75,7 @@ typedef enum row_stage {
     STAGE_COUNT
 } row_stage;
 
-/* An entry of the table in core/operations.c. */
+/* An entry of the table in api/operations.c. */
 typedef struct operation_traits {
     row_stage stage;
     bool searches;    /* the search feeds the stage */

@@ -2,7 +2,7 @@
 #ifndef ENVMAT_COMMON_LAYOUT_H
 #define ENVMAT_COMMON_LAYOUT_H
 
-#include "common/portable.h"
+#include "base/portable.h"
 
 typedef struct frame_start {
     int64_t atom, row;

@@ -4,7 +4,7 @@
 #ifndef ENVMAT_COMMON_REAL_H
 #define ENVMAT_COMMON_REAL_H
 
-#include "common/portable.h"
+#include "base/portable.h"
 
 #if EVM_REAL_BITS == 64
 typedef double real;

@@ -2,7 +2,7 @@
 #ifndef ENVMAT_COMMON_VIEW_H
 #define ENVMAT_COMMON_VIEW_H
 
-#include "common/portable.h"
+#include "base/portable.h"
 #include "envmat.h"
 
 /* Rows at a fixed distance. `data` is null when absent; pitch and dtype are never defaults. */

@@ -1,9 +1,9 @@
 /* The CPU back end: chooses the kernels, sizes their scratch and starts the workers. */
-#include "core/host_checks.h"
-#include "core/threads.h"
-#include "core/workspace.h"
+#include "api/host_checks.h"
+#include "api/threads.h"
+#include "api/workspace.h"
 #include "cpu/cpu.h"
-#include "cpu/potential/networks.h"
+#include "cpu/deeppot_se/networks.h"
 
 #include <fenv.h>
 #include <omp.h>

@@ -2,7 +2,7 @@
 #ifndef ENVMAT_CUDA_WARP_CUH
 #define ENVMAT_CUDA_WARP_CUH
 
-#include "common/portable.h"
+#include "base/portable.h"
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = ~0U;

@@ -2,7 +2,7 @@
 #ifndef ENVMAT_CUDA_WIDE_CUH
 #define ENVMAT_CUDA_WIDE_CUH
 
-#include "common/inverse.h"
+#include "base/inverse.h"
 #include "common/real.h"
 
 typedef real wide;

@@ -21,7 +21,7 @@ FOLDERS = {
     "cuda": {"common", "core", "model"},
 }
 # These take the vectors of whichever back end is being compiled.
-SEAMS = {"common/wide.h", "common/descriptor/slot_ops.h"}
+SEAMS = {"common/wide.h", "common/env_mat/slot_ops.h"}
 VARIANT = "-DEVM_REAL_BITS=64 -DEVM_NUMBER_BITS=32 -DEVM_VECTOR_BITS=128 -DEVM_VARIANT=any"
 FLAGS = [f"-I{SRC}", f"-I{SOURCE / 'include'}", "-D_POSIX_C_SOURCE=200809L", *VARIANT.split()]
 
@@ -38,7 +38,7 @@ def test_includes_go_one_way():
             if other[0] != own[0] and str(name) not in SEAMS:
                 assert other[0] in FOLDERS[own[0]], (name, included)
             if own[0] == "model" and other[0] == "core":
-                assert included == "core/error.h", name
+                assert included == "base/error.h", name
             if own[1] in STAGES and other[1] in STAGES and other[1] != own[1]:
                 assert other[1] in STAGES[own[1]], (name, included)
             if own[1] not in STAGES and own[1] not in ("host", "reference", "backend.c"):

@@ -3,7 +3,7 @@
 #define ENVMAT_COMMON_POTENTIAL_INPUTS_H
 
 #include "common/record.h"
-#include "model/model.h"
+#include "models/model.h"
 
 INLINE bool wants_forces(const job *job) {
     return has(job, OUT_FORCE) || has(job, OUT_VIRIAL) || has(job, OUT_ATOM_VIRIAL);

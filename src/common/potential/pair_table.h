@@ -4,7 +4,7 @@
 #define ENVMAT_COMMON_POTENTIAL_PAIR_TABLE_H
 
 #include "common/forces/accumulator.h"
-#include "model/model.h"
+#include "models/model.h"
 
 typedef struct table_term {
     double weight, energy, slope; /* the first in the soft minimum */

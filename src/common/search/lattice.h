@@ -2,7 +2,7 @@
 #ifndef ENVMAT_COMMON_SEARCH_LATTICE_H
 #define ENVMAT_COMMON_SEARCH_LATTICE_H
 
-#include "common/inverse.h"
+#include "base/inverse.h"
 #include "common/real.h"
 #include "common/record.h"
 

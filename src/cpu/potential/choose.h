@@ -3,7 +3,7 @@
 #define ENVMAT_CPU_POTENTIAL_CHOOSE_H
 
 #include "cpu/search/select.h"
-#include "model/potential.h"
+#include "models/potential.h"
 
 INLINE double found_r2(const row *r, int32_t k) {
     const double d[3] = {r->found.d[0][k], r->found.d[1][k], r->found.d[2][k]};

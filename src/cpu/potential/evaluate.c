@@ -1,7 +1,7 @@
 /* Energies and forces: a worker takes a block of centres from the search through every member. */
 #include "common/potential/ensemble.h"
+#include "cpu/deeppot_se/member.h"
 #include "cpu/potential/choose.h"
-#include "cpu/potential/member.h"
 #include "cpu/potential/schedule.h"
 #include "cpu/search/search.h"
 

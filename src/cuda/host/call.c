@@ -1,6 +1,6 @@
 #include "cuda/host/call.h"
 
-#include "core/host_checks.h"
+#include "api/host_checks.h"
 
 /* Rows and blocks are counted in 32 bits. */
 #define LARGEST_BATCH ((int64_t)INT32_MAX - SPARE_PARTS)

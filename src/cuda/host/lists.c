@@ -1,6 +1,6 @@
 /* A candidate list in host memory: packed, sent in one copy, and kept until it is rebuilt. */
-#include "core/host_checks.h"
-#include "core/threads.h"
+#include "api/host_checks.h"
+#include "api/threads.h"
 #include "cuda/host/state.h"
 
 enum { PARALLEL_ENTRIES = 1 << 17 };

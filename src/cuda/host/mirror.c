@@ -1,7 +1,7 @@
 /* Host arrays that lie on the device whole: inputs, the lists of frames, and totals such as force.
  * Those to be read are packed into one pinned block, which crosses in one copy if it fits the
  * staging limit. Large pinned ones cross as they are. */
-#include "core/threads.h"
+#include "api/threads.h"
 #include "cuda/host/state.h"
 
 enum { PIECE_ALIGNMENT = 16, DIRECT_BYTES = 1 << 20, WHOLE_ROWS_BYTES = 4 << 20 };

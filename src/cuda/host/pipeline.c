@@ -1,7 +1,7 @@
 /* Runs a call's kernels. Host arrays with a row for each centre pass through a ring of buffers, a
  * chunk of rows at a time: while one chunk is computed, the one before crosses to the host, and the
  * one before that is copied out of pinned memory. Pinned arrays skip that last step. */
-#include "core/threads.h"
+#include "api/threads.h"
 #include "cuda/host/state.h"
 
 enum { SMALLEST_CHUNK_BYTES = 1 << 20, CHUNKS_WANTED = 8 };

@@ -2,7 +2,7 @@
 #ifndef ENVMAT_CUDA_HOST_RUNTIME_H
 #define ENVMAT_CUDA_HOST_RUNTIME_H
 
-#include "core/arrays.h"
+#include "api/arrays.h"
 
 #include <cuda_runtime_api.h>
 

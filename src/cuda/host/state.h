@@ -2,7 +2,7 @@
 #ifndef ENVMAT_CUDA_HOST_STATE_H
 #define ENVMAT_CUDA_HOST_STATE_H
 
-#include "core/workspace.h"
+#include "api/workspace.h"
 #include "cuda/host/runtime.h"
 #include "cuda/launch.h"
 

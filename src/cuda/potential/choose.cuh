@@ -3,7 +3,7 @@
 #define ENVMAT_CUDA_POTENTIAL_CHOOSE_CUH
 
 #include "common/search/lattice.h"
-#include "cuda/potential/order.cuh"
+#include "cuda/moments/list_pairs.cuh"
 
 struct choose_args {
     report_scratch report;

@@ -5,7 +5,7 @@
 
 #include "common/potential/inputs.h"
 #include "cuda/forces/sink.cuh"
-#include "cuda/potential/order.cuh"
+#include "cuda/moments/list_pairs.cuh"
 #include "cuda/search/few_rows.cuh"
 
 /* The places are the row's neighbours, or its slots. */

@@ -1,12 +1,12 @@
 /* Starts a potential's kernels, a chunk of centres at a time. Compiled once for each mode. */
-#include "cuda/potential/angles.cuh"
+#include "cuda/deeppot_se/other_inputs.cuh"
+#include "cuda/dense/launch.cuh"
+#include "cuda/moments/angles.cuh"
+#include "cuda/moments/backward.cuh"
+#include "cuda/moments/forward.cuh"
 #include "cuda/potential/choose.cuh"
 #include "cuda/potential/collect.cuh"
 #include "cuda/potential/compare.cuh"
-#include "cuda/potential/embed.cuh"
-#include "cuda/potential/pull.cuh"
-#include "cuda/potential/start_fitting.cuh"
-#include "cuda/potential/tail.cuh"
 #include "cuda/report.cuh"
 #include "cuda/search/launch.cuh"
 

@@ -1,0 +1,117 @@
+/* Plans that hold trained models. */
+#include "api/backend.h"
+#include "api/members.h"
+#include "api/versioned.h"
+
+#include <stdlib.h>
+
+void evm_share_potential(const envmat_plan *plan) {
+    if (plan->potential) __atomic_add_fetch(&plan->potential->owners, 1, __ATOMIC_RELAXED);
+}
+
+void evm_release_potential(const envmat_plan *plan) {
+    potential *p = plan->potential;
+    if (!p || __atomic_sub_fetch(&p->owners, 1, __ATOMIC_ACQ_REL)) return;
+    for (member *m = p->members; m < p->members + p->nmembers; ++m) {
+        if (m->packed) plan->backend->release_packed(plan, m);
+        envmat_model_destroy(m->model);
+    }
+    free(p);
+}
+
+/* Of all embeddings: as they are run or, without tables, as they were trained. */
+static int32_t count_channels(const envmat_model *model, const tabulated *tables) {
+    int32_t channels = 0;
+    for (int k = 0; k < model->nparts; ++k)
+        if (model->parts[k].kind != PART_CONSTANT)
+            channels += tables ? tables->parts[k].channels : model->parts[k].channels;
+    return channels;
+}
+
+static int make_tables(const envmat_plan *plan, member *m, int mode, envmat_error *error) {
+    potential *p = plan->potential;
+    tabulated *tables = NULL;
+    TRY(evm_tabulate(m->model, mode, plan->threads, &tables, error));
+    if (m == p->members) p->channels = count_channels(m->model, tables);
+    p->energy_error = MAX(tables->energy_error, p->energy_error);
+    p->force_error = MAX(tables->force_error, p->force_error);
+    int status = plan->backend->pack(plan, m, tables, error);
+    evm_free_tabulated(tables);
+    return status;
+}
+
+/* The plan has a potential without members, and nothing else. */
+static int fill_potential(const envmat_potential_params *params, envmat_plan *plan,
+                          envmat_error *error) {
+    potential *p = plan->potential;
+    envmat_params search = {.strict = params->strict,
+                            .backend = params->backend,
+                            .device = params->device,
+                            .threads = params->threads,
+                            .isa = params->isa};
+    TRY(evm_gather_members(params, p, error));
+    TRY(evm_plan_search(p, &search, error));
+    int status = evm_fill_plan(&search, plan, error);
+    plan->potential = p;
+    TRY(status);
+    p->channels = count_channels(first_model(p), NULL);
+    for (int32_t k = 0; k < p->nmembers && plan->backend->pack; ++k)
+        TRY(make_tables(plan, &p->members[k], params->mode, error));
+    return ENVMAT_OK;
+}
+
+int envmat_potential_create(const envmat_potential_params *params, envmat_plan **plan,
+                            envmat_error *error) {
+    evm_clear_error(error);
+    REQUIRE(plan, "plan is NULL");
+    *plan = NULL;
+    envmat_potential_params p;
+    TRY(READ_STRUCT(&p, params, envmat_potential_params, chunk_atoms, error));
+    REQUIRE(p.model, "model is NULL");
+    REQUIRE(p.mode == ENVMAT_MODE_FLOAT64 || p.mode == ENVMAT_MODE_MIXED,
+            "mode is %d, which is no envmat_mode", p.mode);
+    REQUIRE(p.chunk_atoms >= 0, "chunk_atoms is negative");
+
+    envmat_plan *made = calloc(1, sizeof *made);
+    potential *own = made ? malloc(sizeof *own) : NULL;
+    if (!own) {
+        free(made);
+        return FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory for the plan");
+    }
+    *own = (potential){
+        .mixed = p.mode == ENVMAT_MODE_MIXED, .chunk_atoms = p.chunk_atoms, .owners = 1};
+    made->potential = own;
+    int status = fill_potential(&p, made, error);
+    if (status == ENVMAT_OK)
+        *plan = made;
+    else
+        envmat_plan_destroy(made);
+    return status;
+}
+
+int envmat_potential_get_info(const envmat_plan *plan, envmat_potential_info *info,
+                              envmat_error *error) {
+    evm_clear_error(error);
+    REQUIRE(plan, "plan is NULL");
+    REQUIRE(plan->potential, "the plan has no model; make it with envmat_potential_create");
+    TRY(CHECK_STRUCT(info, envmat_potential_info, force_error, error));
+    const potential *p = plan->potential;
+    const envmat_model *model = first_model(p);
+    envmat_potential_info ours = {.type_map = model->type_map,
+                                  .sel = p->sel,
+                                  .rcut = plan->descriptor.rcut,
+                                  .ntypes = model->ntypes,
+                                  .nfparam = model->fparam.count,
+                                  .naparam = model->aparam.count,
+                                  .ndescriptor = model->ndescriptor,
+                                  .channels = p->channels,
+                                  .model_channels = count_channels(model, NULL),
+                                  .table_bytes = p->table_bytes,
+                                  .energy_error = p->energy_error,
+                                  .force_error = p->force_error,
+                                  .nmembers = p->nmembers};
+    for (const member *m = p->members; m < p->members + p->nmembers; ++m)
+        ours.table_distance = fmax(evm_table_distance(m->model), ours.table_distance);
+    evm_write_struct(info, &ours, sizeof ours);
+    return ENVMAT_OK;
+}

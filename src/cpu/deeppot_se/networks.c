@@ -1,0 +1,109 @@
+/* The steps of a block, in one number type. */
+#include "cpu/deeppot_se/fitting.h"
+#include "cpu/interleave.h"
+#include "cpu/moments/moments.h"
+
+static size_t scratch_bytes(const packed_header *packed) {
+    carver measure = {0};
+    CARVE(&measure, centre_block, 1);
+    carve_block(&measure, (const packed_model *)packed, 0);
+    return measure.used;
+}
+
+static centre_block *begin(const packed_header *packed, int32_t type, int32_t count,
+                           char *scratch) {
+    carver from = {scratch, 0};
+    centre_block *b = CARVE(&from, centre_block, 1);
+    *b = carve_block(&from, (const packed_model *)packed, type);
+    b->count = count;
+    return b;
+}
+
+static int32_t groups_of(const centre_block *b) {
+    return vectors_of(b) * LANES / GROUP;
+}
+
+static void add(centre_block *b, int part, int32_t centre, const used_slots *slots) {
+    unsigned mode = flush_subnormals();
+    advance_to_group(&b->parts[part], centre / GROUP, groups_of(b));
+    add_moments(b, &b->parts[part], slots, centre);
+    restore_subnormals(mode);
+}
+
+/* Between quads and a vector for each column, in place. */
+INLINE void transpose(const centre_block *b, operand all, int32_t channels, bool to_quads) {
+    for (int v = 0; v < vectors_of(b); ++v) {
+        operand A = columns_of(all, v);
+        for (int32_t c = 0; c < channels; ++c) {
+            wide in[4], out[4];
+            read_columns(A, c, in);
+            if (to_quads)
+                interleave(in, 4, out);
+            else
+                deinterleave(in, 4, out);
+#pragma GCC unroll 4
+            for (int a = 0; a < 4; ++a)
+                *vector_at(A, c, a) = out[a];
+        }
+    }
+}
+
+static void write_descriptors(const centre_block *b, int number, const job *job,
+                              const block_centre *centres) {
+    const part_block *p = &b->parts[number];
+    const model_part *trained = &b->model->trained->parts[number];
+    const int32_t length = MAX(trained->axis, 1);
+    for (int v = 0; v < vectors_of(b); ++v) {
+        operand A = columns_of(p->A, v);
+        if (p->part->reduced) {
+            multiply_all(&p->tables->to_model_A, A, b->model_A, 4, false);
+            A = b->model_A;
+        }
+        for (int32_t c = 0; c < trained->channels; ++c) {
+            form_row(p->part, A, c, length, b->slab.at);
+            for (int32_t i = v * LANES; i < MIN((v + 1) * LANES, b->count); ++i) {
+                double *to = (double *)row_at(&job->arrays[OUT_DESCRIPTOR], centres[i].row);
+                for (int32_t j = 0; j < length; ++j)
+                    to[trained->first_input + c * length + j] =
+                        ((const real *)vector_at(b->slab, j, 0))[i % LANES];
+            }
+        }
+    }
+}
+
+static bool fit(centre_block *b, const job *job, block_centre *centres, bool describe,
+                bool derive) {
+    unsigned mode = flush_subnormals();
+    for (int k = 0; k < b->model->nparts; ++k) {
+        advance_to_group(&b->parts[k], groups_of(b), groups_of(b));
+        transpose(b, b->parts[k].A, b->parts[k].live, false);
+        if (describe) write_descriptors(b, k, job, centres);
+    }
+    for (int32_t i = 0; i < b->count; ++i)
+        centres[i].energy = b->fitting->bias;
+    if (b->fitting->layers) {
+        run_forward(b, job, centres);
+        read_energies(b, centres);
+    }
+    derive &= b->fitting->layers != NULL;
+    if (derive) run_backward(b);
+    for (int k = 0; k < b->model->nparts && derive; ++k)
+        transpose(b, b->parts[k].by_A, b->parts[k].live, true);
+    restore_subnormals(mode);
+    return derive;
+}
+
+static void pull(centre_block *b, int part, int32_t centre, const used_slots *slots, bool located,
+                 double (*by_R)[4]) {
+    unsigned mode = flush_subnormals();
+    part_block *p = &b->parts[part];
+    if (p->group != centre / GROUP) reopen_group(p, centre / GROUP);
+    for (int32_t k = 0; k < slots->count && !located; ++k)
+        slots->pieces[k] =
+            find_piece(&p->tables->sections[slots->pieces[k]], p->tables->pieces, slots->R[k][0]);
+    pull_moments(b, p, slots, centre, by_R);
+    restore_subnormals(mode);
+}
+
+const cpu_networks VARIANT(evm_cpu_networks) = {
+    VARIANT(evm_cpu_pack), scratch_bytes, begin, add, fit, pull};

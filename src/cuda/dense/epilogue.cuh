@@ -1,0 +1,186 @@
+/* What becomes of a patch of a fitting layer's product, on the way up and on the way back. */
+#ifndef ENVMAT_CUDA_DENSE_EPILOGUE_CUH
+#define ENVMAT_CUDA_DENSE_EPILOGUE_CUH
+
+#include "cuda/deeppot_se/chunk.cuh"
+#include "cuda/dense/activation.cuh"
+
+#include <cuda_pipeline_primitives.h>
+
+/* The end of the first layer's inputs, where that depends on the live channels. */
+struct input_tiers {
+    const float *onsets;
+    int32_t channels, padded_axis, first_patch;
+
+    __device__ int32_t live_patches(const work_chunk &chunk, int32_t all) const {
+        if (!onsets) return all;
+        return first_patch + stored_patches(live_channels(onsets, channels, chunk), padded_axis);
+    }
+};
+
+/* One layer in one direction. */
+struct layer_pass {
+    packed_layer layer;
+    bool backward;
+    bool first, last;                    /* of the network */
+    int32_t operand_pitch, result_pitch; /* patches from one tile to the next */
+    const word *operands;                /* [tile][steps] */
+    const word *weights;                 /* [type][across][steps] */
+    int32_t steps, across;               /* patches: of the sum, and of the result */
+    word *results;                       /* operands of the next pass, [tile][across] */
+    number *own_slopes;                  /* work_chunk's, of this layer */
+    number *input_slopes;                /* of the layer before */
+    bool keeps_gradient;                 /* the layer before has a skip */
+    input_tiers tiers;
+    bool reversed; /* blocks start at the last tiles, which the kernel before has left in the cache
+                    */
+};
+
+/* A lane's part of a patch of results. */
+struct patch_place {
+    int32_t type, tile, across;
+    int lane;
+
+    __device__ int column() const { return across * PATCH + lane % 4 * 4; }
+    __device__ int64_t position(int r) const { return (int64_t)tile * PATCH + lane / 4 + 8 * r; }
+
+    /* In an array that has `patches` patches for each position, or for each type. */
+    __device__ quartet &in_rows(number *array, int patches, int r) const {
+        return *(quartet *)(array + position(r) * patches * PATCH + column());
+    }
+    __device__ quartet of_type(const void *array, int patches) const {
+        return *(const quartet *)((const number *)array + type * patches * PATCH + column());
+    }
+};
+
+KERNEL_INLINE const word *operand_at(const layer_pass &pass, int32_t tile, int32_t step) {
+    return pass.operands + ((int64_t)tile * pass.operand_pitch + step) * OPERAND_WORDS;
+}
+
+/* Whether a skip joins like patches. The others are rare, and go number by number. */
+KERNEL_INLINE bool has_plain_skip(const layer_pass &pass) {
+    return pass.layer.skip && !pass.first && pass.layer.inputs == pass.layer.outputs;
+}
+
+/* Starts to bring in the inputs that a plain skip adds, as an operand. */
+KERNEL_INLINE void request_skipped(const layer_pass &pass, const patch_place &at, word *to) {
+    const word *from = operand_at(pass, at.tile, at.across);
+    for (int k = at.lane; k < OPERAND_WORDS; k += WARP)
+        __pipeline_memcpy_async(to + k, from + k, sizeof(word));
+}
+
+/* The inputs that any other skip adds to these outputs. */
+KERNEL_INLINE patch skipped_inputs(const packed_fitting &f, const layer_pass &pass,
+                                   const patch_place &at) {
+    const packed_layer &l = pass.layer;
+    patch p = {};
+    ROLLED
+    for (int n = 0; n < 4; ++n) { /* the columns move in from the right */
+        int input = (at.column() + n) % l.inputs, k = pass.first ? f.stored_of[input] : input;
+        const patch holder = to_patch(
+            load_operand(operand_at(pass, at.tile, k / PATCH), at.lane / 4 * 4 + k % PATCH / 4));
+        for (int r = 0; r < 2; ++r) {
+            const number a = holder.row[r][0], b = holder.row[r][1], c = holder.row[r][2],
+                         d = holder.row[r][3];
+            const number value = k & 2 ? (k & 1 ? d : c) : (k & 1 ? b : a);
+            p.row[r] = {
+                {p.row[r][1], p.row[r][2], p.row[r][3], at.column() + n < l.outputs ? value : 0}};
+        }
+    }
+    return p;
+}
+
+KERNEL_INLINE void pass_on(const layer_pass &pass, const patch_place &at, const patch &p) {
+    store_operand(pass.results + ((int64_t)at.tile * pass.result_pitch + at.across) * OPERAND_WORDS,
+                  at.lane, to_operand(p));
+}
+
+struct output_terms {
+    quartet bias, timestep;
+};
+
+KERNEL_INLINE output_terms terms_at(const layer_pass &pass, const patch_place &at) {
+    return {at.of_type(pass.layer.bias, pass.across), at.of_type(pass.layer.timestep, pass.across)};
+}
+
+/* The last layer leaves its share of the energy, and starts the way back. */
+KERNEL_INLINE void finish_forward(const packed_fitting &f, const work_chunk &chunk,
+                                  const layer_pass &pass, const patch_place &at,
+                                  const output_terms &terms, patch values, const word *requested) {
+    const packed_layer &l = pass.layer;
+    const auto &[bias, timestep] = terms;
+    const patch skipped = has_plain_skip(pass) ? to_patch(load_operand(requested, at.lane))
+                          : l.skip             ? skipped_inputs(f, pass, at)
+                                               : patch{};
+    for (int k = 0; k < 8; ++k)
+        values.row[k / 4][k % 4] += bias[k % 4];
+    patch slopes = activate(l, values);
+    for (int r = 0; r < 2; ++r)
+        for (int c = 0; c < 4; ++c) {
+            values.row[r][c] = fma(values.row[r][c], timestep[c], skipped.row[r][c]);
+            slopes.row[r][c] *= timestep[c];
+        }
+    if (pass.last) {
+        const quartet readout = at.of_type(f.readout, pass.across);
+        for (int r = 0; r < 2; ++r) {
+            number energy = inner(values.row[r], readout);
+            energy += __shfl_xor_sync(ALL_LANES, energy, 1);
+            energy += __shfl_xor_sync(ALL_LANES, energy, 2);
+            if (at.lane % 4 == 0) chunk.energies[at.position(r) * pass.across + at.across] = energy;
+            for (int c = 0; c < 4; ++c)
+                values.row[r][c] = slopes.row[r][c] * readout[c];
+        }
+    } else {
+        for (int r = 0; r < 2; ++r)
+            at.in_rows(pass.own_slopes, pass.across, r) = slopes.row[r];
+    }
+    pass_on(pass, at, values);
+}
+
+/* dE/d output of the layer, in row `r`, if it has a skip. */
+KERNEL_INLINE const number *output_gradient(const packed_fitting &f, const layer_pass &pass,
+                                            const patch_place &at, int r) {
+    return pass.last ? (const number *)f.readout + at.type * pass.steps * PATCH
+                     : pass.own_slopes + at.position(r) * pass.steps * PATCH;
+}
+
+/* What any other skip hands back to these inputs, in row `r`. */
+KERNEL_INLINE quartet skipped_gradient(const packed_fitting &f, const layer_pass &pass,
+                                       const patch_place &at, int r) {
+    const packed_layer &l = pass.layer;
+    const number *outputs = output_gradient(f, pass, at, r);
+    quartet sum = {};
+    for (int c = 0; c < 4; ++c) {
+        int input = pass.first ? f.input_of[at.column() + c] : at.column() + c;
+        if (input >= 0 && input < l.inputs)
+            sum[c] = outputs[input] + (l.outputs > l.inputs ? outputs[l.inputs + input] : 0);
+    }
+    return sum;
+}
+
+/* Starts to bring in the slopes of the layer before, a word of every lane at a time. */
+KERNEL_INLINE void request_slopes(const layer_pass &pass, const patch_place &at, word *to) {
+    constexpr int ROW_WORDS = LANE_WORDS / 2;
+    for (int k = 0; k < LANE_WORDS; ++k)
+        __pipeline_memcpy_async(
+            to + k * WARP + at.lane,
+            (const word *)&at.in_rows(pass.input_slopes, pass.across, k / ROW_WORDS) +
+                k % ROW_WORDS,
+            sizeof(word));
+}
+
+KERNEL_INLINE void finish_backward(const packed_fitting &f, const work_chunk &chunk,
+                                   const layer_pass &pass, const patch_place &at, patch gradient,
+                                   const word *requested) {
+    for (int r = 0; r < 2 && pass.first; ++r)
+        *(quartet *)(input_gradient(chunk, f, at.position(r)) + at.column()) = gradient.row[r];
+    if (pass.first) return;
+    for (int r = 0; r < 2 && pass.keeps_gradient; ++r)
+        at.in_rows(pass.input_slopes, pass.across, r) = gradient.row[r];
+    const patch slopes = load_patch(requested, at.lane);
+    for (int k = 0; k < 8; ++k)
+        gradient.row[k / 4][k % 4] *= slopes.row[k / 4][k % 4];
+    pass_on(pass, at, gradient);
+}
+
+#endif

@@ -1,0 +1,19 @@
+/* Running the tables as a kernel would, to learn their error. */
+#ifndef ENVMAT_MODELS_DEEPPOT_SE_MEASURE_H
+#define ENVMAT_MODELS_DEEPPOT_SE_MEASURE_H
+
+#include "models/deeppot_se/probes.h"
+#include "models/deeppot_se/tabulated.h"
+
+typedef struct probe_errors {
+    double energy;
+    double force; /* over the larger of 1 and the largest force */
+    /* The largest of all errors, that of the descriptor too, with the force's over a fraction of
+     * the largest force: in a frame, the forces of many centres cancel but their errors do not. */
+    double cautious;
+} probe_errors;
+
+int evm_measure_probe(const tabulated *tables, bool single, const probe *exact, arena *scratch,
+                      probe_errors *errors, envmat_error *error);
+
+#endif

@@ -1,0 +1,197 @@
+/* A type's probes are an atom alone, then dimers, then crowds: liquids from thin to as dense as sel
+ * allows. Some crowds are surfaces, and half have one more neighbour that comes close. Each part of
+ * the descriptor gets all those, made for its own cutoff and sel. */
+#include "models/deeppot_se/probes.h"
+
+#include "models/deeppot_se/plain.h"
+#include "tabulate/curve.h"
+
+#include <stdlib.h>
+
+enum {
+    CROWDS = 24,
+    DIMERS = 24,
+    SMALL_DESCRIPTOR = 256,
+    DIMERS_PER_SECTION = 4,
+    LARGEST_CROWD = 512
+};
+
+typedef struct builder {
+    const model_part *part;
+    probe *probe;
+    int32_t free_slots[MOST_MODEL_TYPES], all_free;
+    uint64_t random;
+} builder;
+
+/* From 0 to below 1, by SplitMix64. */
+static double uniform(builder *b) {
+    uint64_t bits = b->random += 0x9E3779B97F4A7C15;
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+    return (double)((bits ^ (bits >> 31)) >> 11) * 0x1p-53;
+}
+
+/* A dimer costs little but the fitting network, so a small model can afford more of them. */
+static int32_t count_dimers(const envmat_model *m) {
+    int32_t wanted = m->ndescriptor > SMALL_DESCRIPTOR ? DIMERS : 4 * DIMERS;
+    return MAX(wanted / m->ntypes, DIMERS_PER_SECTION) * m->ntypes;
+}
+
+static int32_t probes_per_part(const envmat_model *m) {
+    return 1 + count_dimers(m) + CROWDS;
+}
+
+int32_t evm_count_probes(const envmat_model *m) {
+    int32_t count = 0;
+    for (int k = 0; k < m->nparts; ++k)
+        count += choice_of(m, k) ? probes_per_part(m) : 0;
+    return count;
+}
+
+static void add_neighbor(builder *b, int32_t section, double r, bool upper_half) {
+    if (!b->free_slots[section]) return;
+    --b->free_slots[section];
+    --b->all_free;
+    double z = upper_half ? uniform(b) : 2 * uniform(b) - 1;
+    double angle = 6.283185307179586 * uniform(b), across = r * sqrt(1 - z * z);
+    b->probe->neighbors[b->probe->count++] =
+        (model_neighbor){.d = {across * cos(angle), across * sin(angle), r * z}, .type = section};
+}
+
+/* Rung 0 is the closest distance, and the others lie at random on the way to `furthest`. */
+static double ladder(builder *b, int32_t rung, int32_t rungs, double furthest) {
+    double closest = closest_distance(b->part);
+    return rung ? closest * pow(furthest / closest, (rung - uniform(b)) / (rungs - 1)) : closest;
+}
+
+static int32_t draw_section(builder *b) {
+    int32_t slot = (int32_t)(uniform(b) * b->all_free), section = 0;
+    while (slot >= b->free_slots[section])
+        slot -= b->free_slots[section++];
+    return section;
+}
+
+/* The statistics tell the sum of s^2 over a centre's neighbours in training. A crowd grows inward
+ * from rcut until it has about that sum, so it has a hole around the centre as real matter does. */
+static void add_crowd(builder *b, int32_t index) {
+    const model_part *p = b->part;
+    const double rcut = p->choice.rcut;
+    if (index % 2)
+        add_neighbor(b, index / 2 % p->ntypes, ladder(b, index / 4, CROWDS / 4, rcut / 2), true);
+    bool surface = index % 3 == 2;
+    int32_t room = MIN(MIN(b->all_free, p->choice.nnei - b->probe->count), LARGEST_CROWD);
+    int32_t count = index ? (int32_t)ceil(room * (0.1 + 0.7 * uniform(b))) : room;
+    const double *davg = p->davg[b->probe->type], *dstd = p->dstd[b->probe->type];
+    double mean_square = p->kind == PART_RADIAL ? davg[0] * davg[0] + dstd[0] * dstd[0]
+                                                : dot_product(dstd + 1, dstd + 1, 3);
+    double allowance = p->choice.nnei * mean_square * (0.5 + 2 * uniform(b));
+    if (surface) {
+        count = (count + 1) / 2;
+        allowance /= 2;
+    }
+    for (int32_t k = 0; k < count && allowance > 0; ++k) {
+        double r = rcut * cbrt(1 - (k + uniform(b)) / count);
+        r = MAX(r, closest_distance(p));
+        add_neighbor(b, draw_section(b), r, surface);
+        allowance -= pow(switched_inverse(p, r).value, 2);
+    }
+}
+
+/* Within a standard deviation of the mean. */
+static int draw_parameters(builder *b, const parameter_set *set, arena *memory, double **values,
+                           envmat_error *error) {
+    TRY(evm_arena_copy(memory, set->mean, set->count, values, error));
+    for (int32_t k = 0; k < set->count; ++k)
+        if (isnormal(set->scale[k])) (*values)[k] += (2 * uniform(b) - 1) / set->scale[k];
+    return ENVMAT_OK;
+}
+
+static int compare_distances(const void *first, const void *second) {
+    double a = length_of(((const model_neighbor *)first)->d, 3);
+    double b = length_of(((const model_neighbor *)second)->d, 3);
+    return (a > b) - (a < b);
+}
+
+static int evaluate(const envmat_model *m, probe *p, arena *memory, arena *scratch,
+                    envmat_error *error) {
+    qsort(p->neighbors, (size_t)p->count, sizeof *p->neighbors, compare_distances);
+    for (int k = 0; k < m->nparts; ++k)
+        if (choice_of(m, k)) evm_choose_plainly(m, k, p->neighbors, p->count);
+    char *block;
+    TAKE(block, scratch, (int64_t)evm_plain_scratch_bytes(m));
+    p->energy =
+        evm_plain_energy(m, p->type, p->neighbors, p->count, p->fparam, p->aparam, NULL, block);
+    const plain_scratch left = evm_lay_out_plain(m, block);
+    for (int k = 0; k < m->nparts; ++k) {
+        const int32_t size = 4 * m->parts[k].channels;
+        p->sensitivity[k] = length_of(left.parts[k].by_A, size);
+        if (!isfinite(p->energy + p->sensitivity[k] + length_of(left.parts[k].A, size)))
+            return FAIL(error, ENVMAT_ERROR_MODEL,
+                        "the model overflows for an atom of type %d with %d neighbours", p->type,
+                        p->count);
+        TRY(evm_arena_copy(memory, left.parts[k].A, size, &p->A[k], error));
+    }
+    return ENVMAT_OK;
+}
+
+int evm_make_probe(const envmat_model *m, int32_t type, int32_t index, double swell, arena *memory,
+                   arena *scratch, probe *made, envmat_error *error) {
+    *made = (probe){.type = type};
+    builder b = {.part = m->parts, .probe = made, .random = (uint64_t)type << 32 | (uint64_t)index};
+    for (; index >= probes_per_part(m) || b.part->kind == PART_CONSTANT; ++b.part)
+        if (b.part->kind != PART_CONSTANT) index -= probes_per_part(m);
+    const neighbor_choice *choice = &b.part->choice;
+    for (int32_t u = 0; u < m->ntypes; ++u)
+        b.all_free += b.free_slots[u] = choice->sel[u];
+    int32_t dimers = count_dimers(m), dimer = index - 1;
+    TAKE(made->neighbors, memory, 1 + (dimer < dimers ? 0 : MIN(choice->nnei, LARGEST_CROWD)));
+    if (dimer >= dimers)
+        add_crowd(&b, dimer - dimers);
+    else if (dimer >= 0)
+        add_neighbor(&b, dimer % m->ntypes,
+                     ladder(&b, dimer / m->ntypes, dimers / m->ntypes, 0.8 * choice->rcut), false);
+    for (int32_t k = 0; k < made->count; ++k)
+        for (int a = 0; a < 3; ++a)
+            made->neighbors[k].d[a] *= swell;
+    TRY(draw_parameters(&b, &m->fparam, memory, &made->fparam, error));
+    TRY(draw_parameters(&b, &m->aparam, memory, &made->aparam, error));
+    return evaluate(m, made, memory, scratch, error);
+}
+
+/* Surroundings that the network was not trained on can saturate it, and would then make it seem
+ * insensitive. So this gives dE/dD with every neuron of the first layer where it is steep. */
+static int wake_network(const network *net, const plain_scratch *s, arena *scratch,
+                        envmat_error *error) {
+    layer *layers;
+    double *bias;
+    TAKE(layers, scratch, net->nlayers);
+    TAKE(bias, scratch, net->layers[0].outputs);
+    memcpy(layers, net->layers, net->nlayers * sizeof *layers);
+    for (int32_t k = 0; k < layers[0].outputs; ++k)
+        bias[k] = k % 2 ? 0.25 : -0.25;
+    layers[0].bias = bias;
+    evm_fit(&(network){net->nlayers, layers}, s->input, s->by_input, false, s->network);
+    return ENVMAT_OK;
+}
+
+int evm_gauge_sensitivity(const envmat_model *m, const probe *probes, arena *scratch,
+                          double sensitivity[MOST_PARTS], envmat_error *error) {
+    char *block;
+    TAKE(block, scratch, (int64_t)evm_plain_scratch_bytes(m));
+    plain_scratch s = evm_lay_out_plain(m, block);
+    if (m->fitting[probes->type]) TRY(wake_network(m->fitting[probes->type], &s, scratch, error));
+    for (int k = 0; k < m->nparts; ++k) {
+        const model_part *part = &m->parts[k];
+        double seen = 0, awake = 0, *by_A = s.parts[k].by_A;
+        for (const probe *p = probes; p < probes + evm_count_probes(m); ++p) {
+            unform_descriptor(p->A[k], part->channels, part->axis, s.by_input + part->first_input,
+                              by_A);
+            seen = MAX(seen, p->sensitivity[k]);
+            awake = MAX(awake, length_of(by_A, 4 * part->channels));
+        }
+        /* Not all neurons are ever steep at once. And the descriptor is a result too, whatever the
+         * energy makes of it. */
+        sensitivity[k] = MAX(MAX(seen, awake / 8), 1);
+    }
+    return ENVMAT_OK;
+}

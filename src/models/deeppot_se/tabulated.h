@@ -1,0 +1,102 @@
+/* A model in the form that the fast back ends run, in float64. Each packs it in its own way.
+ *
+ * An embedding is a sum of B-splines in s. So a centre's A is a product of two matrices: moments,
+ * which add up its slots' em times the few B-splines that are not zero there, and coefficients,
+ * which all centres of its type share. A neighbour then costs nothing for each channel.
+ *
+ *   factor[a] = R[a] scale[a] + offset[a]        R = (s, s d / q), and 0 in an unused slot
+ *   A[a][c]   = sum over sections and their slots of factor[a] sum_b B_b(s) coefficients[b][c]
+ *   D         = form_descriptor(A), for each part; then come fparam and aparam, normalised
+ *   E         = readout . hidden(D) + bias
+ *
+ * PART_ANGULAR has a term for every two neighbours instead, with x the product of their em:
+ *
+ *   R = (|x| s_per_x, x, 0, 0), but with 2 x for two different neighbours of one type
+ */
+#ifndef ENVMAT_MODELS_DEEPPOT_SE_TABULATED_H
+#define ENVMAT_MODELS_DEEPPOT_SE_TABULATED_H
+
+#include "models/model.h"
+
+#include <stdbool.h>
+
+/* B-splines that are not zero at one s: the degree plus one. */
+enum { SPLINE_ORDER = 8 };
+
+/* Atoms closer than 1e-6 are a fault, so s stays below this. That of PART_ANGULAR is clamped. */
+#define LARGEST_S 1048576.0
+
+/* The embedding of one section, over its divisor. Knots ascend and may repeat. The first
+ * SPLINE_ORDER are 0, so an unused slot has the first row of coefficients. The last SPLINE_ORDER
+ * are LARGEST_S. For the mixed mode, every knot is a float32 number. */
+typedef struct spline {
+    int32_t count; /* of B-splines; 0 if the whole section adds nothing */
+    int32_t slots; /* those that no neighbour takes are unused */
+    pair_rule rule;
+    const double *knots;        /* [count + SPLINE_ORDER] */
+    const double *coefficients; /* [count][channels] */
+} spline;
+
+/* What a part has for one type of centre. */
+typedef struct type_tables {
+    double scale[4], offset[4];
+    const spline *splines; /* [count_sections] */
+    const double *basis;   /* [channels][the part's own]: A times this is the model's own A */
+} type_tables;
+
+typedef struct tabulated_part {
+    const model_part *trained;
+    int32_t channels; /* from the axis to the part's own number */
+    int32_t first_input, width;
+    const type_tables *types; /* [ntypes]; null for PART_CONSTANT */
+    bool reduced;             /* if not, each basis is the identity */
+    /* [channels], ascending: a channel of A is zero, unless the s of some slot is above its onset.
+     * It is -1 for those that are always in use. */
+    const double *onsets;
+} tabulated_part;
+
+/* A section for each type of neighbour, and a last one that has only unused slots. PART_ANGULAR has
+ * two for each pair of types, for the two signs of x. */
+INLINE int32_t count_sections(const model_part *p) {
+    if (p->kind == PART_CONSTANT) return 0;
+    return (p->ntypes + 1) * (p->kind == PART_ANGULAR ? p->ntypes : 1);
+}
+
+INLINE int32_t angular_section(int32_t u, int32_t v, bool negative) {
+    return MAX(u, v) * (MAX(u, v) + 1) + 2 * MIN(u, v) + negative;
+}
+
+/* The section whose slot a neighbour of type u takes. */
+INLINE int32_t home_section(bool one_section, int32_t ntypes, int32_t u) {
+    return one_section ? ntypes : u;
+}
+
+INLINE double s_per_x(const model_part *p, int32_t type) {
+    return p->dstd[type][1] * p->dstd[type][1];
+}
+
+typedef struct tabulated_fitting {
+    bool has_network; /* without one, the energy is the bias; the descriptor is as usual */
+    /* At least one layer. Widths, skips and activations are the same for every type, and a type
+     * without a network has zeros of that shape. If the first layer has a skip, each basis is the
+     * identity. */
+    network hidden;
+    const double *readout; /* [the last layer's outputs] */
+    double bias;           /* every constant of the energy */
+} tabulated_fitting;
+
+typedef struct tabulated {
+    const envmat_model *model; /* which must outlive this */
+    tabulated_part parts[MOST_PARTS];
+    int32_t ndescriptor;               /* the sum of the parts' widths */
+    const tabulated_fitting *fittings; /* [ntypes] */
+    double energy_error, force_error;  /* as in envmat_potential_info */
+    struct arena_block *blocks;        /* the memory of all the above */
+} tabulated;
+
+/* `mode` is an envmat_mode. */
+C_LINKAGE int evm_tabulate(const envmat_model *model, int mode, int threads, tabulated **made,
+                           envmat_error *error);
+C_LINKAGE void evm_free_tabulated(tabulated *made);
+
+#endif

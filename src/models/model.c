@@ -1,0 +1,100 @@
+/* What a model's arrays mean, and the model's life. */
+#include "models/model.h"
+
+#include "models/deeppot_se/read_networks.h"
+#include "models/deeppot_se/read_parts.h"
+
+#include <inttypes.h>
+
+static int read_parameters(catalog *c, const char *word, parameter_set *set, envmat_error *error) {
+    name_maker names = evm_names_from("%s", word);
+    bool has_default = evm_find_array(c, evm_name(&names, "default"));
+    if (!has_default && !evm_find_array(c, evm_name(&names, "scale")) &&
+        !evm_find_array(c, evm_name(&names, "mean")))
+        return ENVMAT_OK;
+    const envmat_model_array *mean;
+    TRY(evm_need_array(c, evm_name(&names, "mean"), &mean, error));
+    EXPECT(mean->rank == 1 && mean->shape[0] <= MOST_PARAMETERS,
+           "%s must have rank 1 and at most %d values", mean->name, MOST_PARAMETERS);
+    set->count = (int32_t)mean->shape[0];
+    extents shape = {1, {set->count}};
+    TRY(evm_read_reals(c, mean->name, shape, &set->mean, error));
+    TRY(evm_read_reals(c, evm_name(&names, "scale"), shape, &set->scale, error));
+    if (!has_default) return ENVMAT_OK;
+    return evm_read_reals(c, evm_name(&names, "default"), shape, &set->fallback, error);
+}
+
+static int read_labels(catalog *c, envmat_model *m, envmat_error *error) {
+    static const char *const precisions[] = {"float64", "float32", NULL};
+    int32_t precision = 0;
+    if (evm_find_array(c, "trained_precision"))
+        TRY(evm_read_word(c, "trained_precision", precisions, &precision, error));
+    m->trained_in_float32 = precision == 1;
+
+    m->type_map = "";
+    if (evm_find_array(c, "type_map")) TRY(evm_read_text(c, "type_map", &m->type_map, error));
+    if (!*m->type_map) return ENVMAT_OK;
+    int32_t names = 1;
+    for (const char *at = m->type_map; *at; ++at) {
+        if (*at != ' ') continue;
+        EXPECT(at != m->type_map && at[1] && at[1] != ' ',
+               "type_map must have one space between names, and none around them");
+        ++names;
+    }
+    EXPECT(names == m->ntypes, "type_map has %d names, but descriptor.0.sel has %d types", names,
+           m->ntypes);
+    return ENVMAT_OK;
+}
+
+static int read_model(arena *memory, const envmat_model_array *arrays, int64_t count,
+                      envmat_model **made, envmat_error *error) {
+    catalog c;
+    TRY(evm_open_catalog(&c, memory, arrays, count, error));
+    envmat_model *m;
+    TAKE(m, memory, 1);
+    TRY(evm_read_parts(&c, m, error));
+    TRY(read_labels(&c, m, error));
+    TRY(read_parameters(&c, "fparam", &m->fparam, error));
+    TRY(read_parameters(&c, "aparam", &m->aparam, error));
+    TRY(evm_read_fittings(&c, m, error));
+    TRY(evm_read_optional_reals(&c, "energy_bias", m->ntypes, 0, &m->energy_bias, error));
+    TRY(evm_refuse_unknown(&c, error));
+    m->arrays = c.arrays;
+    m->narrays = count;
+    m->owners = 1;
+    m->blocks = *memory;
+    *made = m;
+    return ENVMAT_OK;
+}
+
+int envmat_model_create(const envmat_model_array *arrays, int64_t count, envmat_model **model,
+                        envmat_error *error) {
+    evm_clear_error(error);
+    REQUIRE(model, "model is NULL");
+    *model = NULL;
+    REQUIRE(count >= 0, "count is %" PRId64 "; it must not be negative", count);
+    REQUIRE(arrays || !count, "arrays is NULL");
+    arena memory = NULL;
+    int status = read_model(&memory, arrays, count, model, error);
+    if (status != ENVMAT_OK) evm_arena_free(memory);
+    return status;
+}
+
+int64_t envmat_model_arrays(const envmat_model *model, const envmat_model_array **arrays) {
+    if (arrays) *arrays = model ? model->arrays : NULL;
+    return model ? model->narrays : 0;
+}
+
+envmat_model *evm_share_model(const envmat_model *model) {
+    envmat_model *shared = (envmat_model *)model;
+    __atomic_fetch_add(&shared->owners, 1, __ATOMIC_RELAXED);
+    return shared;
+}
+
+void envmat_model_destroy(envmat_model *model) {
+    while (model && __atomic_sub_fetch(&model->owners, 1, __ATOMIC_ACQ_REL) == 0) {
+        envmat_model *whole = model->whole;
+        evm_arena_free(model->blocks);
+        model = whole;
+    }
+}

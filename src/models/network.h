@@ -1,0 +1,35 @@
+/* A dense network, as it was trained. */
+#ifndef ENVMAT_MODELS_NETWORK_H
+#define ENVMAT_MODELS_NETWORK_H
+
+#include <stdint.h>
+
+typedef enum activation {
+    ACTIVATION_LINEAR,
+    ACTIVATION_TANH,
+    ACTIVATION_RELU,
+    ACTIVATION_RELU6,
+    ACTIVATION_SOFTPLUS,
+    ACTIVATION_SIGMOID,
+    ACTIVATION_GELU, /* x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2 */
+    ACTIVATION_SILU,
+    ACTIVATION_SILUT /* silu below `threshold`, and from there tanh(slope (x - threshold)) + value,
+                        with silu's value and slope at the threshold */
+} activation;
+
+/* y[k] = timestep[k] activation(x . weight[][k] + bias[k]), plus x[k % inputs] with `skip`. */
+typedef struct layer {
+    int32_t inputs, outputs; /* with a skip, outputs is inputs or twice that */
+    enum activation activation;
+    int32_t skip;
+    double threshold;
+    const double *weight;          /* [inputs][outputs] */
+    const double *bias, *timestep; /* [outputs]; never null */
+} layer;
+
+typedef struct network {
+    int32_t nlayers;
+    const layer *layers;
+} network;
+
+#endif
