@@ -143,6 +143,10 @@ typedef struct envmat_plan_info {
 } envmat_plan_info;
 
 ENVMAT_API const char *envmat_version(void);
+/* Counts the NVIDIA GPUs that this process may use, which is 0 on a machine that has none. If one
+ * is there but its driver, or this build, cannot use it, that is ENVMAT_ERROR_NO_GPU with the
+ * cause. */
+ENVMAT_API int envmat_count_gpus(int32_t *count, envmat_error *error);
 ENVMAT_API int envmat_plan_create(const envmat_params *params, envmat_plan **plan,
                                   envmat_error *error);
 ENVMAT_API int envmat_plan_get_info(const envmat_plan *plan, envmat_plan_info *info,

@@ -63,15 +63,9 @@ void evm_leave_device(const previous_context *previous) {
 }
 
 int evm_cuda_open_plan(envmat_plan *plan, envmat_error *error) {
-    int count = 0;
-    cudaError_t result = cudaGetDeviceCount(&count);
-    if (result != cudaSuccess || count == 0) {
-        cudaGetLastError();
-        return FAIL(error, ENVMAT_ERROR_NO_GPU, "no GPU: %s",
-                    result == cudaErrorInsufficientDriver
-                        ? "the NVIDIA driver is missing, or too old for this build"
-                        : cudaGetErrorString(result == cudaSuccess ? cudaErrorNoDevice : result));
-    }
+    int32_t count = 0;
+    TRY(envmat_count_gpus(&count, error));
+    if (!count) return FAIL(error, ENVMAT_ERROR_NO_GPU, "no GPU: this process sees no NVIDIA card");
     if (plan->device < 0 || plan->device >= count)
         return FAIL(error, ENVMAT_ERROR_NO_DEVICE,
                     "device is %d, but the GPUs are numbered 0 to %d", plan->device, count - 1);
