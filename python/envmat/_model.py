@@ -11,8 +11,8 @@ import numpy as np
 
 from . import _c
 from ._arrays import space_of
+from ._convert import NamedArrays, read_arrays, refuse_head
 from ._engine import call, owned_handle
-from ._readers import NamedArrays, read_arrays, refuse_head
 
 _MAGIC = b"\x89ENVMAT\n"
 _NUMBERS = {code: name for name, code in _c.DTYPES.items()}

@@ -1,6 +1,6 @@
 """Edits a frozen graph, without TensorFlow."""
 
-from envmat._readers.graph_def import graph_class
+from envmat._convert.tensorflow.graph_def import graph_class
 
 
 class Graph:

@@ -26,7 +26,7 @@ from potential_support import (
 from support import run
 
 from envmat import Potential
-from envmat._readers import read_arrays
+from envmat._convert import read_arrays
 
 PUBLISHED = ["copper", "copper_v0", "methane_compressed", "molybdenum", "molybdenum_angular"]
 PUBLISHED += ["pbtio3", "water_radial"]

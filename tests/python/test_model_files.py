@@ -14,7 +14,7 @@ from potential_support import COPPER, shared_model
 from support import run
 
 from envmat import Potential
-from envmat._readers.graph_def import graph_class
+from envmat._convert.tensorflow.graph_def import graph_class
 
 
 def convert(*arguments, ok=True):

@@ -27,7 +27,7 @@ from potential_support import (
 from support import run
 
 import envmat
-from envmat._readers import read_arrays
+from envmat._convert import read_arrays
 
 # These take all neighbours in the exportable back end.
 SLOTLESS = ("concat_excluded", "strip_one_side", "se_atten_v2", "configurations")

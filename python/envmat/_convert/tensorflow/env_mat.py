@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ..models.moments.parts import Embedding, Numbers, checked_size
 from .graph_def import Node, Nodes
-from .graph_ops import unknown_node
-from .graph_trace import constant
-from .parts import Embedding, Numbers, checked_size
+from .operations import unknown_node
+from .tracing import constant
 
 # Names in today's graphs, then in those of 1.x and 0.x.
 _FULL = ("ProdEnvMatA", "DescrptSeA", "DescrptNorot", "ProdEnvMatAMix")

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .graph_ops import ELEMENTWISE, unknown_node
-from .graph_trace import Term, Trace, Traced, Value
-from .parts import ACTIVATIONS, Embedding, Layer, Numbers, Table, activate
+from ..models.moments.parts import ACTIVATIONS, Embedding, Layer, Numbers, Table, activate
+from .operations import ELEMENTWISE, unknown_node
+from .tracing import Term, Trace, Traced, Value
 
 _PROBE = np.concatenate([np.linspace(-12, 12, 481), [-1e3, -100, -30, 30, 100, 1e3]])
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 
-from .parts import Numbers, Unsupported, checked_size
+from ..models.moments.parts import Numbers, Unsupported, checked_size
 
 DTYPES = {1: "float32", 2: "float64", 3: "int32", 9: "int64", 10: "bool"}
 _HALVES = {14: "bfloat16", 19: "float16"}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .parts import Layer, Network, Numbers, Unsupported
+from ..models.moments.parts import Layer, Network, Numbers, Unsupported
 
 Node = Mapping[str, Any]
 

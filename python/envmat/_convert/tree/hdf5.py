@@ -6,8 +6,8 @@ from typing import Any
 
 import h5py
 
-from .parts import Model, checked_size, not_a_model
-from .tree import read_tree
+from ..models.moments.from_tree import read_tree
+from ..models.moments.parts import Model, checked_size, not_a_model
 
 
 def read_hdf5(path: Path) -> Model:

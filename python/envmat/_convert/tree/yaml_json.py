@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import yaml
 
-from .parts import Model, Unsupported, checked_size
-from .tree import as_exportable, read_tree
+from ..models.moments.from_tree import as_exportable, read_tree
+from ..models.moments.parts import Model, Unsupported, checked_size
 
 _MOST_AXES = 64  # as in NumPy
 

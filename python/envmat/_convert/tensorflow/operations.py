@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..models.moments.parts import Numbers, Unsupported, activate, checked_size
 from .graph_def import Node, dtype_of
-from .parts import Numbers, Unsupported, activate, checked_size
 
 SYNONYMS = {
     "AddV2": "Add",

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .checkpoint import checkpoint_tree
-from .inline import read_json
-from .parts import (
+from ..models.moments.from_tree import read_tree
+from ..models.moments.parts import (
     MOST_ELEMENTS,
     Model,
     Numbers,
@@ -22,8 +21,9 @@ from .parts import (
     not_a_model,
     refuse_head,
 )
-from .scripted import Module, scripted_tree
-from .tree import read_tree
+from .checkpoint import checkpoint_tree
+from .torchscript import Module, scripted_tree
+from .yaml_json import read_json
 
 _STORAGES = {
     "Double": "<f8",

@@ -7,9 +7,15 @@ with here stay in the tree, whose reader refuses what it does not know.
 import re
 from typing import Any
 
-from .parts import Unsupported, not_a_model, other_descriptor, other_model, refuse_head
-from .tree import as_exportable
-from .tree_descriptors import KINDS
+from ..models.moments.descriptors import KINDS
+from ..models.moments.from_tree import as_exportable
+from ..models.moments.parts import (
+    Unsupported,
+    not_a_model,
+    other_descriptor,
+    other_model,
+    refuse_head,
+)
 
 Node = dict[str, Any]
 

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ...tree.options import SHAPE, Node, Options, pair_rule, read_networks
+from .atom_ener import without_vacuum
+from .descriptors import read_parts
 from .parts import (
     PAIR_IGNORED,
     Layer,
@@ -16,9 +19,6 @@ from .parts import (
     Unsupported,
     other_model,
 )
-from .tree_descriptors import read_parts
-from .tree_nodes import SHAPE, Node, Options, pair_rule, read_networks
-from .vacuum import without_vacuum
 
 _ATOMIC = "type type_map atom_exclude_types pair_exclude_types out_bias"
 _TRAINING = "rcond preset_out_bias out_std"  # out_std scales no energy in these files

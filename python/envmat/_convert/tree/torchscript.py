@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .parts import Unsupported, not_a_model, other_descriptor, other_model
+from ..models.moments.parts import Unsupported, not_a_model, other_descriptor, other_model
 
 Node = dict[str, Any]
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .graph_networks import linear, read_network, with_constant
-from .graph_ops import unknown_node
-from .graph_path import Row
-from .graph_tables import embedding_table, held_at_zero
-from .graph_trace import Term, Trace, Traced, Value
-from .parts import Embedding, Layer, Numbers, Unsupported
+from ..models.moments.parts import Embedding, Layer, Numbers, Unsupported
+from .energy_path import Row
+from .match_networks import linear, read_network, with_constant
+from .operations import unknown_node
+from .tables import embedding_table, held_at_zero
+from .tracing import Term, Trace, Traced, Value
 
 
 @dataclass(eq=False)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..models.moments.parts import Numbers, Unsupported
+from .env_mat import ENV_MAT_OPS, EnvMat
 from .graph_def import Node, Nodes, source
-from .graph_env_mat import ENV_MAT_OPS, EnvMat
-from .graph_ops import SYNONYMS, unknown_node
-from .graph_trace import Term, Trace, Traced, Value, ancestors, stated
-from .parts import Numbers, Unsupported
+from .operations import SYNONYMS, unknown_node
+from .tracing import Term, Trace, Traced, Value, ancestors, stated
 
 
 @dataclass

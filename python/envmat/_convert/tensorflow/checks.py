@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from ..models.moments.parts import Unsupported, attention, other_descriptor, other_model
 from .graph_def import Node, Nodes, dtype_of, source
-from .graph_ops import SYNONYMS, unknown_node
-from .graph_trace import ancestors, constant, stated
-from .parts import Unsupported, attention, other_descriptor, other_model
+from .operations import SYNONYMS, unknown_node
+from .tracing import ancestors, constant, stated
 
 _LATEST_MODEL_VERSION = (1, 1)
 

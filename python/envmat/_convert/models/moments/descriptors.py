@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .electrons import configurations
+from ...tree.options import SHAPE, Node, Options, pair_rule, read_network, read_networks
+from ..electrons import configurations
 from .parts import (
     PAIR_IGNORED,
     PAIR_MASKED,
@@ -20,7 +21,6 @@ from .parts import (
     attention,
     other_descriptor,
 )
-from .tree_nodes import SHAPE, Node, Options, pair_rule, read_network, read_networks
 
 Part = Descriptor | Constant
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .parts import Model, NamedArrays, refuse_head
+from .models.moments.parts import Model, NamedArrays, refuse_head
 
 __all__ = ["NamedArrays", "read_arrays", "refuse_head"]
 
@@ -35,12 +35,12 @@ def read_arrays(path: Path, head: str | None = None) -> NamedArrays:
 def _read(path: Path, start: bytes, head: str | None) -> Model:
     # Each reader imports a library of its own.
     if start.startswith(_ZIP):
-        from .archive import read_archive
+        from .tree.torch_zip import read_archive
 
         return read_archive(path, head)
     refuse_head(head)
     if start.startswith(_HDF5):
-        from .hdf5 import read_hdf5
+        from .tree.hdf5 import read_hdf5
 
         return read_hdf5(path)
     if start.startswith(_LFS):
@@ -48,9 +48,9 @@ def _read(path: Path, start: bytes, head: str | None) -> Model:
     if path.stat().st_size > _MOST_GRAPH_BYTES:
         raise ValueError("it is not a model file of a known kind")
     if path.suffix.lower() in (".yaml", ".yml"):
-        from .inline import read_yaml
+        from .tree.yaml_json import read_yaml
 
         return read_yaml(path)
-    from .graph import read_graph
+    from .tensorflow import read_graph
 
     return read_graph(path.read_bytes())

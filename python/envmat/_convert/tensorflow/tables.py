@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from ..models.moments.parts import Embedding, Layer, Numbers, PairTable, Table, apply
+from .env_mat import EnvMat
 from .graph_def import Node, Nodes
-from .graph_env_mat import EnvMat
-from .graph_ops import unknown_node
-from .graph_trace import Term, constant
-from .parts import Embedding, Layer, Numbers, PairTable, Table, apply
+from .operations import unknown_node
+from .tracing import Term, constant
 
 
 def embedding_table(term: Term, scale: float) -> Table:

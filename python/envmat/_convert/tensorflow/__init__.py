@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from .graph_centre import Centre
-from .graph_checks import check_kind, check_path, check_results, energy_of_atoms
+from ..models.moments.atom_ener import without_vacuum
+from ..models.moments.parts import Constant, Descriptor, Model, Unsupported
+from .checks import check_kind, check_path, check_results, energy_of_atoms
+from .descriptor_parts import descriptor
+from .energy_path import EnergyPath
 from .graph_def import Nodes, decode
-from .graph_parts import descriptor
-from .graph_path import EnergyPath
-from .graph_tables import pair_table
-from .graph_trace import stated
-from .parts import Constant, Descriptor, Model, Unsupported
-from .vacuum import without_vacuum
+from .match_fitting import Centre
+from .tables import pair_table
+from .tracing import stated
 
 _SAVED_MODEL = b"\x08\x01\x12"  # its version, 1, and the tag of its graphs
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .graph_env_mat import EnvMat
-from .graph_formula import Formula, Served
-from .graph_networks import same_network
-from .graph_ops import unknown_node
-from .parts import Descriptor, Numbers
+from ..models.moments.parts import Descriptor, Numbers
+from .env_mat import EnvMat
+from .match_descriptor import Formula, Served
+from .match_networks import same_network
+from .operations import unknown_node
 
 Grid = list[list[Served | None]]
 

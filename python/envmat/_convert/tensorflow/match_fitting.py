@@ -4,13 +4,13 @@ from typing import cast
 
 import numpy as np
 
-from .graph_env_mat import EnvMat
-from .graph_formula import Formula
-from .graph_networks import linear, read_network, same_network, with_constant
-from .graph_ops import unknown_node
-from .graph_path import EnergyPath, Row
-from .graph_trace import Term, Trace, Traced, Value
-from .parts import Layer, Network, Numbers, Parameters
+from ..models.moments.parts import Layer, Network, Numbers, Parameters
+from .energy_path import EnergyPath, Row
+from .env_mat import EnvMat
+from .match_descriptor import Formula
+from .match_networks import linear, read_network, same_network, with_constant
+from .operations import unknown_node
+from .tracing import Term, Trace, Traced, Value
 
 
 class Centre:

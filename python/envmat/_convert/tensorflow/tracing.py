@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from . import graph_ops as ops
+from ..models.moments.parts import Numbers, checked_size
+from . import operations as ops
 from .graph_def import Node, Nodes, dtype_of
-from .parts import Numbers, checked_size
 
 _INDEX_BITS = 32
 

@@ -1,0 +1,1 @@
+"""The families of models: what each holds, and the named arrays that the library takes for it."""
