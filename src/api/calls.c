@@ -125,6 +125,7 @@ static int evaluate(envmat_workspace *workspace, const envmat_batch *batch,
     TRY(bind_parameters(&b, IN_FPARAM, "fparam", &a.fparam));
     TRY(bind_parameters(&b, IN_APARAM, "aparam", &a.aparam));
     TRY(evm_bind_neighbors(&b));
+    b.request.job.descriptor.ties_by_direction = true;
     b.request.job.accumulate = a.accumulate != 0;
     b.request.job.deterministic = a.deterministic != 0;
     return submit(&b);

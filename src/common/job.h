@@ -90,6 +90,7 @@ typedef struct descriptor {
     const int32_t *section_start; /* [nsections + 1]: the first slot of each section */
     int32_t ntypes, nsections, nnei, ncol, selection;
     bool exponential, strict;
+    bool ties_by_direction; /* see direction_key */
 } descriptor;
 
 /* A block of slots is a warp's worth, and a whole number of vectors. */

@@ -2,7 +2,7 @@
 #ifndef ENVMAT_CPU_SIMD_H
 #define ENVMAT_CPU_SIMD_H
 
-#include "common/real.h"
+#include "base/real.h"
 
 #ifdef __SSE2__
 #include <immintrin.h>

@@ -3,7 +3,7 @@
 #define ENVMAT_CUDA_WIDE_CUH
 
 #include "base/inverse.h"
-#include "common/real.h"
+#include "base/real.h"
 
 typedef real wide;
 typedef bool wide_mask;

@@ -2,8 +2,16 @@
 #ifndef ENVMAT_REFERENCE_FORMULAS_H
 #define ENVMAT_REFERENCE_FORMULAS_H
 
-#include "common/real.h"
+#include "base/real.h"
 #include "reference/reference.h"
+
+INLINE real square_of(const real d[3]) {
+    return (d[0] * d[0] + d[1] * d[1]) + d[2] * d[2];
+}
+
+INLINE bool is_within(const real d[3], double rcut) {
+    return square_of(d) <= (real)rcut * (real)rcut;
+}
 
 /* A function of r, with its first and second derivative. */
 typedef struct radial {
@@ -61,9 +69,9 @@ INLINE field times_component(const field *f, const real d[3], int c) {
 }
 
 static inline void slot_fields(const descriptor *desc, const real d[3], field out[FIELDS]) {
-    double exact[3] = {d[0], d[1], d[2]};
-    double r = sqrt(SQUARED_LENGTH(exact)), q = r + desc->protection;
-    radial sw = switch_function(desc, r, SQUARED_LENGTH(d) > squared_cutoff(desc->rcut));
+    const double x = d[0], y = d[1], z = d[2];
+    double r = sqrt(x * x + y * y + z * z), q = r + desc->protection;
+    radial sw = switch_function(desc, r, square_of(d) > (real)desc->rcut * (real)desc->rcut);
     field angular = as_field(over_power(sw, q, 2), d, r);
     out[0] = as_field(over_power(sw, q, 1), d, r);
     for (int c = 0; c < 3; ++c)

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 typedef struct neighbor {
-    uint64_t key;
     real d[3], r2;
+    uint32_t tie; /* orders those whose r2 is the same in float32 */
     int32_t index, type, shift[3];
     int32_t slot; /* -1 if it has none */
 } neighbor;
@@ -27,17 +27,27 @@ typedef struct row {
 
 static inline neighbor measure(const row *r, int32_t j, const int32_t shift[3]) {
     neighbor n = {.index = j, .type = type_of(r->g, j), .shift = {shift[0], shift[1], shift[2]}};
-    real s[3] = {(real)shift[0], (real)shift[1], (real)shift[2]};
+    const geometry *g = r->g;
     for (int c = 0; c < 3; ++c)
-        n.d[c] = DISPLACEMENT(position(r->g, j, c), position(r->g, r->centre, c), s, r->g->cell, c);
-    n.r2 = SQUARED_LENGTH(n.d);
-    n.key = neighbor_key(n.r2, (uint32_t)j);
+        n.d[c] = (position(g, j, c) - position(g, r->centre, c)) +
+                 (((real)shift[0] * g->cell[0][c] + (real)shift[1] * g->cell[1][c]) +
+                  (real)shift[2] * g->cell[2][c]);
+    n.r2 = square_of(n.d);
     return n;
 }
 
+/* docs/definitions.md has the rule. */
+static inline uint32_t tie_of(const descriptor *desc, const neighbor *n) {
+    if (!desc->ties_by_direction) return (uint32_t)n->index;
+    const double along =
+        n->d[0] * 0.7548776662466927 + n->d[1] * 0.5698402909980532 + n->d[2] * 0.3183098861837907;
+    return (uint32_t)ldexp(1 + fmin(fmax(along / desc->rcut, -1), 1), 29);
+}
+
 static inline bool count_if_within(row *r, const neighbor *n) {
-    if (!(n->r2 <= squared_cutoff(r->g->job->descriptor.rcut))) return false;
-    if (!r->total || n->key < r->nearest.key) r->nearest = *n;
+    if (!is_within(n->d, r->g->job->descriptor.rcut)) return false;
+    const float own = (float)n->r2, least = (float)r->nearest.r2;
+    if (!r->total || own < least || (own == least && n->index < r->nearest.index)) r->nearest = *n;
     ++r->total;
     ++r->by_type[n->type];
     return true;
@@ -45,7 +55,9 @@ static inline bool count_if_within(row *r, const neighbor *n) {
 
 static inline int compare(const void *first, const void *second) {
     const neighbor *a = first, *b = second;
-    if (a->key != b->key) return a->key < b->key ? -1 : 1;
+    if ((float)a->r2 != (float)b->r2) return a->r2 < b->r2 ? -1 : 1;
+    if (a->tie != b->tie) return a->tie < b->tie ? -1 : 1;
+    if (a->index != b->index) return a->index < b->index ? -1 : 1;
     for (int k = 0; k < 3; ++k)
         if (a->shift[k] != b->shift[k]) return a->shift[k] < b->shift[k] ? -1 : 1;
     return 0;
@@ -72,6 +84,7 @@ static inline void consider(row *r, int32_t j, const int32_t shift[3]) {
     if (j == r->centre && !shift[0] && !shift[1] && !shift[2]) return;
     neighbor n = measure(r, j, shift);
     if (!count_if_within(r, &n)) return;
+    n.tie = tie_of(&r->g->job->descriptor, &n);
     if (r->length == reference_capacity(&r->g->job->descriptor)) select_nearest(r);
     r->list[r->length++] = n;
 }
@@ -122,6 +135,7 @@ static inline void take_slots(row *r, int64_t index, int32_t natoms) {
                 shift[k] = (int32_t)read_integer(&job->arrays[IN_SHIFT], index, 3 * slot + k);
         neighbor n = measure(r, (int32_t)j, shift);
         n.slot = slot;
+        n.tie = tie_of(&job->descriptor, &n);
         count_if_within(r, &n);
         r->list[r->length++] = n;
     }

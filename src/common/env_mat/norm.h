@@ -2,7 +2,7 @@
 #ifndef ENVMAT_COMMON_ENV_MAT_NORM_H
 #define ENVMAT_COMMON_ENV_MAT_NORM_H
 
-#include "common/real.h"
+#include "base/real.h"
 #include "common/record.h"
 
 /* The layout is [type][block][column][mean, scale][slot]: two reals for each of this many items. */

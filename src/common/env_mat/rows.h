@@ -3,7 +3,7 @@
 #ifndef ENVMAT_COMMON_ENV_MAT_ROWS_H
 #define ENVMAT_COMMON_ENV_MAT_ROWS_H
 
-#include "common/real.h"
+#include "base/real.h"
 #include "common/record.h"
 
 INLINE void fill_reals(const view *rows, int64_t row, int count, real value, int lane, int stride) {

@@ -4,6 +4,7 @@
 #define ENVMAT_COMMON_ENV_MAT_SLOT_MATH_H
 
 #include "common/job.h"
+#include "common/search/displacement.h"
 #include "common/wide.h"
 
 typedef struct cutoff {

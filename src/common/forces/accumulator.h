@@ -5,8 +5,8 @@
 #ifndef ENVMAT_COMMON_FORCES_ACCUMULATOR_H
 #define ENVMAT_COMMON_FORCES_ACCUMULATOR_H
 
+#include "base/real.h"
 #include "common/job.h"
-#include "common/real.h"
 
 enum { FORCE_WIDTH = 3, VIRIAL_WIDTH = 9, SHARE_WIDTH = FORCE_WIDTH + VIRIAL_WIDTH };
 

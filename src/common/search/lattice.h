@@ -3,8 +3,8 @@
 #define ENVMAT_COMMON_SEARCH_LATTICE_H
 
 #include "base/inverse.h"
-#include "common/real.h"
 #include "common/record.h"
+#include "common/search/displacement.h"
 
 #define MAX_IMAGES 0x1p20
 

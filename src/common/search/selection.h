@@ -50,4 +50,18 @@ INLINE bool coincident(real r2, double protection) {
            sqrt((double)r2) + protection < MIN_SEPARATION;
 }
 
+/* Atoms that lie on each other would each go through all the others. So whenever a row overflows,
+ * its centre looks for a twin, among the neighbours so far and among the next atoms by number. If
+ * there is one, the row is at fault whatever else it holds, and its search ends. */
+enum { TWIN_TRIES = 32 };
+
+INLINE int32_t twin_candidate(int32_t centre, uint32_t turn, int32_t natoms) {
+    return (int32_t)(((uint32_t)centre + 1 + turn) % (uint32_t)natoms);
+}
+
+INLINE real plain_r2(const atom *to, const atom *from) {
+    const real d[3] = {to->x[0] - from->x[0], to->x[1] - from->x[1], to->x[2] - from->x[2]};
+    return SQUARED_LENGTH(d);
+}
+
 #endif

@@ -35,7 +35,7 @@ static const int32_t *order_by_distance(row *r) {
     const double rcut2 = squared_cutoff(r->descriptor->rcut);
     for (int32_t k = 0; k < r->length; ++k) /* a caller's slot may lie beyond rcut */
         r->found.r2_bits[k] = (int32_t)(neighbor_key(MIN(found_r2(r, k), rcut2), 0) >> 32);
-    sort_neighbors(&r->sorter, r->found.r2_bits, r->found.index, r->length, rcut2);
+    order_found(r);
     return r->sorter.order;
 }
 

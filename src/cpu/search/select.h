@@ -33,10 +33,12 @@ typedef struct row {
     const descriptor *descriptor;
     neighbors found, slots; /* an unused slot has index -1, and anything elsewhere */
     sorter sorter;
+    int32_t *directions;        /* of `found`, while it is sorted */
     int32_t *by_type, *dropped; /* neighbours within rcut: all, and those no longer in `found` */
     int32_t capacity, length;   /* of `found`, which has a vector of slack */
     row_needs needs;
     int32_t placed, nearest;
+    uint32_t twin_tries;
     real nearest_r2;
     bool cut;
     fault_cause fault;
@@ -47,6 +49,7 @@ INLINE row carve_row(carver *from, const descriptor *desc) {
     r.found = carve_neighbors(from, r.capacity + MAX_LANES);
     r.slots = carve_neighbors(from, padded_slots(desc) + MAX_LANES);
     r.sorter = carve_sorter(from, r.capacity + MAX_LANES);
+    r.directions = CARVE(from, int32_t, r.capacity);
     r.by_type = CARVE(from, int32_t, desc->ntypes);
     r.dropped = CARVE(from, int32_t, desc->ntypes);
     return r;
@@ -54,6 +57,7 @@ INLINE row carve_row(carver *from, const descriptor *desc) {
 
 INLINE void begin_row(row *r) {
     r->length = r->placed = 0;
+    r->twin_tries = 0;
     r->nearest = -1;
     r->fault = CAUSE_NONE;
     for (int t = 0; t < r->descriptor->ntypes; ++t)
@@ -96,15 +100,28 @@ INLINE void consider_as_nearest(row *r, int32_t k) {
     note_nearest(r, SQUARED_LENGTH(d), f->index[k]);
 }
 
-/* Sorts `found`, and notes the nearest so far. */
-static void sort_row(row *r) {
-    if (!r->length) return;
-    sort_neighbors(&r->sorter, r->found.r2_bits, r->found.index, r->length,
-                   squared_cutoff(r->descriptor->rcut));
-    consider_as_nearest(r, r->sorter.order[0]);
+/* Fills the sorter's order, from the r2_bits of `found`. */
+static void order_found(const row *r) {
+    const descriptor *desc = r->descriptor;
+    const neighbors *f = &r->found;
+    for (int32_t k = 0; k < r->length && desc->ties_by_direction; ++k)
+        r->directions[k] =
+            (int32_t)direction_key((real[3]){f->d[0][k], f->d[1][k], f->d[2][k]}, desc->rcut);
+    sort_neighbors(&r->sorter, f->r2_bits, desc->ties_by_direction ? r->directions : f->index,
+                   r->length, squared_cutoff(desc->rcut));
 }
 
-__attribute__((noinline)) static void drop_hopeless(row *r) {
+/* Sorts `found`, and notes the nearest so far. */
+static void sort_row(row *r) {
+    order_found(r);
+    const int32_t *order = r->sorter.order, *bits = r->found.r2_bits;
+    for (int32_t rank = 0; rank < r->length && bits[order[rank]] == bits[order[0]]; ++rank)
+        consider_as_nearest(r, order[rank]);
+}
+
+/* Returns the new length. */
+__attribute__((noinline)) static int32_t drop_hopeless(row *r, int32_t length) {
+    r->length = length;
     sort_row(r);
     int32_t kept = 0;
     for (int32_t rank = 0; rank < r->length; ++rank) {
@@ -120,8 +137,8 @@ __attribute__((noinline)) static void drop_hopeless(row *r) {
         r->found.r2_bits[k] = r->slots.r2_bits[k];
         copy_neighbor(&r->found, k, &r->slots, k);
     }
-    r->length = kept;
     memset(r->by_type, 0, r->descriptor->ntypes * sizeof(int32_t));
+    return kept;
 }
 
 /* A 31-bit key holds a section above the last 16 binades of r2. Anything nearer ties at 0. */

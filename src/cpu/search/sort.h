@@ -80,6 +80,7 @@ static void merge_sort(const sorter *s, int32_t count) {
 /* Fills s->order. `r2_bits` are those of float32 values up to about `rcut2`. */
 static void sort_neighbors(const sorter *s, const int32_t *r2_bits, const int32_t *index,
                            int32_t count, real rcut2) {
+    if (!count) return;
     int32_t *restrict bucket = s->bucket, *restrict starts = s->starts;
     float scale = ((float)count - 0.5F) / (float)rcut2;
     for (int32_t k = 0; k < count; k += LANES) {

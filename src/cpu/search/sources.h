@@ -7,14 +7,14 @@
 #include "cpu/search/lines.h"
 #include "cpu/search/select.h"
 
-/* Adds those of the `offered` lanes that are within rcut, and returns the row's new length. */
+INLINE bool is_full(const row *r, int32_t length) {
+    return length > r->capacity - LANES;
+}
+
+/* Adds those of the `offered` lanes that are within rcut to a row that is not full, and returns its
+ * new length. */
 INLINE int32_t keep_within(row *r, int32_t length, real rcut2, const wide d[3], wide_int index,
                            wide_int type, int32_t image, unsigned offered) {
-    if (length > r->capacity - LANES) {
-        r->length = length;
-        drop_hopeless(r);
-        length = r->length;
-    }
     wide r2 = SQUARED_LENGTH(d);
     unsigned lanes = offered & lanes_at_most(r2, wide_splat(rcut2));
     const neighbors *to = &r->found;
@@ -46,6 +46,19 @@ typedef struct listed_run {
 
 enum { RUNS_AT_ONCE = 32 };
 
+/* For a row that has just overflowed; common/search/selection.h says why. */
+__attribute__((noinline)) static bool finds_twin(row *r, const bins *b, const centre *c) {
+    const atom *atoms = b->atoms + c->frame->first_atom;
+    const double protection = r->descriptor->protection;
+    for (int k = 0; k < TWIN_TRIES && !coincident(r->nearest_r2, protection); ++k) {
+        const int32_t j = twin_candidate(c->index, r->twin_tries++, c->frame->natoms);
+        const real r2 = plain_r2(&atoms[j], &c->atom);
+        if (j != c->index && atoms[j].id >= 0 && coincident(r2, protection)) note_nearest(r, r2, j);
+    }
+    if (coincident(r->nearest_r2, protection)) r->fault = CAUSE_COINCIDENT;
+    return r->fault;
+}
+
 /* One loop takes all runs, and moves from one to the next without a branch to mispredict. */
 INLINE void scan_runs(row *r, const bins *b, const centre *c, const listed_run *span,
                       const listed_run *end, shifting how) {
@@ -53,6 +66,10 @@ INLINE void scan_runs(row *r, const bins *b, const centre *c, const listed_run *
     memcpy(cell, c->grid->cell, sizeof cell);
     int32_t length = r->length;
     for (int32_t done = 0; span < end;) {
+        if (is_full(r, length)) {
+            length = drop_hopeless(r, length);
+            if (finds_twin(r, b, c)) break;
+        }
         int64_t place = c->frame->first_atom + span->first + done;
         int32_t left = span->count - done;
         wide d[3], shift[3];
@@ -116,6 +133,7 @@ static void search_row(row *r, const bins *b, const frame_span *frame, int32_t i
                 count += runs[count].count > 0;
                 if (count < RUNS_AT_ONCE) continue;
                 scan_listed(r, b, &c, runs, count);
+                if (r->fault) return;
                 count = 0;
             }
     }
@@ -161,6 +179,7 @@ INLINE void filter_indices(row *r, const atom *atoms, int32_t i, const uint32_t 
         wide_int index = *(const wide_int *)(indices + first);
         wide_int type = __builtin_convertvector((wide_mask)d[3], wide_int); /* its low half */
         unsigned offered = ~lanes_equal(index, i) & lanes_equal(type >> 31, 0);
+        if (is_full(r, length)) length = drop_hopeless(r, length);
         length = keep_within(r, length, rcut2, d, index, type, 0, offered);
     }
     r->length = length;

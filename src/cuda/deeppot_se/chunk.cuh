@@ -7,6 +7,7 @@
 #define ENVMAT_CUDA_DEEPPOT_SE_CHUNK_CUH
 
 #include "common/forces/accumulator.h"
+#include "common/search/displacement.h"
 #include "cuda/call.cuh"
 #include "cuda/dense/patch.cuh"
 

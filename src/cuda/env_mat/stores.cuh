@@ -3,7 +3,7 @@
 #ifndef ENVMAT_CUDA_ENV_MAT_STORES_CUH
 #define ENVMAT_CUDA_ENV_MAT_STORES_CUH
 
-#include "common/real.h"
+#include "base/real.h"
 #include "cuda/warp.cuh"
 
 /* The widest load or store. */

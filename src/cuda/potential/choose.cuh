@@ -12,19 +12,21 @@ struct choose_args {
     bool repeated; /* the call has counted these rows before */
 };
 
-/* Whether neighbour `n`, which is within reach, is among the nearest that the choice keeps. The row
- * is sorted within each type, so places break the last ties. */
-KERNEL_INLINE bool ranks_within(const neighbor_choice &choice, const neighbor_record *row,
-                                int32_t count, int32_t n) {
-    const uint64_t own = neighbor_key(row[n].r2(), (uint32_t)row[n].atom);
+/* Whether neighbour `n`, which is within reach, is among the nearest that the choice keeps. `rcut`
+ * is the search's. */
+KERNEL_INLINE bool ranks_within(const neighbor_choice &choice, double rcut,
+                                const neighbor_record *row, int32_t count, int32_t n) {
+    const uint64_t own = neighbor_key(row[n].r2(), 0);
+    const uint32_t direction = direction_key(row[n].d, rcut);
     const int32_t type = row[n].type();
     int32_t rank = 0, rank_in_type = 0;
     ROLLED
     for (int32_t k = 0; k < count; ++k) {
         const neighbor_record other = row[k];
-        const uint64_t key = neighbor_key(other.r2(), (uint32_t)other.atom);
-        const bool before =
-            other.r2() <= squared_cutoff(choice.reach) && (key < own || (key == own && k < n));
+        const uint64_t key = neighbor_key(other.r2(), 0);
+        bool before = key < own;
+        if (key == own) before = direction_key(other.d, rcut) < direction + (k < n);
+        before &= other.r2() <= squared_cutoff(choice.reach);
         rank += before;
         rank_in_type += before && other.type() == type;
     }
@@ -32,11 +34,11 @@ KERNEL_INLINE bool ranks_within(const neighbor_choice &choice, const neighbor_re
 }
 
 /* Marks the neighbours that it keeps, and returns whether it cuts the row. */
-KERNEL_INLINE bool run_selector(const neighbor_choice &choice, int bit, int ntypes,
+KERNEL_INLINE bool run_selector(const neighbor_choice &choice, int bit, const descriptor &search,
                                 neighbor_record *row, int32_t count, int32_t *of_type) {
     const int lane = lane_index();
     const double reach2 = squared_cutoff(choice.reach);
-    for (int t = lane; t < ntypes; t += WARP)
+    for (int t = lane; t < search.ntypes; t += WARP)
         of_type[t] = 0;
     __syncwarp();
     int32_t seen = 0;
@@ -53,7 +55,7 @@ KERNEL_INLINE bool run_selector(const neighbor_choice &choice, int bit, int ntyp
         const neighbor_record own = row[n];
         if (!(own.r2() <= reach2)) continue;
         if ((!overflows && of_type[own.type()] <= choice.sel[own.type()]) ||
-            ranks_within(choice, row, count, n))
+            ranks_within(choice, search.rcut, row, count, n))
             row[n].labels = own.labels | 1U << (neighbor_record::TYPE_BITS + bit);
         else
             cut |= own.r2() <= squared_cutoff(choice.rcut);
@@ -79,8 +81,8 @@ static __global__ void __launch_bounds__(CENTRE_THREADS)
     bool cut = false;
     ROLLED
     for (int bit = 0; bit < args.nselectors && c.count > 0; ++bit)
-        cut |= run_selector(args.selectors[bit], bit, ntypes, neighbors_of(chunk, index), c.count,
-                            of_type[threadIdx.x / WARP]);
+        cut |= run_selector(args.selectors[bit], bit, job.descriptor, neighbors_of(chunk, index),
+                            c.count, of_type[threadIdx.x / WARP]);
     if (!cut || lane_index()) return;
     if (!args.repeated && !chunk.notes[index].cut) atomicAdd(&args.report.tally->cut_rows, 1);
     if (!job.descriptor.strict) return;

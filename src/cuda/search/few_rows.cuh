@@ -139,6 +139,14 @@ KERNEL_INLINE void rank_all_pairs(const row<true> &r, int32_t length, const desc
         }
         atomicAdd(&r.counts()[own.type].found, 1);
         if (rank == 0) result.nearest = k;
+        ROLLED
+        for (int32_t n = 0; n < length && desc.ties_by_direction; ++n) {
+            const neighbor_label other = r.label(n);
+            if (other.r2_bits != own.r2_bits || n == k) continue;
+            const int change = wins_tie(r, desc, n, k) - (key(other) < key(own));
+            rank += change;
+            if (other.type == own.type) rank_in_type += change;
+        }
         if (!is_selected(&desc, own.type, rank_in_type, rank)) continue;
         int32_t slot = slot_of(&desc, own.type, rank_in_type, rank);
         if (slot < 0) continue;

@@ -22,24 +22,47 @@ KERNEL_INLINE int32_t scan_buckets(const Row &r) {
     return warp_max(fullest);
 }
 
+/* Whether neighbour number n comes before number k, which has the same r2. */
+template <typename Row>
+KERNEL_INLINE bool wins_tie(const Row &r, const descriptor &desc, int32_t n, int32_t k) {
+    int32_t apart = 0;
+    if (desc.ties_by_direction)
+        apart = (int32_t)(direction_key(r.d(n), desc.rcut) - direction_key(r.d(k), desc.rcut));
+    if (!apart) apart = r.label(n).index - r.label(k).index;
+    return apart ? apart < 0 : r.label(n).tiebreak < r.label(k).tiebreak;
+}
+
 /* How many neighbours with the same r2 come before number k. They are in the bucket at `start`. */
 template <typename Row>
-KERNEL_INLINE int32_t rank_among_ties(const Row &r, int32_t k, int32_t start, int32_t ties) {
+KERNEL_INLINE int32_t rank_among_ties(const Row &r, const descriptor &desc, int32_t k,
+                                      int32_t start, int32_t ties) {
     int32_t rank = 0;
     ROLLED
     for (int32_t place = start; ties; ++place) {
         if (r.sorted()[place] != r.label(k).r2_bits) continue;
-        int32_t other = r.source()[place], apart = r.label(other).index - r.label(k).index;
-        rank += apart ? apart < 0 : r.label(other).tiebreak < r.label(k).tiebreak;
+        rank += wins_tie(r, desc, r.source()[place], k);
         --ties;
     }
     return rank;
 }
 
+/* Of equally near ones in a sorted row, the report names the one with the lowest index. */
+template <typename Row>
+KERNEL_INLINE int32_t nearest_of_sorted(const Row &r, int32_t length, const descriptor &desc) {
+    int32_t nearest = r.order()[0];
+    ROLLED
+    for (int32_t rank = 1; desc.ties_by_direction && rank < length; ++rank) {
+        const int32_t k = r.order()[rank];
+        if (r.label(k).r2_bits != r.label(nearest).r2_bits) break;
+        if (r.label(k).index < r.label(nearest).index) nearest = k;
+    }
+    return nearest;
+}
+
 /* Fills r.order(): a histogram of r2 puts each neighbour in a small bucket, where it finds its
  * rank. Lanes beyond the row's end repeat its last neighbour, and write nothing. */
 template <typename Row>
-KERNEL_INLINE void sort_row(const Row &r, int32_t length) {
+KERNEL_INLINE void sort_row(const Row &r, int32_t length, const descriptor &desc) {
     auto bucket = [&](uint32_t bits) {
         return r.starts() + (int32_t)(__uint_as_float(bits) * r.at.buckets_per_r2);
     };
@@ -95,7 +118,7 @@ KERNEL_INLINE void sort_row(const Row &r, int32_t length) {
             }
         for (int n = 0; n < SORT_WIDTH; ++n) {
             if (k[n] < length && ties[n] > 1)
-                nearer[n] += rank_among_ties(r, k[n], start[n], ties[n]);
+                nearer[n] += rank_among_ties(r, desc, k[n], start[n], ties[n]);
             if (k[n] < length) r.order()[start[n] + nearer[n]] = k[n];
         }
     });
@@ -128,9 +151,10 @@ template <typename Row>
 KERNEL_INLINE int32_t drop_hopeless(const Row &r, int32_t length, const descriptor &shared) {
     const descriptor desc = with_own_sections(r, shared);
     __syncwarp();
-    sort_row(r, length);
+    sort_row(r, length, desc);
+    const int32_t nearest = nearest_of_sorted(r, length, desc);
     each_by_rank(r, length, [&](int32_t k, int32_t type, int32_t rank_in_type, int32_t rank) {
-        if (rank == 0 || rank >= length || is_selected(&desc, type, rank_in_type, rank)) return;
+        if (k == nearest || rank >= length || is_selected(&desc, type, rank_in_type, rank)) return;
         atomicAdd(&r.counts()[type].dropped, 1);
         r.label(k).type = -1;
     });
@@ -171,7 +195,7 @@ KERNEL_INLINE void fill_slots(const Row &r, int32_t length, const descriptor &sh
                               bool may_repeat, outcome &result) {
     const descriptor desc = with_own_sections(r, shared);
     __syncwarp();
-    sort_row(r, length);
+    sort_row(r, length, desc);
     bool repeats = false;
     int32_t placed = 0;
     each_by_rank(r, length, [&](int32_t k, int32_t type, int32_t rank_in_type, int32_t rank) {
@@ -182,7 +206,7 @@ KERNEL_INLINE void fill_slots(const Row &r, int32_t length, const descriptor &sh
         placed += slot >= 0;
     });
     result.placed = warp_sum(placed);
-    if (length) result.nearest = r.order()[0];
+    if (length) result.nearest = nearest_of_sorted(r, length, desc);
     if (may_repeat && __any_sync(ALL_LANES, repeats) && !result.fault)
         result.fault = CAUSE_LIST_REPEAT;
 }

@@ -159,6 +159,34 @@ KERNEL_INLINE int32_t scan_runs(const Row &r, int32_t &length, const search_scra
     return first;
 }
 
+/* For a row that has just overflowed; common/search/selection.h says why. A twin joins the row. */
+template <typename Row>
+KERNEL_INLINE bool finds_twin(const Row &r, int32_t &length, const descriptor &desc,
+                              const search_scratch &s, const centre_inputs &b) {
+    static_assert(TWIN_TRIES == WARP);
+    bool found = false;
+    uint32_t dropped = 0; /* grows at each overflow, and so moves the tries on */
+    ROLLED
+    for (int32_t k = r.lane; k < length; k += WARP)
+        found |= coincident(SQUARED_LENGTH(r.d(k)), desc.protection);
+    if (__any_sync(ALL_LANES, found)) return true;
+    ROLLED
+    for (int t = 0; t < desc.ntypes; ++t)
+        dropped += r.counts()[t].dropped;
+    const uint32_t turn = dropped > 4 * (uint32_t)r.at.capacity ? dropped : 0;
+    const int32_t j = twin_candidate(b.place.index, turn + r.lane, b.place.natoms);
+    const atom other = s.atoms[b.place.first_atom + j];
+    const bool twin = j != b.place.index && other.id >= 0 &&
+                      coincident(plain_r2(&other, &b.own), desc.protection);
+    const unsigned twins = __ballot_sync(ALL_LANES, twin);
+    neighbor n = {{0, j, 0, other.id}};
+    for (int k = 0; k < 3; ++k)
+        n.d[k] = other.x[k] - b.own.x[k];
+    bool room = true;
+    keep_within(r, length, room, squared_cutoff(desc.rcut), n, r.lane == __ffs((int)twins) - 1);
+    return twins;
+}
+
 template <typename Row>
 KERNEL_INLINE int32_t search_row(const Row &r, const job &job, const search_scratch &s, real rcut2,
                                  const centre_inputs &b) {
@@ -171,6 +199,7 @@ KERNEL_INLINE int32_t search_row(const Row &r, const job &job, const search_scra
         if (first <
             numbers.total) { /* which overwrites the run list, so the round is listed again */
             length = drop_hopeless(r, length, job.descriptor);
+            if (finds_twin(r, length, job.descriptor, s, b)) break;
         } else {
             w = next;
             first = 0;
