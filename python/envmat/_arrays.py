@@ -84,6 +84,10 @@ class Space:
             return array
         return self.pack(self.module.broadcast_to(array, shape), self.dtype(array))
 
+    def gather(self, array: Array, rows: Array) -> Array:
+        """A new packed array of these rows."""
+        return array.take(rows, 0)
+
     def writable(self, array: Array) -> bool:
         return bool(array.flags.carray and array.dtype.isnative)
 
@@ -134,6 +138,10 @@ class CupySpace(Space):
         current, new = self.module.cuda.runtime.getDevice, self.module.ndarray
         kind = np.dtype(dtype)
         return lambda: new(shape, kind) if current() == self.gpu else self.empty(shape, dtype)
+
+    def gather(self, array: Array, rows: Array) -> Array:
+        with array.device:
+            return array.take(rows, 0)
 
     def writable(self, array: Array) -> bool:
         return bool(array.flags.c_contiguous)
@@ -193,6 +201,9 @@ class TorchSpace(Space):
         except AttributeError:  # they are private, and may go
             return usual
         return lambda: new(shape, strides, kind) if current() == self.gpu else usual()
+
+    def gather(self, array: Array, rows: Array) -> Array:
+        return array.detach().index_select(0, rows)
 
     def writable(self, array: Array) -> bool:
         return bool(array.is_contiguous())

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from . import _c
-from ._arrays import HOST, INT32_MAX, Array, Space
+from ._arrays import HOST, Array, Space
 from ._descriptor import Descriptor
 
 
@@ -78,14 +78,19 @@ def call(function: str, *arguments: object, unsupported: type[Exception] = Runti
         raise _exception(error, unsupported)
 
 
-def require_gpu(device: int = INT32_MAX) -> None:
-    """Raises unless there is that GPU, or by default any: a number that none has wakes none."""
-    params = _c.new(_c.Params, rcut=1, sel=(c.c_int32 * 1)(1), ntypes=1, device=device)
-    params.backend, plan, error = _c.BACKENDS["cuda"], c.c_void_p(), _c.Error()
-    _c.library.envmat_plan_create(c.byref(params), c.byref(plan), c.byref(error))
-    _c.library.envmat_plan_destroy(plan)
-    if error.status and not (error.status == _c.NO_DEVICE and device == INT32_MAX):
-        raise _exception(error)
+def count_gpus() -> int:
+    """0 on a machine without any. One that is there but cannot be used is a RuntimeError."""
+    count = c.c_int32()
+    call("count_gpus", c.byref(count))
+    return count.value
+
+
+def require_gpu(device: int = 0) -> None:
+    """Raises unless there is that GPU, without waking it."""
+    if device >= count_gpus():  # a plan for it fails with the library's own words
+        params = _c.new(_c.Params, rcut=1, sel=(c.c_int32 * 1)(1), ntypes=1, device=device)
+        params.backend = _c.BACKENDS["cuda"]
+        Plan("plan_create", params, 1)
 
 
 def _destroy(function: str, handle: c.c_void_p, process: int) -> None:
@@ -178,7 +183,7 @@ class Engine:
         self._found = _c.new(_c.Report, max_neighbors_by_type=self._by_type)
         self._error, self._stream = _c.Error(), c.c_void_p()
         self._to_error, self._to_found = c.byref(self._error), c.byref(self._found)
-        self._unread = False  # calls that were not waited for are in the report
+        self.unread = False  # calls that were not waited for are in the report
         self._interrupted = False  # so is a call that never returned to its caller
         self.kept: dict[object, tuple[Request, list[Any]]] = {}  # by the PyTorch operators
         self.workspace = owned_handle(self, "workspace_destroy")
@@ -201,7 +206,7 @@ class Engine:
             raise
         except Exception:
             # A refusal leaves nothing to forget, but this may come from a signal's handler.
-            self._interrupted = not self._unread
+            self._interrupted = not self.unread
             raise
 
     def conclude(self, wait: bool) -> Report | None:
@@ -209,7 +214,7 @@ class Engine:
         if wait:
             self._finish(self._to_found)
             return self._report()
-        self._unread, self._interrupted = True, False
+        self.unread, self._interrupted = True, False
         return None
 
     def send(self, request: Request, wait: bool = False) -> None:
@@ -231,14 +236,14 @@ class Engine:
         try:
             failed = _c.library.envmat_wait(self.workspace, self._stream, report, self._to_error)
         finally:
-            self._unread = False
+            self.unread = False
         if not failed or failed >= _c.FIRST_FRAME_FAULT:
             self._interrupted = False
         if failed:
             raise _exception(self._error)
 
     def _forget_interrupted(self) -> None:
-        may_be_an_earlier_calls = self._unread
+        may_be_an_earlier_calls = self.unread
         self._stream.value = self.space.stream()
         try:
             self._finish()
@@ -295,5 +300,7 @@ class Engines(threading.local):
         self.made[key] = self.latest = engine
         engine.key = key
         if len(self.made) > self.MOST:
-            del self.made[next(iter(self.made))]
+            # One that was not waited for may still have a fault to tell.
+            idle = (k for k, e in self.made.items() if e is not engine and not e.unread)
+            self.made.pop(next(idle, ()), None)
         return engine

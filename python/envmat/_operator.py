@@ -20,6 +20,7 @@ from ._engine import (
     descriptor_plan,
     require_gpu,
 )
+from ._migrations import pickled, unpickled
 from ._repeat import Call, Calls, Named, layouts
 from ._results import Forces, Outputs, chosen, hashable
 
@@ -36,8 +37,6 @@ class EnvMat:
     Results have the array type, precision and device of `coord`. Threads may share an EnvMat:
     each gets workspaces of its own.
     """
-
-    _device: int | None = None  # for pickles of release 0.1.0
 
     def __init__(
         self,
@@ -59,10 +58,11 @@ class EnvMat:
     ) -> None:
         if backend is not None:
             one_of("backend", backend, _c.BACKENDS)
+        self._device = None if device is None else whole_number("device", device)
         if device is not None:
             if backend not in (None, "cuda"):
                 raise ValueError(f"device is a GPU's number, but backend is {backend!r}")
-            backend, self._device = "cuda", whole_number("device", device)
+            backend = "cuda"
         lengths = float(rcut), float(rcut_smth), float(protection)
         flags = bool(exponential), bool(radial_only), bool(strict)
         d = self._descriptor = Descriptor(*lengths, *read_sel(sel, ntypes, selection), *flags)
@@ -82,10 +82,10 @@ class EnvMat:
         self._placed_norms: dict[object, list[Array]] = {}
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_placed_norms": {}}
+        return pickled(self.__dict__, "_engines", "_placed_norms")
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        self.__dict__.update(state, _engines=Calls())  # release 0.1.0 stored another class
+        self.__dict__.update(unpickled(state), _engines=Calls(), _placed_norms={})
 
     def __call__(
         self,

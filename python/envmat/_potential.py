@@ -4,32 +4,33 @@ import ctypes as c
 import math
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+import weakref
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
-
-import numpy as np
 
 from . import _c
 from ._arrays import Array, Layout
 from ._batch import Batch, Counts, frame_arguments
 from ._descriptor import one_of, whole_number
 from ._engine import Engine, FrameError, Plan, Report, Request, call, require_gpu
+from ._migrations import pickled, unpickled
 from ._model import Model, load_model
 from ._repeat import Call, Calls, Named, content, layouts
 from ._results import Evaluation, chosen, hashable
+from ._type_groups import GroupedBatch, Types, choose, joined, renumbered
 
 ALWAYS = ("energy", "force", "virial")
 OF_MEMBERS = ("member_energy", "member_force", "member_virial")
 DEVIATIONS = ("deviation", "atom_deviation")
 OUTPUTS = (*ALWAYS, "atom_energy", "atom_virial", "descriptor", "frame_status")
 OUTPUTS_OF_ENSEMBLES = (*DEVIATIONS, *OF_MEMBERS)
-# The tables are held to their accuracy from 0.5 on. A pair placed there may round to a little less.
-CLOSEST_ACCURATE = 0.499
 # Tables take time for each pair of types. Past this many, they are made for the types of a call.
 FEW_TYPES = 3
-MOST_PLANS = 16
+# Plans that no workspace uses are kept up to this number, and beyond it while they fit these bytes.
+FEW_PLANS, PLAN_BYTES = 16, 2 << 30
+FITTING_BYTES = 4096  # of a usual fitting network, for each number of the descriptor
 
 ModelFiles = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Place = tuple[str, int]  # a back end and a device
@@ -37,6 +38,8 @@ Place = tuple[str, int]  # a back end and a device
 
 class PotentialPlan(Plan):
     """A model with its tables for some `types`, or for all, ready for one back end and device."""
+
+    key: tuple[Place, Types]  # among a Potential's plans
 
     def __init__(
         self,
@@ -55,6 +58,17 @@ class PotentialPlan(Plan):
         call("potential_get_info", self.handle, c.byref(self.info))
         self.ntypes = self.info.ntypes
         self.types = tuple(range(self.ntypes) if types is None else types)
+        networks = self.ntypes * self.info.nmembers * self.info.ndescriptor * FITTING_BYTES
+        self.bytes: int = self.info.table_bytes + networks  # roughly
+
+
+class _Thread(Calls):
+    """What a Potential keeps for each thread."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.grouped: GroupedBatch | None = None  # the latest batch that needed several plans
+        self.unreported: Report | None = None  # of such batches with wait=False
 
 
 class Potential:
@@ -89,8 +103,7 @@ class Potential:
         self._models = [load_model(Path(path), type_map) for path in paths]
         self._describe(types)
         self._by_call = types is None and len(self._types) > FEW_TYPES and backend != "reference"
-        self._plans: dict[tuple[Place, tuple[int, ...]], PotentialPlan] = {}
-        self._engines = Calls()
+        self._start_caches()
         if backend == "cuda" and device is None:
             require_gpu()  # the first call's arrays say which
         elif self._by_call and device is not None:
@@ -113,8 +126,17 @@ class Potential:
         self._rcut = float(plan.info.rcut)
         self._nfparam, self._naparam = int(plan.info.nfparam), int(plan.info.naparam)
 
+    def _start_caches(self) -> None:
+        self._plans = weakref.WeakValueDictionary[tuple[Place, Types], PotentialPlan]()
+        self._recent: dict[PotentialPlan, None] = {}  # keeps them alive; the latest comes last
+        self._engines = _Thread()
+
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_plans": {}}
+        return pickled(self.__dict__, "_plans", "_recent", "_engines")
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        self.__dict__.update(unpickled(state))
+        self._start_caches()
 
     def __call__(
         self,
@@ -146,7 +168,11 @@ class Potential:
             batch = Batch(coord, atype, cell, pbc, natoms, nghost, precision="float64")
             if candidates is not None:
                 batch.add_candidates(*candidates)
-            kept, used = self._check(batch, given, *options)
+            names, inputs, flags = self._check(batch, given, *options)
+            tables = self._narrow(batch, (counts, types), options[-1])
+            if isinstance(tables, GroupedBatch):
+                return self._call_groups(tables, batch, names, inputs, flags, wait)
+            kept, used = self._prepare(tables, batch, given, names, inputs, flags)
             self._engines.keep(key, kept)
         results = kept.renew()
         try:
@@ -155,7 +181,7 @@ class Potential:
             finally:  # while a GPU works
                 out = Evaluation(**results)
             if report := kept.engine.conclude(wait):
-                out.report = self._checked(kept.engine, report)
+                out.report = self._checked(self._widened(kept.engine, report))
             else:
                 out._inputs = used
         except FrameError as fault:
@@ -172,8 +198,8 @@ class Potential:
         relative: float | None,
         relative_virial: float | None,
         deterministic: bool,
-    ) -> tuple[Call, Named]:
-        """A call for arguments like these, and the inputs that it points to."""
+    ) -> tuple[list[str], Named, dict[str, float]]:
+        """The names of the results, fparam and aparam, and the library's flags."""
         names = chosen(outputs, OUTPUTS + OUTPUTS_OF_ENSEMBLES)
         if len(self._models) == 1 and set(names) & set(DEVIATIONS):
             raise ValueError("a deviation needs an ensemble; give a list of two or more models")
@@ -186,38 +212,89 @@ class Potential:
             "fparam": _parameters("fparam", given["fparam"], batch, batch.frames, self._nfparam),
             "aparam": _parameters("aparam", given["aparam"], batch, batch.centres, self._naparam),
         }
+        return [*ALWAYS, *names], inputs, flags
+
+    def _prepare(
+        self,
+        types: Types,
+        batch: Batch,
+        given: Named,
+        names: list[str],
+        inputs: Named,
+        flags: dict[str, float],
+    ) -> tuple[Call, Named]:
+        """A call for arguments like these, and the inputs that it points to."""
         place = self._place(batch.space.gpu)
-        types = self._narrow(batch, place, deterministic) if self._by_call else self._types
         engine = self._engines.use((place, types), lambda: Engine(self._plan(place, types)))
-        results = {name: _layout(name, batch, engine.owner.info) for name in [*ALWAYS, *names]}
+        results = {name: _layout(name, batch, engine.owner.info) for name in names}
         request = Request("evaluate", batch.space, batch.members, None, inputs, **flags)
         used = batch.arrays | inputs
         return Call(engine, request, given, used, results, batch.emptied()), used
 
-    def _narrow(self, batch: Batch, place: Place, exactly: bool) -> tuple[int, ...]:
-        """Chooses a plan's types for the batch, and makes its atype count in those."""
-        count = len(self._types)
+    def _narrow(self, batch: Batch, content: Hashable, exactly: bool) -> Types | GroupedBatch:
+        """Chooses a plan's types for the batch, and makes its atype count in those; or else divides
+        it among several plans. `content` tells the frames' sizes and types."""
+        if not self._by_call:
+            return self._types
+        place, count = self._place(batch.space.gpu), len(self._types)
+        key, last = (content, batch.sizes, batch.space, exactly), self._engines.grouped
+        if last and last.key == key:
+            return last
         atype = batch.space.to_host(batch.arrays["atype"]).clip(-1, count)
-        present = {*np.unique(atype).tolist()} - {-1, count} or {0}
         # The tables differ a little with their types, so the same bits need the same types.
-        made = [] if exactly else [t for p, t in list(self._plans) if p == place]
-        types = min(filter(present.issubset, made), key=len, default=tuple(sorted(present)))
-        numbers = np.full(count + 2, count, np.int32)
-        numbers[[*types, -1]] = [*range(len(types)), -1]
-        batch.add("atype", numbers[atype], "int32")
-        return types
+        plans = {} if exactly else self._alive()
+        groups = choose(batch, atype, count, [types for at, types in plans if at == place])
+        if len(groups) == 1:
+            (types,) = groups
+            batch.add("atype", renumbered(atype, types, count), "int32")
+            return types
+        spare = {engine.owner: engine for engine in last.engines.values()} if last else {}
+        wanted = {types: self._plan(place, types) for types in groups}
+        engines = {types: spare.get(plan) or Engine(plan) for types, plan in wanted.items()}
+        self._engines.grouped = grouped = GroupedBatch(key, batch, atype, count, groups, engines)
+        return grouped
+
+    def _call_groups(
+        self,
+        grouped: GroupedBatch,
+        batch: Batch,
+        names: list[str],
+        inputs: Named,
+        flags: dict[str, float],
+        wait: bool,
+    ) -> Evaluation:
+        info = next(iter(grouped.engines.values())).owner.info
+        wanted = {name: _layout(name, batch, info) for name in names}
+        results, outcome = grouped.run(batch, inputs, wanted, flags, self._widened)
+        out, thread = Evaluation(**results), self._engines
+        if isinstance(outcome, FrameError):
+            outcome.outputs = out
+            self._reword(outcome)
+            try:
+                raise outcome
+            finally:
+                del outcome  # a cycle with its traceback would keep the arrays alive
+        if wait:
+            out.report = self._checked(outcome, depth=4)
+        else:
+            earlier = [thread.unreported] if thread.unreported else []
+            thread.unreported, thread.latest = joined([outcome, *earlier]), None
+        return out
 
     def wait(self) -> Report:
         """Waits for this thread's calls with wait=False, raises their first fault, and reports on
         those that had the device and the tables of the latest."""
-        report = Report((0,) * len(self._types), 0, 0, math.inf, -1, -1, -1)
+        report, thread = Report((0,) * len(self._types), 0, 0, math.inf, -1, -1, -1), self._engines
         try:
-            for engine in list(self._engines.made.values()):
-                report = self._checked(engine, engine.wait())
+            for engine in list(thread.made.values()):
+                report = self._checked(self._widened(engine, engine.wait()))
         except FrameError as fault:
             self._reword(fault)
             raise
-        return report
+        if grouped := thread.unreported:
+            thread.unreported = None
+            self._checked(grouped)
+        return grouped if grouped and not thread.latest else report
 
     @property
     def type_map(self) -> tuple[str, ...]:
@@ -230,9 +307,10 @@ class Potential:
         return self._rcut
 
     @property
-    def sel(self) -> tuple[int, ...]:
-        """For each type, the most neighbours that count in the first model."""
-        return self._sel
+    def sel(self) -> tuple[float, ...]:
+        """For each type, the most neighbours that count in the first model: whole numbers, or inf
+        for a model in which every neighbour counts."""
+        return self._sel if any(self._sel) else (math.inf,) * len(self._sel)
 
     @property
     def precision(self) -> str:
@@ -264,7 +342,7 @@ class Potential:
         """The CPU and the GPUs get the same tables, so no GPU is woken just to describe them."""
         if not self._plans and not self._by_call:
             self._plan(("reference" if self._backend == "reference" else "cpu", 0), self._types)
-        errors = [float(getattr(plan.info, error)) for plan in list(self._plans.values())]
+        errors = [float(getattr(plan.info, error)) for plan in self._alive().values()]
         return max(errors, default=math.nan)
 
     def _place(self, gpu: int | None) -> Place:
@@ -274,11 +352,14 @@ class Potential:
         device = self._device if gpu is None else gpu
         return self._backend or ("cpu" if device is None else "cuda"), device or 0
 
-    def _plan(self, place: Place, types: tuple[int, ...]) -> PotentialPlan:
+    def _alive(self) -> dict[tuple[Place, Types], PotentialPlan]:
+        """A copy, since other threads may add plans meanwhile."""
+        return {plan.key: plan for ref in self._plans.valuerefs() if (plan := ref())}
+
+    def _plan(self, place: Place, types: Types) -> PotentialPlan:
         # Threads that race here keep the same plan. A lock could be held for ever after a fork.
-        plan = self._plans.get((place, types)) or self._plans.setdefault(
-            (place, types),
-            PotentialPlan(
+        if not (plan := self._plans.get((place, types))):
+            plan = PotentialPlan(
                 self._models[0],
                 types,
                 self._models[1:],
@@ -287,10 +368,17 @@ class Potential:
                 backend=_c.BACKENDS[place[0]],
                 device=place[1],
                 threads=self._threads,
-            ),
-        )
-        for oldest in list(self._plans)[:-MOST_PLANS]:
-            self._plans.pop(oldest, None)
+            )
+            plan.key = place, types
+            plan = self._plans.setdefault(plan.key, plan)
+        self._recent.pop(plan, None)
+        self._recent[plan] = None
+        recent = list(self._recent)
+        excess = sum(each.bytes for each in recent) - PLAN_BYTES
+        for oldest in recent[:-FEW_PLANS]:
+            if excess > 0:
+                excess -= oldest.bytes
+                self._recent.pop(oldest, None)
         return plan
 
     def _reword(self, fault: FrameError) -> None:
@@ -298,25 +386,23 @@ class Potential:
         if self._by_call and fault.status == _c.BAD_TYPE:
             fault.args = (f"{str(fault).rpartition(' ')[0]} {len(self._types)}",)
 
-    def _checked(self, engine: Engine, report: Report) -> Report:
-        # The texts have no counts, so that Python shows each once and not at every step.
+    def _checked(self, report: Report, depth: int = 3) -> Report:
+        """`depth` counts the calls from here up to the user's."""
         if report.cut_rows:
-            sel = "" if self._by_call or len(self._models) > 1 else f" {list(self._sel)}"
-            _warn(
+            # The text has no counts, so that Python shows it once and not at every step.
+            plain = not self._by_call and len(self._models) == 1 and any(self._sel)
+            sel = f" {list(self._sel)}" if plain else ""
+            warnings.warn(
                 f"atoms have more neighbours within rcut than the model's sel{sel} allows. The "
                 "farthest are left out, as in DeePMD-kit, so the energy is not smooth. "
-                "The report has the counts."
+                "The report has the counts.",
+                RuntimeWarning,
+                stacklevel=depth,
             )
-        if report.min_distance < CLOSEST_ACCURATE and self._backend != "reference":
-            _warn(
-                "two atoms are closer than 0.5, where the model's tables lose their accuracy. "
-                "The report names them."
-            )
-        if report.min_distance < (limit := engine.owner.info.table_distance):
-            _warn(
-                f"two atoms are closer than {limit:.3g}, and so may lie beyond the tables of this "
-                "compressed model, which then go on in a straight line. The report names them."
-            )
+        return report
+
+    def _widened(self, engine: Engine, report: Report) -> Report:
+        """With a count for each of the model's types, and not only for those of the plan."""
         if not self._by_call:
             return report
         counts = [0] * len(self._types)
@@ -331,10 +417,6 @@ def as_potential(model: ModelFiles | Potential, options: dict[str, Any]) -> Pote
     if options:
         raise ValueError(f"give {', '.join(options)} when you make the Potential")
     return model
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, RuntimeWarning, stacklevel=4)
 
 
 def _numbers(names: Sequence[str], type_map: Sequence[str]) -> list[int]:

@@ -339,6 +339,7 @@ def test_plans_are_made_only_on_the_gpu_that_is_used(monkeypatch):
         return original(params, plan, error)
 
     monkeypatch.setattr(_c.library, "envmat_plan_create", create)
+    monkeypatch.setattr("envmat._engine.count_gpus", lambda: 2)
     op = EnvMat(**WATER, backend="cuda")
     op.wait()
     op.finish_statistics(np.zeros((2, 5)))
@@ -353,6 +354,20 @@ def test_plans_are_made_only_on_the_gpu_that_is_used(monkeypatch):
         EnvMat(**WATER, backend="cpu", device=0)
     with pytest.raises(ValueError, match="rcut_smth"):
         EnvMat(6, 7, [1], backend="cuda")
+
+
+def test_a_workspace_with_unreported_calls_is_not_dropped(monkeypatch):
+    monkeypatch.setattr("envmat._engine.Engines.MOST", 1)
+    op, (coord, atype, cell) = EnvMat(**WATER), water(1)
+    op(coord, atype, cell, wait=False)
+    first = op._engines.latest
+    op(coord.astype(np.float32), atype, cell)
+    assert first in op._engines.made.values()
+
+
+def test_a_pickle_of_a_later_release_is_refused():
+    with pytest.raises(ValueError, match="later release"):
+        EnvMat(**WATER).__setstate__({"_format": 99})
 
 
 def test_import_needs_only_numpy():

@@ -229,8 +229,6 @@ assert not {{"ase", "deepmd", "tensorflow", "torch"}} & set(sys.modules)
     run(sys.executable, "-c", script)
 
 
-def test_a_pair_too_close_for_the_tables_does_not_pass_unnoticed(model, recwarn):
-    model([[0, 0, 0], [0.5, 0, 0]], [0, 0])
+def test_a_close_pair_is_reported_without_a_warning(model, recwarn):
+    assert model([[0, 0, 0], [0.3, 0, 0]], [0, 0]).report.min_distance == 0.3
     assert not recwarn.list
-    with pytest.warns(RuntimeWarning, match="closer than 0.5"):
-        assert model([[0, 0, 0], [0.3, 0, 0]], [0, 0]).report.min_distance == 0.3

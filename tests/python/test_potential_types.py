@@ -2,12 +2,13 @@
 
 import math
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from ase.data import chemical_symbols
 from potential_support import every_backend, potential
-from support import assert_close, host
+from support import assert_close, candidate_rows, host
 from toy_models import lattice, toy_model
 
 from envmat import FrameError, Potential, _c
@@ -111,12 +112,75 @@ def test_an_ensemble_of_large_models(large, tmp_path, tabulated, put):
     assert_close(result.deviation, right.deviation, 1e-7)
 
 
-@every_backend
-def test_a_pair_beyond_a_compressed_models_tables(tmp_path, backend, recwarn):
-    """Its tables end where 1 / r, times a switch of nearly 1, reaches 1.25."""
-    model = potential(toy_model(tmp_path / "m.envmat", ["H"], table_end=1.25), backend)
-    model([[0, 0, 0], [0.81, 0, 0]], [0, 0])
-    assert not recwarn.list
-    with pytest.warns(RuntimeWarning, match=r"closer than 0\.(79|8).*compressed") as caught:
-        model([[0, 0, 0], [0.78, 0, 0]], [0, 0])
+def binaries(count, seed=0):
+    """Frames of different sizes, each with two elements of its own, as lists of arguments."""
+    random, (coord, cell) = np.random.default_rng(seed), lattice(count, seed)
+    sizes, pairs = random.integers(20, 28, count), random.permutation(118).reshape(-1, 2)
+    atype = [np.resize(pairs[k % 59], n) for k, n in enumerate(sizes)]
+    return [x[:n] for x, n in zip(coord, sizes, strict=True)], atype, cell, sizes
+
+
+EVERYTHING = "atom_energy", "atom_virial", "descriptor", "frame_status"
+
+
+def test_frames_with_many_elements_between_them(tmp_path, tabulated, put):
+    path = toy_model(tmp_path / "m.envmat", ELEMENTS, nfparam=2, naparam=1)
+    model, plain = Potential(path), Potential(path, backend="reference")
+    coord, atype, cell, natoms = binaries(70)
+    atype[3][:], atype[4][::2], atype[5][:] = atype[62][0], -1, -1
+    random = np.random.default_rng(0)
+    given = {"fparam": random.random((70, 2)), "aparam": random.random((natoms.sum(), 1))}
+    given |= {"natoms": natoms, "pbc": random.random((70, 3)) < 0.8, "outputs": EVERYTHING}
+    coord, atype = np.vstack(coord), np.hstack(atype)
+    for moved in (coord, coord + random.normal(0, 0.05, coord.shape)):
+        ours, right = (
+            model(put(moved), put(atype), cell, **given),
+            plain(moved, atype, cell, **given),
+        )
+        for name in ("energy", "force", "virial", *EVERYTHING):
+            assert_close(getattr(ours, name), getattr(right, name), 1e-7)
+        closest = pytest.approx(right.report.min_distance)
+        assert ours.report == replace(right.report, min_distance=closest)
+    assert len(tabulated) == 59 and {*map(len, tabulated)} == {2}
+    assert model(put(moved), atype, cell, **given, wait=False).report is None
+    assert model.wait() == ours.report
+
+
+def test_other_orders_and_parts_of_such_a_batch_need_no_new_tables(large, tabulated):
+    model, (coord, atype, cell, natoms) = Potential(large), binaries(40)
+    energy = model(np.vstack(coord), np.hstack(atype), cell, natoms=natoms).energy
+    for count in (40, 25, 2, 1):
+        order = np.random.default_rng(count).permutation(40)[:count]
+        frames = np.vstack([coord[k] for k in order]), np.hstack([atype[k] for k in order])
+        assert_close(model(*frames, cell[order], natoms=natoms[order]).energy, energy[order])
+    assert len(tabulated) == 40
+
+
+def test_equal_frames_with_ghosts_lists_and_members(large, tmp_path, put):
+    paths = [large, toy_model(tmp_path / "other.envmat", ELEMENTS, seed=1)]
+    model, plain = Potential(paths), Potential(paths, backend="reference")
+    (coord, cell), atype = lattice(7), np.arange(7)[:, None] % 5 * 9 + np.arange(27) % 2
+    rows = [row for x in coord for row in candidate_rows(x, 20, 4.0)]
+    lists = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
+    for given in (
+        {"cell": cell, "outputs": ["deviation", "atom_deviation", "member_virial"]},
+        {"nghost": 7, "candidates": lists, "outputs": ["atom_energy", "member_force"]},
+    ):
+        ours, right = model(put(coord), atype, **given), plain(coord, atype, **given)
+        for name in ("force", *given["outputs"]):
+            assert_close(getattr(ours, name), getattr(right, name), 1e-7)
+
+
+def test_the_lowest_fault_of_such_a_batch_is_raised(large, put):
+    model, (coord, cell) = Potential(large), lattice(6)
+    atype = np.array([50, 40, 30, 50, 40, 30])[:, None] + np.arange(27) % 2
+    right = model(coord, atype, cell).energy
+    coord[5, 1], atype[3, 2] = coord[5, 0], 118
+    with pytest.raises(FrameError, match="^frame 3, atom 2: .* which is 118$") as raised:
+        model(put(coord), atype, cell, outputs="frame_status")
+    sound = host(raised.value.outputs.frame_status) == 0
+    assert raised.value.frame == 3 and sound.tolist() == [1, 1, 1, 0, 1, 0]
+    assert_close(host(raised.value.outputs.energy)[sound], right[sound])
+    with pytest.warns(RuntimeWarning, match="sel") as caught:
+        assert model(0.3 * coord[:3], atype[:3], 0.3 * cell[:3]).report.cut_rows == 81
     assert caught[0].filename == __file__

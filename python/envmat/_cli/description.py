@@ -43,7 +43,7 @@ def describe(model: Model, measured: Sequence[str] | None) -> None:
     types = types or list(range(ntypes if ntypes <= _MOST_MEASURED else _FEW))
     for label, text in _lines(arrays):
         print(textwrap.fill(f"{label:<12}{text}", 110, subsequent_indent=" " * 12))
-    print("\nThe tables' largest errors against the networks, with pairs from 0.5 apart:")
+    print("\nThe tables' largest errors against the networks:")
     _measure(model, None if len(types) == ntypes else types)
     if len(types) < ntypes:
         listed = " ".join(names[t] if names else str(t) for t in types)
@@ -54,19 +54,13 @@ def _measure(model: Model, types: Sequence[int] | None) -> None:
     print(f"{'precision':<12}{'energy':<10}{'force':<10}{'channels':<12}tables")
     closest = 0.0
     for precision, mode in _c.MODES.items():
-        try:
-            info = PotentialPlan(model, types, mode=mode).info
-        except ValueError as error:
-            if precision == "float64" and types is None:
-                raise
-            print(f"{precision:<12}{error}")  # the other precision or other types may do
-            continue
+        info = PotentialPlan(model, types, mode=mode).info
         errors = f"{info.energy_error:<10.1e}{info.force_error:<10.1e}"
         channels = f"{info.channels} of {info.model_channels}"
         print(f"{precision:<12}{errors}{channels:<12}{info.table_bytes / 1000:,.0f} kB")
         closest = info.table_distance
     if closest:
-        print(f"The file's own tables end at a distance of {closest:.2g}, and go on in a line.")
+        print(f"The file's tables end at a distance of {closest:.2g}, and go on as in DeePMD-kit.")
 
 
 def _below(arrays: Arrays, prefix: str) -> Arrays:
@@ -94,11 +88,15 @@ def _part(part: Arrays) -> Iterator[tuple[str, str]]:
     if part["kind"] == "constant":
         yield "descriptor", f"the centre's type embedding, {part['values'].shape[1]} numbers"
         return
-    mixed = part["selection"] == "mixed"
+    selection = part["selection"]
+    mixed = selection in ("mixed", "all")
     kind = "DPA-1 without attention" if mixed else part["kind"]
     yield "descriptor", f"{kind}, rcut {part['rcut']:g}, rcut_smth {part['rcut_smth']:g}"
-    sel = f"{part['sel'].sum()} for all types" if mixed else " ".join(map(str, part["sel"]))
-    yield "sel", f"{sel}; a cut row keeps {_RULES[part['selection']]}"
+    if selection == "all":
+        yield "sel", "none; every neighbour within rcut counts"
+    else:
+        sel = f"{part['sel'].sum()} for all types" if mixed else " ".join(map(str, part["sel"]))
+        yield "sel", f"{sel}; a cut row keeps {_RULES[selection]}"
     notes = [_network(_below(part, "embedding.0."))]
     if "axis_neuron" in part:
         notes.append(f"axis_neuron {part['axis_neuron']}")

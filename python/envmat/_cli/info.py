@@ -1,12 +1,11 @@
 """Describe a model, or without one list the back ends, the instruction set and the GPUs."""
 
 import argparse
-import itertools
 from pathlib import Path
 
 from .._c import VERSION
 from .._descriptor import Descriptor
-from .._engine import Engine
+from .._engine import Engine, count_gpus
 from .._model import load_model
 from .description import add_model_options, describe
 
@@ -32,10 +31,12 @@ def _list_backends() -> None:
     print(f"envmat     {VERSION}")
     print("cpu        {}, {} threads".format(*Engine(_ANY, "float64", "cpu").info()))
     print("reference  scalar, 1 thread")
-    for device in itertools.count():
-        try:
-            print(f"cuda:{device:<6}{Engine(_ANY, 'float64', 'cuda', device).info()[0]}")
-        except RuntimeError as error:
-            if not device:
-                print(f"cuda       {error}")
-            break
+    try:
+        count = count_gpus()
+    except RuntimeError as error:
+        print(f"cuda       unusable: {error}")
+        return
+    for device in range(count):
+        print(f"cuda:{device:<6}{Engine(_ANY, 'float64', 'cuda', device).info()[0]}")
+    if not count:
+        print("cuda       there is no GPU")
