@@ -53,7 +53,13 @@ class Calculator(BaseCalculator):
         if self.potential.nfparam:
             inputs["fparam"] = atoms.info.get("fparam")
         if self.potential.naparam:
-            inputs["aparam"] = atoms.arrays.get("aparam", atoms.info.get("aparam"))
+            shared = atoms.info.get("aparam")
+            if shared is not None and np.size(shared) > self.potential.naparam:
+                raise ValueError(
+                    "atoms.info['aparam'] would stay behind when atoms are sorted or removed; "
+                    "move it with atoms.set_array('aparam', np.array(atoms.info.pop('aparam')))"
+                )
+            inputs["aparam"] = atoms.arrays.get("aparam", shared)
         return inputs
 
     def check_state(self, atoms: Atoms, tol: float = 0) -> list[str]:
@@ -82,8 +88,8 @@ class Calculator(BaseCalculator):
         if self.potential.nmembers == 1 and set(DEVIATIONS) & set(properties):
             raise PropertyNotImplementedError("a deviation needs a list of two or more models")
         aparam = given.get("aparam")
-        if aparam is not None and aparam.size == len(atoms) * self.potential.naparam:
-            aparam = aparam.reshape(len(atoms), self.potential.naparam)
+        if aparam is not None and self.potential.naparam == 1:
+            aparam = np.broadcast_to(aparam.reshape(-1, 1), (len(atoms), 1))
         r = self.potential(
             given["positions"],
             self._elements.types(given["numbers"]),

@@ -128,6 +128,20 @@ def test_every_change_is_noticed(tmp_path):
             atoms.get_forces()
 
 
+def test_atomic_parameters_go_with_their_atoms(tmp_path):
+    calculator = Calculator(toy_model(tmp_path / "m.envmat", ["O", "H"], naparam=2))
+    atoms, values = mixture(["H", "O"]), np.random.default_rng(0).normal(size=(27, 2))
+    atoms.set_array("aparam", values)
+    assert_close(calculator.get_forces(atoms[::-1])[::-1], calculator.get_forces(atoms))
+    atoms.arrays["aparam"] = values.T
+    with pytest.raises(ValueError, match="aparam has shape"):
+        calculator.get_forces(atoms)
+    del atoms.arrays["aparam"]
+    atoms.info["aparam"] = values
+    with pytest.raises(ValueError, match="would stay behind"):
+        calculator.get_forces(atoms)
+
+
 def test_the_deviation(model, tmp_path):
     paths = [toy_model(tmp_path / f"{k}.envmat", ["O", "H"], seed=k) for k in range(2)]
     atoms = mixture(["H", "O"])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from ase.build import bulk
 from ase.cluster import Icosahedron
+from ase.data import chemical_symbols
 from potential_support import COPPER
 from support import assert_close, need_gpu
 from toy_models import toy_model
@@ -15,7 +16,7 @@ ts, torch = pytest.importorskip("torch_sim"), pytest.importorskip("torch")
 
 from torch_sim.models.interface import validate_model_outputs  # noqa: E402
 
-from envmat.torchsim import Model  # noqa: E402
+from envmat.torchsim import Model, with_parameters  # noqa: E402
 
 OLD = not hasattr(ts, "Integrator")  # 0.3, the last release for Python 3.11, takes functions
 
@@ -68,6 +69,76 @@ def test_types_that_change_in_place(device, tmp_path):
     state.atomic_numbers[2] = 79
     with pytest.raises(ValueError, match="has no Au"):
         model(state)
+
+
+def own_parameters(symbols=("Cu",) * 5):
+    """Systems that an autobatcher sorts by size, and some of which differ only in parameters."""
+    systems, random = replicas(len(symbols)), np.random.default_rng(0)
+    for atoms, symbol in zip(systems, symbols, strict=True):
+        atoms.symbols[::2] = symbol
+        atoms.info["fparam"] = random.normal(size=2)
+        atoms.set_array("aparam", random.normal(size=len(atoms)))
+    return systems
+
+
+def assert_own_energies(path, systems, state, energy):
+    calculator = Calculator(path)
+    for atoms, moved, found in zip(systems, state.to_atoms(), energy, strict=True):
+        moved.info, moved.arrays["aparam"] = atoms.info, atoms.arrays["aparam"]
+        assert float(found) == pytest.approx(calculator.get_potential_energy(moved), abs=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*reached.*max")
+@pytest.mark.parametrize("others", ["Cu Cu Cu Cu Cu", "H C O Si Fe Ni Ag W Pt Au U"])
+def test_parameters_travel_with_their_systems(device, tmp_path, others):
+    path = toy_model(tmp_path / "m.envmat", chemical_symbols[1:], nfparam=2, naparam=1)
+    model, systems = Model(path, device=device), own_parameters(others.split())
+    settings = {"memory_scales_with": "n_atoms", "max_memory_scaler": 40}
+    state = model.state(systems)
+    found = ts.static(state, model, autobatcher=ts.BinningAutoBatcher(model, **settings))
+    assert_own_energies(path, systems, state, [each["potential_energy"] for each in found])
+
+    nve = with_parameters(ts.nve if OLD else ts.Integrator.nve)
+    run = {"n_steps": 3, "temperature": 10, "timestep": 0.001, "integrator": nve}
+    end = ts.integrate(state, model, autobatcher=ts.BinningAutoBatcher(model, **settings), **run)
+    assert_own_energies(path, systems, end, end.energy)
+
+    how = {"optimizer": with_parameters(ts.frechet_cell_fire if OLD else ts.Optimizer.fire)}
+    how["autobatcher"] = ts.InFlightAutoBatcher(model, **settings)
+    end = ts.optimize(model.state(systems), model, max_steps=4, steps_between_swaps=2, **how)
+    assert_own_energies(path, systems, end, end.energy)
+
+
+def test_parameters_that_could_go_astray_are_refused(tmp_path):
+    path, systems = toy_model(tmp_path / "m.envmat", ["Cu"], nfparam=2), own_parameters()
+    with pytest.raises(ValueError, match="may reorder the systems"):
+        Model(path, device="cpu", fparam=np.eye(2))
+    model = Model(path, device="cpu", fparam=[1, 2])
+    shared = model(ts.io.atoms_to_state(systems[:1], model.device, model.dtype))["energy"]
+    own = model(model.state(systems))["energy"]
+    systems[0].info["fparam"] = [1, 2]
+    assert model(model.state(systems[0]))["energy"] == pytest.approx(shared) != own[:1]
+    if OLD:
+        settings = {"n_steps": 1, "temperature": 1, "timestep": 0.001, "integrator": ts.nve}
+        with pytest.raises(ValueError, match="lost its fparam.*with_parameters"):
+            ts.integrate(model.state(systems), model, **settings)
+    del systems[3].info["fparam"]
+    with pytest.raises(ValueError, match="system 3 needs fparam"):
+        model.state(systems)
+
+
+def test_an_unusable_gpu_is_not_passed_over(copper, monkeypatch):
+    def old_driver():
+        raise RuntimeError("the driver is too old")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    for count, cause in ((old_driver, "too old"), (lambda: 1, "PyTorch .* cannot use it")):
+        monkeypatch.setattr("envmat.torchsim.count_gpus", count)
+        with pytest.raises(RuntimeError, match=f"{cause}.*device='cpu'"):
+            Model(copper)
+        assert Model(copper, device="cpu").device.type == "cpu"
+    monkeypatch.setattr("envmat.torchsim.count_gpus", lambda: 0)
+    assert Model(copper).device.type == "cpu"
 
 
 def test_replicas_relax_together(copper, device):
