@@ -37,7 +37,7 @@ def refusal(*arguments):
     return done.err
 
 
-def read(path, content=None, types=None, atoms=1000, **options):
+def read(path, content=None, types=None, atoms=1000, borrowed=False, elements="", **options):
     """Writes the file if there is `content`. Gives single frames, messages, and type names."""
     from envmat._datasets import sources
     from envmat._datasets.frames import Frames, Warnings
@@ -46,8 +46,8 @@ def read(path, content=None, types=None, atoms=1000, **options):
 
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    warnings = Warnings()
-    reading = Reading(TypeMap(types and types.split(), warnings), warnings, **options)
+    warnings, type_map = Warnings(), TypeMap(types and types.split(), borrowed, elements.split())
+    reading = Reading(type_map, warnings, **{"counts_only": True} | options)
     found = list(sources.read([path], reading, atoms))
     frames = [frame for each in found if isinstance(each, Frames) for frame in each.each()]
     labels = reading.types.labels()

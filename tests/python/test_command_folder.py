@@ -1,16 +1,18 @@
 """What `envmat compute` does to the folder that it writes to."""
 
+import errno
 import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from cli_support import envmat, refusal
-from support import needs
+from support import SOURCE, needs
 
 pytestmark = needs("ase", "tqdm")
 FRAME = "2\n\nO 0 0 0\nH 1 0 0\n"
@@ -54,20 +56,44 @@ def test_a_changed_result_is_the_users(compute, out, tmp_path):
     assert (np.load(out / "em.npy") == doubled).all()
 
 
-@pytest.mark.parametrize("more", ["", "1\n\nO 0 0 0\n"])
-def test_a_folder_of_release_0_1_0(compute, out, tmp_path, more):
-    """Its record has no fingerprints, and its killed runs left folders with random names."""
-    (tmp_path / "a.xyz").write_text(FRAME + more)
+def test_a_change_in_the_middle_of_a_large_file_is_seen(compute, out, tmp_path):
+    (tmp_path / "a.xyz").write_text(FRAME * 1000)
     envmat(*compute)
-    record = json.loads((out / "envmat.json").read_text())
-    keys = "version", "outputs", "frames", "inputs", "cut_rows", "type_map", "descriptor"
-    (out / "envmat.json").write_text(json.dumps({key: record[key] for key in keys}))
-    (out / ".envmat-k3_x9abc").mkdir()
-    (out / ".envmat-k3_x9abc" / "em.npy").touch()
+    np.load(out / "em.npy", mmap_mode="r+")[500] = 7
+    assert "was changed since" in refusal(*compute)
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_folder_of_an_earlier_release(compute, out, release):
+    shutil.copytree(SOURCE / "tests" / "releases" / "0.2.0" / "computed", out)
+    if release == "0.1.0":  # which wrote the same files, but no fingerprints
+        record = json.loads((out / "envmat.json").read_text())
+        del record["fingerprints"]
+        (out / "envmat.json").write_text(json.dumps(record))
     np.save(out / "rij.npy", np.arange(7))
     assert "rij.npy was not written by" in refusal(*compute)
     assert envmat(*compute, "--outputs", "em,sw").status == 0
     assert contents(out).keys() == {"em.npy", "sw.npy", "rij.npy", "natoms.npy", "envmat.json"}
+
+
+@pytest.mark.parametrize("name", ["em.npy", "envmat.json", ".envmat.lock", ".envmat-partial"])
+def test_pipes_and_links_in_the_folder_stay(compute, out, tmp_path, name):
+    out.mkdir()
+    for make in (os.mkfifo, lambda path: path.symlink_to(tmp_path / "a.xyz")):
+        make(out / name)
+        assert f"{name} was not written by" in refusal(*compute)
+        assert os.listdir(out) == [name] and (tmp_path / "a.xyz").read_text() == FRAME
+        (out / name).unlink()
+    (tmp_path / "link").symlink_to(out)
+    assert envmat(*compute, "-o", tmp_path / "link").status == 0 and contents(out).keys() == RESULT
+
+
+def test_without_locks_an_unfinished_run_is_left_alone(compute, out, monkeypatch):
+    monkeypatch.setattr("fcntl.flock", mock.Mock(side_effect=OSError(errno.ENOLCK, "no locks")))
+    assert envmat(*compute).status == 0
+    (out / ".envmat-partial").mkdir()
+    assert "another envmat is writing" in refusal(*compute)
+    assert (out / ".envmat-partial").exists()
 
 
 @pytest.mark.parametrize("ending", ["killed", "overtaken"])
@@ -113,6 +139,7 @@ def test_labelled_types_give_the_same_matrix(compute, out, tmp_path):
     faults = Path(__file__).with_name("faults")
     results = []
     for name in ("labels.lmp", "lowercase.xyz"):
-        assert envmat("compute", faults / name, *DESCRIPTOR, "-o", out, "--check").status == 0
+        options = *DESCRIPTOR, "--pbc", "T", "-o", out, "--check"
+        assert envmat("compute", faults / name, *options).status == 0
         results.append(np.load(out / "em.npy"))
     assert results[0].any() and np.array_equal(*results)

@@ -233,6 +233,12 @@ def test_a_bad_value_in_a_deepmd_input_is_named(tmp_path, key, value):
     assert f"{path}: {key} " in run(*ENVMAT, "stat", tmp_path, "--params", path, ok=False).stderr
 
 
+def test_slots_follow_their_types_into_another_order(tmp_path):
+    (tmp_path / "input.json").write_text(json.dumps({"model": model("se_e2_a")}))
+    summary = stat(SYSTEM, "--params", tmp_path / "input.json", "--type-map", "H,O")
+    assert summary["max_neighbors"] == [71, 38] and not summary["warnings"]
+
+
 def test_check_can_fail():
     from envmat._cli.compute import Comparison
     from envmat._datasets.frames import InputError

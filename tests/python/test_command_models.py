@@ -154,8 +154,9 @@ def test_the_table_and_the_plot(labels, tmp_path):
     lines = envmat("test", "a", "w", "--plot", "p.svg").out.splitlines()
     assert lines[4].split() == ["force", "3.500000e-02", "3.894440e-02", "eV/Å"]
     assert lines[10].split() == ["3", "6.000000e-02", "-2.222222e-03", "w"]
+    assert envmat("test", "a", "w", "--plot", "p.svg").status == 0
     assert (tmp_path / "p.svg").read_text().count('<g id="axes_') == 3
-    parity, many = plot.Parity(tmp_path / "p.png"), np.arange(30_000.0)
+    parity, many = plot.Parity(tmp_path / "p.png", []), np.arange(30_000.0)
     parity.add("t", many, many + (many == 7))
     parity.add("t", many, many)
     x, y, _ = parity.points["t"]
@@ -177,6 +178,28 @@ def test_models_without_names_with_parameters_or_of_many_elements(labels, tmp_pa
         atoms.info["energy"] = float(large(atoms.positions, atoms.numbers - 1).energy) + 0.5
     ase.io.write("pairs.xyz", pairs)
     assert errors("large", "pairs.xyz")["rmse_e"] == pytest.approx(0.5)
+
+
+def test_candidates_keep_their_parameters(tmp_path):
+    for k, name in enumerate("ab"):
+        toy_model(tmp_path / name, ["O", "H"], seed=k, nfparam=1, naparam=2)
+    random = np.random.default_rng(0)
+    write_system(tmp_path / "w", {"fparam": OFFSET, "aparam": random.normal(size=(6, 27, 2))})
+    first = envmat("deviation", *"ab", "--data", "w", "--trust", 0, 1e9, "--select", "s.xyz")
+    again = envmat("deviation", *"ab", "--data", "s.xyz")
+    assert first.out.splitlines()[1:] == again.out.splitlines()[1:] and first.out.count("\n") == 8
+
+
+def test_a_model_stops_at_what_the_data_leave_open(tmp_path):
+    (tmp_path / "a.xyz").write_text("2\n\nO 0 0 0\nH 1 0 0\n")
+    assert "give --pbc F,F,F" in refusal("deviation", *"ab", "--data", "a.xyz")
+    box = "ITEM: BOX BOUNDS pp pp pp\n" + "0 9\n" * 3
+    dump = f"ITEM: NUMBER OF ATOMS\n2\n{box}ITEM: ATOMS type x y z\n1 0 0 0\n1 1 0 0\n"
+    (tmp_path / "a.dump").write_text(dump)
+    assert "--type-map" in refusal("deviation", *"ab", "--data", "a.dump")
+    options = "--type-map", "--elements"
+    named = [envmat("deviation", *"ab", "--data", "a.dump", o, "H") for o in options]
+    assert named[0] == named[1] and named[0].status == 0
 
 
 def test_candidates_between_two_trust_levels(tmp_path):
@@ -205,7 +228,8 @@ def test_candidates_between_two_trust_levels(tmp_path):
         ("a b --data a.xyz --select s.xyz", "needs --trust"),
         ("a b --data a.xyz --trust 1 0", "lower level"),
         ("a b --data a.xyz -o .", "is a folder"),
-        ("a b --data missing.xyz -o old", "No such file"),
+        ("a b --data missing.xyz -o new", "No such file"),
+        ("a b --data a.xyz -o old", "did not write it"),
         ("a old --data a.xyz", "old: "),
     ],
 )

@@ -96,7 +96,7 @@ def test_virtual_atoms_and_mixed_types(tmp_path):
     found = read(tmp_path / "a")
     assert found.numbers == [0, 1, 2] and "real_atom_types.npy is missing" in found.errors
     (system(tmp_path / "b") / "type.raw").write_text("0 1 -1")
-    assert "marks 1 atoms as virtual" in read(tmp_path / "b").warnings
+    assert read(tmp_path / "b").frames[0].atype.tolist() == [0, 1, -1]
     (tmp_path / "b" / "type.raw").write_text("0 1 -2")
     assert "-2 is not a type" in read(tmp_path / "b").errors
 

@@ -12,6 +12,8 @@ import pytest
 from cli_support import assert_frame, envmat, read, refusal, stat
 from support import installed_file, needs, run
 
+from envmat._datasets.units import units
+
 pytestmark = needs("ase", "tqdm")
 FAULTS = Path(__file__).with_name("faults")
 COORD = np.array([[0.25, 0.5, 1], [1.25, 0.5, 1], [4.5, 2, 3]])
@@ -176,28 +178,29 @@ def test_bad_xyz_comment_lines(tmp_path, comment, message):
 
 
 @pytest.mark.parametrize(
-    "comment, names, types, species, warning",
+    "comment, names, types, species",
     [
-        (LATTICE, "FE o O", None, "Fe O O", ""),
-        (LATTICE, "CA HO HO", "HO CA", "CA HO HO", ""),
-        (LATTICE, "CA OW OW", None, "CA OW OW", ""),
-        (LATTICE, "8 1 1", "H O", "O H H", "atomic numbers"),
-        (LATTICE, "2 1 1", "H O", "O H H", "type numbers"),
-        (f"{LATTICE} Properties=Z:I:1:pos:R:3", "8 1 1", None, "O H H", ""),
-        ("Atoms. Timestep: 0", "1 1 1", "O H", "O O O", "no cell"),
+        (LATTICE, "FE o O", None, "Fe O O"),
+        (LATTICE, "CA HO HO", "HO CA", "CA HO HO"),
+        (LATTICE, "CA OW OW", None, "CA OW OW"),
+        (LATTICE, "8 1 1", "H O", "O H H"),
+        (LATTICE, "2 1 1", "H O", "O H H"),
+        (f"{LATTICE} Properties=Z:I:1:pos:R:3", "8 1 1", None, "O H H"),
+        ("Atoms. Timestep: 0", "1 1 1", "O H", "O O O"),
     ],
 )
-def test_xyz_species(tmp_path, comment, names, types, species, warning):
-    found = read(tmp_path / "a.xyz", xyz(comment, names=names), types)
+def test_xyz_species(tmp_path, comment, names, types, species):
+    found = read(tmp_path / "a.xyz", xyz(comment, names=names), types, pbc=(False,) * 3)
     assert found.species == species
-    assert warning in found.warnings and bool(warning) == bool(found.warnings)
 
 
 def test_xyz_species_in_doubt(tmp_path):
     path = tmp_path / "a.xyz"
     assert "type numbers or atomic numbers" in read(path, xyz(names="1 1 1"), "O H").errors
+    assert read(path, types="O H", elements="H").species == "H H H"
+    assert "--elements" in read(path, xyz(names="1 2 2"), "H He Li O", borrowed=True).errors
     both = xyz(f"{LATTICE} Properties=species:S:1:pos:R:3:Z:I:1", "{name} {x} 8")
-    assert "column Z disagree" in read(path, both).warnings
+    assert "column Z contradicts" in read(path, both).errors
 
 
 def test_xyz_with_cell_vectors_as_rows(tmp_path):
@@ -214,24 +217,59 @@ def test_frames_without_atoms(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "columns, form, types, species, warning",
+    "columns, form, types, species",
     [
-        ("id type element x y z", "{id} 1 {name} {x}", "H O", "O H H", ""),
-        ("x y z typelabel type", "{x} {name}W {type}", None, "OW HW HW", ""),
-        ("type element xu yu zu c_a[1]", "{name}W {name} {x} ?", "HW OW", "OW HW HW", ""),
-        ("type element x y z", "{name}W {name} {x}", "H O", "O H H", ""),
-        ("type element x y z", "{name} C {x}", None, "O H H", ""),
-        ("type element x y z", "{type} C {x}", None, "C C C", "dump_modify element"),
-        ("type mass x y z", "{type} {type}.0e0 {x}", "O H", "O H H", ""),
-        ("type mass x y z", "1 63.546 {x}", None, "Cu Cu Cu", "guessed from its masses"),
-        ("type mass x y z", "1 63.546 {x}", "Ag", "Ag Ag Ag", "suggest the types 1 = Cu"),
-        ("mass x y z", "63.546 {x}", "Ag Cu", "Cu Cu Cu", "guessed from its masses"),
+        ("id type element x y z", "{id} 1 {name} {x}", "H O", "O H H"),
+        ("x y z typelabel type", "{x} {name}W {type}", None, "OW HW HW"),
+        ("type element xu yu zu c_a[1]", "{name}W {name} {x} ?", "HW OW", "OW HW HW"),
+        ("type element x y z", "{name}W {name} {x}", "H O", "O H H"),
+        ("type element x y z", "{name} C {x}", None, "O H H"),
+        ("type element x y z", "{type} C {x}", "O H", "O H H"),
+        ("type element x y z", "{type} C {x}", "C", "C C C"),
+        ("type element x y z", "1 C {x}", None, "C C C"),
+        ("type element mass x y z", "1 C 63.546 {x}", None, "Cu Cu Cu"),
+        ("type mass x y z", "{type} {type}.0e0 {x}", "A B", "A B B"),
+        ("type mass x y z", "1 63.546 {x}", None, "Cu Cu Cu"),
+        ("type mass x y z", "1 63.546 {x}", "Ag", "Ag Ag Ag"),
+        ("mass x y z", "63.546 {x}", "Ag Cu", "Cu Cu Cu"),
     ],
 )
-def test_dump_types(tmp_path, columns, form, types, species, warning):
+def test_dump_types(tmp_path, columns, form, types, species):
     found = read(tmp_path / "a.dump", dump(columns, form), types)
     assert_frame(found, COORD, CELL, species)
-    assert warning in found.warnings and bool(warning) == bool(found.warnings)
+    assert not found.warnings
+
+
+MASSES = "Masses\n\n1 15.999\n2 1.008\n"
+
+
+@pytest.mark.parametrize(
+    "name, text, types, borrowed, cause",
+    [
+        ("a.dump", dump("type element x y z", "{type} C {x}"), None, False, "every atom C"),
+        ("a.dump", dump("type element x y z", "{type} C {x}"), "H C O", True, "every atom C"),
+        ("a.dump", dump(), "H He O", True, "2 types without names, and the model has 3"),
+        ("a.lmp", data(), "H He O", True, "2 types without names"),
+        ("POSCAR", poscar("1 2"), "H He O", True, "2 types without names"),
+        ("a.lmp", data(before=MASSES), "H O", False, "masses suggest the types 1 = O, 2 = H"),
+        ("a.lmp", data(before=MASSES), "H O", True, "masses suggest"),
+        ("a.lmp", data(before="Masses\n\n1 40 # Ca\n2 2 # H\n"), "O H", True, "comments suggest"),
+    ],
+)
+def test_elements_in_doubt_stop_until_they_are_named(tmp_path, name, text, types, borrowed, cause):
+    found = read(tmp_path / name, text, types, borrowed=borrowed)
+    assert cause in found.errors and "--elements" in found.errors and not found.frames
+    named = read(tmp_path / name, None, types, borrowed=borrowed, elements="O H")
+    assert_frame(named, COORD, CELL, "O H H")
+
+
+def test_numbered_types_that_fit_a_model(tmp_path):
+    found = read(tmp_path / "a.lmp", data(before=MASSES), "O H Na", borrowed=True)
+    assert_frame(found, COORD, CELL, "O H H")
+    found = read(tmp_path / "a.dump", dump() + dump(form="{id} 1 {x}"), "O H", borrowed=True)
+    assert found.numbers == [0, 1] and not found.errors
+    assert read(tmp_path / "a.dump", dump(form="{id} {id} {x}"), elements="O H H").labels == "O H"
+    assert "--elements names 2" in read(tmp_path / "a.dump", elements="O H").errors
 
 
 @pytest.mark.parametrize("name, write", [("a.dump", dump), ("a.lmp", data)])
@@ -248,41 +286,41 @@ def test_lammps_ids_and_types(tmp_path, name, write):
 
 
 @pytest.mark.parametrize(
-    "before, types, species, warning",
+    "before, types, species",
     [
-        ("Atom Type Labels\n\n2 HW\n1 OW\n\nMasses\n\nOW 1\nHW 16\n", "HW OW", "OW HW HW", None),
-        ("Masses\n\n1 15.999\n2 1.008\n", None, "O H H", "guessed from its masses: 1 = O, 2 = H"),
-        ("Masses\n\n1 15.999\n2 1.008\n", "H O", "H O O", "order of the type map"),
-        ("Masses\n\n1 15.999\n2 1.008\n", "O H", "O H H", None),
-        ("Masses\n\n1 40\n2 16\n", None, "0 1 1", None),
-        ("Masses\n\n1 12\n2 12\n", None, "0 1 1", None),
-        ("Masses\n\n1 40 # Ca\n2 2 # H\n", None, "Ca H H", "read from its comments"),
-        ("Masses\n\n1 40 # Ca\n2 2 # H\n", "H Ca", "Ca H H", "read from its comments"),
-        ("Masses\n\n1 5 # big\n2 2 # small\n\nPair Coeffs\n\n1 1 1\n", "A B", "A B B", None),
+        ("Atom Type Labels\n\n2 HW\n1 OW\n\nMasses\n\nOW 1\nHW 16\n", "HW OW", "OW HW HW"),
+        (MASSES, None, "O H H"),
+        (MASSES, "O H", "O H H"),
+        ("Masses\n\n1 40\n2 16\n", None, "0 1 1"),
+        ("Masses\n\n1 11.967\n2 4.032\n", None, "0 1 1"),
+        ("Masses\n\n1 12\n2 12\n", None, "0 1 1"),
+        ("Masses\n\n1 40 # Ca\n2 2 # H\n", None, "Ca H H"),
+        ("Masses\n\n1 40 # Ca\n2 2 # H\n", "H Ca", "Ca H H"),
+        ("Masses\n\n1 5 # big\n2 2 # small\n\nPair Coeffs\n\n1 1 1\n", "A B", "A B B"),
     ],
 )
-def test_data_file_types(tmp_path, before, types, species, warning):
+def test_data_file_types(tmp_path, before, types, species):
     found = read(tmp_path / "a.lmp", data(before=before), types, pbc=(True, True, True))
     assert_frame(found, COORD, CELL, species)
-    assert warning in found.warnings if warning else not found.warnings
+    assert not found.warnings
 
 
 @pytest.mark.parametrize(
-    "comment, form, guess",
+    "comment, form",
     [
-        ("# id type x y z", "{id} {name} {x} # an atom", None),
-        ("# Full/kk", "{id} 9 {type} -0.8 {x}", None),
-        ("", "{id} {type} {x} 0 0 0", "atomic"),
-        ("", "{id} {type} -0.8 {x}", "charge"),
-        ("", "{id} 9 {type} {x} 0 0 0", "molecular"),
-        ("# real", "{id} 1 {type} 1 {x}", "full"),
-        ("# atomic", "{id} {type} {x} 0.6 0.8 0 5", "spin"),
+        ("# id type x y z", "{id} {name} {x} # an atom"),
+        ("# Full/kk", "{id} 9 {type} -0.8 {x}"),
+        ("", "{id} {type} {x} 0 0 0"),
+        ("", "{id} {type} -0.8 {x}"),
+        ("", "{id} 9 {type} {x} 0 0 0"),
+        ("# real", "{id} 1 {type} -1 {x}"),
+        ("", "{id} {type} 1.5 2 {x}"),
+        ("# atomic", "{id} {type} {x} 0.6 0.8 0 5"),
     ],
 )
-def test_atom_styles(tmp_path, comment, form, guess):
+def test_atom_styles(tmp_path, comment, form):
     found = read(tmp_path / "a.lmp", data(comment, form), "O H", pbc=(True, True, True))
     assert_frame(found, COORD, CELL, "O H H")
-    assert found.warnings.endswith(f"from its columns: {guess}") if guess else not found.warnings
 
 
 def test_data_files_in_doubt(tmp_path):
@@ -295,7 +333,7 @@ def test_data_files_in_doubt(tmp_path):
     assert "header line, line 8" in read(path, data().replace(" xz yz", " xz")).errors
     assert "no cell vector along z" in read(path, data().replace("0 7 zlo zhi", "")).errors
     assert read(path, pbc=(True, True, False)).numbers == [0]
-    assert "not its velocities" in read(path, data(after="\nVelocities\n\n1 0 0")).warnings
+    assert "give --atom-style" in read(path, data("", "{id} {type} 1 1 {x}")).errors  # or a sphere
 
 
 STYLES = (
@@ -343,7 +381,7 @@ def test_files_that_lammps_wrote(tmp_path):
     paths = [*tmp_path.glob("*.data"), *tmp_path.glob("*.dump")]
     assert len(paths) == 32
     for path in paths:
-        found = read(path)
+        found = read(path, units=units("metal"))  # some styles need lj
         assert not found.errors and found.species == "O H"
         (cell,), (first, second) = found.frames[0].cell, found.frames[0].coord
         general = path.name.startswith("general")
@@ -406,8 +444,8 @@ def test_periodicity(tmp_path):
         return summary["max_neighbors"], " ".join(summary["warnings"])
 
     periodic, isolated = counts("a.xyz")[0], counts("plain.xyz")[0]
-    assert isolated == [1, 2] != periodic and "taken as not periodic" in counts("plain.xyz")[1]
-    assert "taken as periodic" in counts("a.lmp")[1]
+    assert isolated == [1, 2] != periodic and not counts("plain.xyz")[1]
+    assert counts("a.lmp")[0] == periodic and "for a periodic box" in counts("a.lmp")[1]
     for name in FILES:
         assert counts(name, "--pbc", "T,T,T") == (periodic, "")
         assert counts(name, "--pbc", "fff")[0] == isolated
@@ -416,5 +454,96 @@ def test_periodicity(tmp_path):
     assert "no cell vector" in refusal("stat", tmp_path / "plain.xyz", "--rcut", 2, "--pbc", "T")
     walls = dump(bounds=BOUNDS.replace("pp pp pp", "pp fm ss"))
     assert_frame(read(tmp_path / "a.dump", walls), COORD, CELL, pbc=(True, False, False))
-    old = read(tmp_path / "a.dump", "ITEM: UNITS\nsi\n" + dump().replace("pp pp pp", ""))
-    assert "taken as periodic" in old.warnings and "si units" in old.warnings
+
+
+@pytest.mark.parametrize(
+    "name, text, pbc",
+    [
+        ("a.lmp", data(), "T,T,T"),
+        ("a.dump", dump().replace("pp pp pp", ""), "T,T,T"),
+        ("a.xyz", xyz("Atoms. Timestep: 0"), "F,F,F"),
+        ("a.xyz", xyz("5.0 6.0 7.0"), "F,F,F"),
+    ],
+)
+def test_periodicity_in_doubt_stops_until_it_is_given(tmp_path, name, text, pbc):
+    (tmp_path / name).write_text(text)
+    common = tmp_path / name, "--rcut", 3, "--rcut-smth", 1, "--sel", "9,9"
+    for command in (("compute", *common, "-o", tmp_path / "out"), ("stat", *common, "--davg")):
+        assert f"give --pbc {pbc}" in refusal(*command)
+        assert envmat(*command, "--pbc", pbc).status == 0
+
+
+BOHR, HARTREE, KCAL = 0.52917721, 27.211386, 0.04336410
+
+
+@pytest.mark.parametrize(
+    "style, length, force",
+    [
+        ("metal", 1, 1),
+        ("real", 1, KCAL),
+        ("electron", BOHR, HARTREE / BOHR),
+        ("si", 1e10, 6.241509e8),
+        ("cgs", 1e8, 6.241509e3),
+        ("micro", 1e4, 6.241509e-1),
+        ("nano", 10, 6.241509e-4),
+    ],
+)
+def test_lammps_units_are_converted(tmp_path, style, length, force):
+    frame = dump("id type x y z fx fy fz", "{id} {type} {x} 1 2 3")
+    scaled = dump("id type xs ys zs", coord=np.eye(3))
+    both = read(tmp_path / "a.dump", f"ITEM: UNITS\n{style}\n{frame}{scaled}", labels={"force": 3})
+    given = read(tmp_path / "a.dump", frame, units=units(style), labels={"force": 3})
+    (alone,) = read(tmp_path / "a.lmp", data().replace("title", f"units = {style}")).frames
+    for found in (*both.frames, *given.frames, alone):
+        np.testing.assert_allclose(found.cell[0], CELL * length, 1e-6)
+        np.testing.assert_allclose(found.coord, (CELL if found.first else COORD) * length, 1e-6)
+    for found in (both, given):
+        np.testing.assert_allclose(found.frames[0].labels["force"] / force, [[1, 2, 3]] * 3, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "keys, length, energy, force, stress",
+    [
+        ("units=metal charge_unit=e hartree_energy=1", 1, 1, 1, 1),
+        ('units="Bohr, Hartree"', BOHR, HARTREE, HARTREE / BOHR, HARTREE / BOHR**3),
+        (
+            "energy_unit=kcal/mol forces_unit=kcal/mol/Ang stress_unit=GPa",
+            1,
+            KCAL,
+            KCAL,
+            6.241509e-3,
+        ),
+        ("Energy_Units=Ha force_unit=Ha/Bohr stress_unit=eV/A^3", 1, HARTREE, HARTREE / BOHR, 1),
+        ("length_unit=nm energy_unit=eV", 10, 1, 0.1, 1e-3),
+    ],
+)
+def test_xyz_units_are_converted(tmp_path, keys, length, energy, force, stress):
+    columns = "Properties=species:S:1:pos:R:3:forces:R:3"
+    text = xyz(f'{LATTICE} {columns} energy=2 stress="1 0 0 0 0 0" {keys}', "{name} {x} 1 1 1")
+    (found,) = read(tmp_path / "a.xyz", text, labels={"energy": 1, "force": 3, "virial": 9}).frames
+    ours = [found.coord[0, 2], found.cell[0, 0, 0], *(v[0, 0] for v in found.labels.values())]
+    right = [length, 5 * length, force, 2 * energy, -210 * length**3 * stress]
+    np.testing.assert_allclose(ours, right, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("a.dump", f"ITEM: UNITS\nlj\n{dump()}"),
+        ("a.lmp", data().replace("title", "units = lj")),
+        ("a.xyz", xyz(f"{LATTICE} Traj: positions{{atomic_unit}}")),
+        ("a.xyz", xyz(f"{LATTICE} energy=1 in Hartree")),
+        ("a.xyz", xyz(f"{LATTICE} energy=1 units=bohr")),
+        ("a.xyz", xyz(f"{LATTICE} units=au")),
+    ],
+)
+def test_units_in_doubt_stop_until_they_are_given(tmp_path, name, text):
+    found = read(tmp_path / name, text, labels={"energy": 1})
+    assert "--units" in found.errors and not found.frames
+    assert_frame(read(tmp_path / name, labels={"energy": 1}, units=units("metal")), COORD, CELL)
+
+
+def test_a_last_line_without_its_end(tmp_path):
+    path, typed = tmp_path / "a.xyz", f"3\n{LATTICE}\nO 0 0 0.125\nH 1 0 0.375\nH 2 0 0.625"
+    assert read(path, typed).numbers == [0] and not read(path).warnings
+    assert "if it is whole, end its last line" in read(path, typed[:-1]).errors

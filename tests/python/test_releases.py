@@ -12,7 +12,10 @@ import envmat
 
 LIBRARY = BUILD / "src" / "libenvmat.so"
 # SHA-256 of abi.txt followed by envmat.h
-RELEASES = {"0.1.0": "f76ceaf6f45d4078af914cac57363abe53b1993a8e1bac3dc83281b7652da06b"}
+RELEASES = {
+    "0.1.0": "f76ceaf6f45d4078af914cac57363abe53b1993a8e1bac3dc83281b7652da06b",
+    "0.2.0": "ff7f209d9167491fc0a01737104921231f9403918cf1f6da061d21cb0d2db297",
+}
 
 
 @pytest.fixture(params=RELEASES)
@@ -74,7 +77,8 @@ def test_a_program_built_with_the_header(release, tmp_path):
     run("cc", "-std=c11", release / "program.c", LIBRARY, "-lm", "-o", program)
     exported = re.findall(r"^exports (envmat_\w+)", (release / "abi.txt").read_text(), re.M)
     assert exported and set(exported) <= set(re.findall(r"\w+", run("nm", "-uj", program).stdout))
-    assert run(program, LD_LIBRARY_PATH=LIBRARY.parent).stdout == envmat.__version__ + "\n"
+    printed = run(program, cwd=tmp_path, LD_LIBRARY_PATH=LIBRARY.parent).stdout
+    assert printed == envmat.__version__ + "\n"
 
 
 @needs("ase", "matplotlib", "tqdm")

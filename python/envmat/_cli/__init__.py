@@ -38,5 +38,5 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (InputError, OSError, ValueError, RuntimeError, MemoryError) as error:
-        print(f"envmat: {error}", file=sys.stderr)
+        print(f"envmat: {InputError.of(error)}", file=sys.stderr)
         return 1

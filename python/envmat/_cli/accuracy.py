@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._datasets import sources
 from .._datasets.frames import Array, Frames, InputError
 from .._results import Evaluation
 from . import models
@@ -116,8 +117,7 @@ def _print(s: dict[str, Any]) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.worst < 0:
         raise InputError("--worst cannot be negative")
-    models.check_target("--plot", options.plot, [options.model, *options.data])
-    parity = options.plot and Parity(options.plot)
+    parity = options.plot and Parity(options.plot, [options.model, *sources.files(options.data)])
     job = models.Run(options, [options.model], LABELS)
     total, by_input, worst = Errors(), defaultdict[str, Errors](Errors), list[dict[str, Any]]()
     for frames, result in job.results():

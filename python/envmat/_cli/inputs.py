@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from .._datasets.frames import Frames, InputError, Warnings
 from .._datasets.lammps_data import STYLES
 from .._datasets.reading import Reading, periodicity
 from .._datasets.type_map import TypeMap
+from .._datasets.units import units
 from . import params
 from .params import Cutoff
 
@@ -63,6 +64,19 @@ def add_reading_options(parser: argparse.ArgumentParser, types: str) -> None:
         help="the periodicity along each cell vector; default: what the input says",
     )
     add(
+        "--elements",
+        type=names,
+        default=(),
+        metavar="O,H,H",
+        help="the names of the types 1, 2, 3 and so on in files that number them",
+    )
+    add(
+        "--units",
+        type=units,
+        metavar="UNITS",
+        help="of XYZ and LAMMPS files, such as real or bohr,hartree; default: what they declare",
+    )
+    add(
         "--atom-style",
         choices=sorted(STYLES),
         metavar="STYLE",
@@ -72,9 +86,10 @@ def add_reading_options(parser: argparse.ArgumentParser, types: str) -> None:
 
 def read_reading(options: argparse.Namespace, type_map: list[str] | None) -> Reading:
     """`type_map` is a model's; the option overrides it."""
-    warnings = Warnings()
-    types = TypeMap(type_map if options.type_map is None else options.type_map, warnings)
-    return Reading(types, warnings, options.format, options.pbc, options.atom_style)
+    borrowed = options.type_map is None
+    types = TypeMap(type_map if borrowed else options.type_map, borrowed, options.elements)
+    given = {name: getattr(options, name) for name in ("format", "pbc", "atom_style", "units")}
+    return Reading(types, Warnings(), **given)
 
 
 def batches(paths: list[Path], reading: Reading, atoms: int) -> Iterator[Frames | InputError]:
@@ -111,11 +126,21 @@ def _check_matrix(path: Path | None, cutoff: Cutoff) -> None:
             raise InputError(f"give --{name.replace('_', '-')}")
 
 
+def _reorder_sel(cutoff: Cutoff, places: list[int], type_map: list[str]) -> None:
+    """Slots belong to their type, in whatever order --type-map lists the types."""
+    sel = cutoff.settings.get("sel", ())
+    if cutoff.settings.get("selection") != "mixed" and len(sel) == len(type_map) == len(places):
+        cutoff.settings["sel"] = [sel[place] for place in places]
+
+
 def read_job(options: argparse.Namespace, paths: list[Path], matrix: bool) -> Job:
     """With `matrix`, the options have to define one environment matrix, and not only cutoffs."""
     path = options.params
     cutoffs, type_map = params.read(path) if path else ([Cutoff("", {})], None)
-    reading = read_reading(options, type_map)
+    reading = replace(read_reading(options, type_map), counts_only=not matrix, molecules=True)
+    if type_map and options.type_map and set(options.type_map) <= set(type_map):
+        for cutoff in cutoffs:
+            _reorder_sel(cutoff, [type_map.index(name) for name in options.type_map], type_map)
     typed = {name: value for name in SETTINGS if (value := getattr(options, name)) is not None}
     if len(cutoffs) > 1 and (matrix or typed):
         listed = ", ".join(f"{cutoff.settings['rcut']:g}" for cutoff in cutoffs)

@@ -17,8 +17,6 @@ from .._results import Evaluation
 from . import inputs
 
 BATCH_ATOMS = 1 << 16
-# Tables are made for every pair of a batch's types, so one with more goes frame by frame.
-MOST_TYPES_AT_ONCE = 8
 DATA_HELP = "a file, a DeePMD system, or a folder of systems"
 
 
@@ -32,14 +30,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--fparam", type=numbers, metavar="X,Y", help="frame parameters, for data that have none")
     inputs.add_reading_options(parser, "the model's")
     inputs.add_engine_options(parser)
-
-
-def check_target(option: str, path: Path | None, others: list[Path]) -> None:
-    """A result must not replace a file that the run reads or writes."""
-    if path and path.is_dir():
-        raise InputError(f"{option} {path}: that is a folder")
-    if path and path.resolve() in [Path(str(p).partition("#/")[0]).resolve() for p in others]:
-        raise InputError(f"{option} {path} would replace a file that this command uses")
 
 
 class Run:
@@ -76,20 +66,16 @@ class Run:
     def _sound(
         self, frames: Frames, arguments: dict[str, Any]
     ) -> Iterator[tuple[Frames, Evaluation]]:
-        if (
-            len(frames) == 1
-            or np.count_nonzero(np.bincount(frames.atype + 1)) <= MOST_TYPES_AT_ONCE
-        ):
-            try:
-                result = self._evaluate(frames, arguments)
-            except InputError as error:
-                if len(frames) == 1:
-                    return self._fail(error)
-            except ValueError as error:  # of all these frames, such as a missing fparam
-                return self._fail(f"{frames.source}: {error}")
-            else:
-                yield frames, result
-                return
+        try:
+            result = self._evaluate(frames, arguments)
+        except (InputError, ValueError) as error:
+            if len(frames) == 1:
+                # One that names no frame, such as that of a missing fparam, is told once.
+                named = isinstance(error, InputError)
+                return self._fail(error if named else f"{frames.source}: {error}")
+        else:
+            yield frames, result
+            return
         for frame in frames.each():
             yield from self._sound(frame, arguments)
 

@@ -1,34 +1,44 @@
 """The commands' figures."""
 
+import io
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from .._datasets.frames import Array, Frames, InputError
 from .._operator import EnvMat
-from .staging import staged
+from .destinations import Destination
 
 BINS = 120
+MAKER = "envmat, with Matplotlib"
 
 
-def _checked(path: Path) -> Path:
+def _is_plot(file: BinaryIO) -> bool:
+    return file.read(5).startswith((b"\x89PNG", b"<?xml", b"%PDF")) and (
+        MAKER.encode() in file.read(1 << 26)
+    )
+
+
+def _checked(path: Path, used: list[Path]) -> Destination:
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot {path}: the name must end in .png, .svg or .pdf")
-    return path
+    return Destination("--plot", path, _is_plot, used)
 
 
-def _save(figure: Any, path: Path) -> None:
-    with staged(path.parent) as folder:
-        figure.savefig(folder / path.name)
+def _save(figure: Any, target: Destination) -> None:
+    kind, content = target.path.suffix[1:].lower(), io.BytesIO()
+    maker = {"Software" if kind == "png" else "Creator": MAKER}
+    figure.savefig(content, format=kind, metadata=maker)
+    target.write(content.getvalue())
 
 
 class Histograms:
     """Of neighbour counts and distances, by the neighbour's type."""
 
-    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
-        self.path, self.rcut = _checked(path), settings["rcut"]
+    def __init__(self, path: Path, used: list[Path], settings: dict[str, Any]) -> None:
+        self.target, self.rcut = _checked(path, used), settings["rcut"]
         self.settings = {
             k: v for k, v in settings.items() if k in ("protection", "backend", "threads")
         }
@@ -60,7 +70,7 @@ class Histograms:
         left.set(xlabel=f"neighbours within {self.rcut:g}", ylabel="atoms")
         right.set(xlabel="distance", ylabel="neighbours", yscale="symlog")
         figure.legend(title="neighbour", loc="outside right upper", frameon=False)
-        _save(figure, self.path)
+        _save(figure, self.target)
 
 
 class Parity:
@@ -69,8 +79,8 @@ class Parity:
 
     SAMPLE, OUTLIERS = 20_000, 500
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.random = _checked(path), np.random.default_rng(0)
+    def __init__(self, path: Path, used: list[Path]) -> None:
+        self.target, self.random = _checked(path, used), np.random.default_rng(0)
         self.points: dict[str, Array] = defaultdict(lambda: np.empty((3, 0)))
 
     def add(self, title: str, label: Array, value: Array) -> None:
@@ -94,4 +104,4 @@ class Parity:
             axes.set(title=title, xlabel="label", ylabel="model", box_aspect=1)
             axes.locator_params(nbins=4)
             axes.ticklabel_format(useOffset=False)
-        _save(figure, self.path)
+        _save(figure, self.target)

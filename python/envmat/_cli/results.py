@@ -10,15 +10,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from .._datasets.frames import InputError, complain
-from .staging import uninterrupted
+from .._datasets.frames import InputError
+from .._migrations import WHOLE, folder_record
+from .destinations import errors_named, uninterrupted
 
 OUTPUTS = ("em", "em_deriv", "rij", "nlist", "shift", "sw", "ntype")
 RECORD, RECORD_VERSION = "envmat.json", 1
 PARTIAL, LOCK = ".envmat-partial", ".envmat.lock"
-SAMPLE_BYTES = 1 << 16
 
 
 def _files(outputs: Iterable[str]) -> list[str]:
@@ -26,12 +24,12 @@ def _files(outputs: Iterable[str]) -> list[str]:
 
 
 def _fingerprint(path: Path) -> str:
-    """Its size, and a checksum of both ends. Unlike a time stamp, it survives copying."""
+    """Its size and its checksum. Unlike a time stamp, they survive copying."""
+    checksum = 0
     with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        head = file.read(SAMPLE_BYTES)
-        file.seek(max(size - SAMPLE_BYTES, 0))
-        return f"{size}:{zlib.crc32(head + file.read()):08x}"
+        while block := file.read(1 << 22):
+            checksum = zlib.crc32(block, checksum)
+        return f"{file.tell()}:{WHOLE}:{checksum:08x}"
 
 
 def write_record(folder: Path, record: dict[str, Any]) -> None:
@@ -45,39 +43,24 @@ def _read_record(folder: Path) -> dict[str, Any] | None:
     path = folder / RECORD
     if not os.path.lexists(path):
         return None
-    with contextlib.suppress(ValueError, KeyError, TypeError, FileNotFoundError, IsADirectoryError):
-        record: dict[str, Any] = json.loads(path.read_bytes())
+    with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
+        record = json.loads(path.read_bytes()) if _is_plain(path) else {}
         if (
             record["version"] == RECORD_VERSION
             and set(record["outputs"]) <= set(OUTPUTS)
             and record.keys() >= {"frames", "inputs", "descriptor"}
-            and isinstance(record.get("fingerprints", {}), dict)
         ):
-            return record
+            return folder_record(record, folder, _fingerprint)
     raise InputError(f"{path} was not written by this version of envmat; choose another folder")
 
 
-def _has_recorded_shape(path: Path, record: dict[str, Any]) -> bool:
-    """All that can be checked where the record has no fingerprints."""
-    try:
-        shape = np.load(path, mmap_mode="r").shape
-        if path.stem == "natoms":
-            return bool(shape == (record["frames"],))
-        slots = sum(record["descriptor"]["sel"])
-    except (ValueError, EOFError, AttributeError, KeyError, TypeError):
-        return False
-    # The leading axes are (frames, atoms), or one over all atoms.
-    return bool(shape[:1] + shape[2:3] == (record["frames"], slots) or shape[1:2] == (slots,))
+def _is_plain(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
 
 
 def _is_own(path: Path, record: dict[str, Any] | None) -> bool:
-    if not record or path.name not in _files(record["outputs"]):
-        return False
-    if path.is_symlink() or not path.is_file():
-        return False
-    if "fingerprints" in record:
-        return bool(record["fingerprints"].get(path.name) == _fingerprint(path))
-    return _has_recorded_shape(path, record)
+    stored = record["fingerprints"].get(path.name) if record else None
+    return bool(stored and _is_plain(path) and stored == _fingerprint(path))
 
 
 def _check_free(folder: Path, names: Iterable[str]) -> None:
@@ -106,15 +89,20 @@ def _publish(partial: Path, folder: Path) -> None:
     (partial / RECORD).replace(folder / RECORD)
 
 
-def _clear_up(folder: Path) -> None:
-    """After a killed run. Release 0.1.0 gave its unfinished folder a random name."""
-    for left in (folder / PARTIAL, *folder.glob(".envmat-" + "[a-z0-9_]" * 8)):
-        if left.is_dir() and not left.is_symlink():
-            names = set(os.listdir(left))
-            if names <= {RECORD, *_files(OUTPUTS)} and (names or left.name == PARTIAL):
-                with contextlib.suppress(InputError):
-                    _publish(left, folder)
-                shutil.rmtree(left)
+def _clear_up(folder: Path, locked: bool) -> None:
+    """After a killed run. Without a lock, nothing tells that from one that is still at work."""
+    if not os.path.lexists(left := folder / PARTIAL):
+        return
+    if not locked:
+        raise InputError(
+            f"another envmat is writing to {folder}, or was killed there; if none is running, "
+            f"remove {left}"
+        )
+    if left.is_symlink() or not left.is_dir() or set(os.listdir(left)) - {RECORD, *_files(OUTPUTS)}:
+        raise InputError(f"{left} was not written by envmat; move it, or choose another folder")
+    with contextlib.suppress(InputError):
+        _publish(left, folder)
+    shutil.rmtree(left)
 
 
 @contextlib.contextmanager
@@ -133,9 +121,12 @@ def _created(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """The system releases the lock when its process dies, so it is never stale."""
-    path = folder / LOCK
+def _locked(folder: Path) -> Iterator[bool]:
+    """Tells whether the file system has locks, which some clusters' lack. It releases a lock when
+    its process dies, so that none is ever stale."""
+    path, has_locks = folder / LOCK, True
+    if os.path.lexists(path) and (not _is_plain(path) or path.stat().st_size):
+        raise InputError(f"{path} was not written by envmat; move it, or choose another folder")
     with path.open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -143,13 +134,12 @@ def _locked(folder: Path) -> Iterator[None]:
             held = os.path.samestat(os.fstat(lock.fileno()), path.stat())
         except (BlockingIOError, FileNotFoundError):
             held = False
-        except OSError as error:  # some clusters' file systems have no locks
-            complain(f"warning: {folder} cannot be locked against a second run: {error.strerror}")
-            held = True
+        except OSError:
+            has_locks, held = False, True
         if not held:
             raise InputError(f"another envmat is writing to {folder}; wait, or choose another")
         try:
-            yield
+            yield has_locks
         finally:
             path.unlink(missing_ok=True)
 
@@ -158,10 +148,10 @@ def _locked(folder: Path) -> Iterator[None]:
 def replacing(folder: Path, outputs: Iterable[str]) -> Iterator[Path]:
     """Gives an empty folder for the outputs and their record. If the block succeeds, they take
     the place of the earlier result in `folder`."""
-    with _created(folder), _locked(folder):
-        _clear_up(folder)
+    partial = folder / PARTIAL
+    with errors_named(folder, partial, folder / LOCK), _created(folder), _locked(folder) as locked:
+        _clear_up(folder, locked)
         _check_free(folder, _files(outputs))
-        partial = folder / PARTIAL
         partial.mkdir()
         try:
             yield partial

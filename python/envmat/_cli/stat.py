@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from .._datasets import sources
 from .._datasets.frames import Frames, InputError, complain
 from . import inputs
 from .plot import Histograms
@@ -83,7 +84,8 @@ def _print(s: dict[str, Any], rcut: float) -> None:
 def run(options: argparse.Namespace) -> int:
     job = inputs.read_job(options, options.input, matrix=options.davg)
     rcut = job.cutoffs[0].settings["rcut"]
-    histograms = options.plot and Histograms(options.plot, job.cutoffs[0].settings | job.engine)
+    settings = job.cutoffs[0].settings | job.engine
+    histograms = options.plot and Histograms(options.plot, sources.files(job.paths), settings)
     if options.davg:
         choose_sel(job)
     surveys = [Survey(job, cutoff, options.davg) for cutoff in job.cutoffs]

@@ -55,10 +55,6 @@ class System:
             sets = [(self.store, self.entries, ".raw")]
         mixed = any(MIXED + suffix in entries for _, entries, suffix in sets)
         atype = None if mixed else self._common(self.atype, self.type_file)
-        if not mixed and (virtual := (self.atype < 0).sum()):
-            self.reading.warnings.add(
-                self.store.name, f"type.raw marks {virtual} atoms as virtual, with the type -1"
-            )
         for store, entries, suffix in sets:
             claimed = 0
             try:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .frames import Array, Warnings
+from .frames import Array
 from .text import BadFrame, is_number
 
 
@@ -25,8 +25,3 @@ def type_number(word: str) -> int:
     if not (is_number(word) and float(word).is_integer() and 1 <= float(word) < 2**31):
         raise BadFrame(f"has the atom type {word}, but LAMMPS's types are whole numbers from 1")
     return int(float(word))
-
-
-def check_units(source: str, units: str, warnings: Warnings) -> None:
-    if units not in ("metal", "real"):
-        warnings.add(source, f"its lengths are in LAMMPS's {units} units, and are not converted")

@@ -1,5 +1,6 @@
 """LAMMPS's data files: a title, a header, and sections, of which Atoms holds the frame."""
 
+import contextlib
 import itertools
 import re
 from dataclasses import dataclass, field
@@ -40,15 +41,17 @@ _STYLES = {
     "hybrid tdpd": "id type x y z ...",
 }
 STYLES = {name: columns.split() for names, columns in _STYLES.items() for name in names.split()}
-# What a file that names no style may be, by its number of columns.
-LIKELY = {6: ["charge", "molecular"], 7: ["full"], 8: ["atomic"], 10: ["full"], 12: ["spin"]}
-LIKELY[9] = ["charge", "molecular", "spin"]
+# The columns that help to tell the style of a file that names none.
+POSITIVE, WHOLE = (
+    ("density", "mass", "volume", "rho", "cv"),
+    ("molecule", "flag", "index", "status"),
+)
 NUMBERS = dict.fromkeys(("x", "y", "z", "ix", "iy", "iz", "spx", "spy", "spz"), "f8")
 BOX_LINES = {"xlo xhi": 2, "ylo yhi": 2, "zlo zhi": 2}
 BOX_LINES |= dict.fromkeys(("xy xz yz", "avec", "bvec", "cvec", "abc origin"), 3)
-COUNTED = {name: name for name in ("bonds", "angles", "dihedrals", "impropers")}
-COUNTED["velocities"] = "atoms"
-is_first_section = re.compile(rf"atoms|masses|.* (coeffs|labels)|{'|'.join(COUNTED)}").fullmatch
+is_first_section = re.compile(
+    "atoms|masses|.* (coeffs|labels)|bonds|angles|dihedrals|impropers|velocities"
+).fullmatch
 
 
 @dataclass
@@ -57,8 +60,6 @@ class _Section:
     rows: list[str] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    length: int = 0
-    """In rows, which are kept only for the sections that are used."""
     unfinished: bool = False
 
 
@@ -78,7 +79,6 @@ def _sections(file: TextIO) -> dict[str, _Section]:
                 name, section = heading, _Section(remark.strip())
                 sections[name] = section
             continue
-        section.length += 1
         if name in ("", "atoms", "masses", "atom type labels"):
             section.rows.append(row)
             section.lines.append(number)
@@ -115,13 +115,13 @@ def _cell(header: dict[str, list[float]]) -> Array:
     return cell
 
 
-def _parse(section: _Section, style: str) -> Array:
+def _parse(section: _Section, style: str, telling: tuple[str, ...] = ()) -> Array:
     columns, width = STYLES[style], len(section.rows[0].split())
     if columns[-1] == "...":
         columns = columns[:-1] + ["..."] * (width - len(columns) + 1)
     elif width == len(columns) + 3:
         columns = [*columns, "ix", "iy", "iz"]
-    kinds = {"id": "i8", "type": "O"} | NUMBERS
+    kinds = {"id": "i8", "type": "O"} | NUMBERS | dict.fromkeys(telling, "f8")
     dtype = [(c, kinds[c]) if c in kinds else (f"unused {k}", "U1") for k, c in enumerate(columns)]
     expected = f"{' '.join(columns)} (atom style {style}; --atom-style gives another)"
     return text.table(section.rows, section.lines, expected, dtype=dtype)
@@ -130,6 +130,10 @@ def _parse(section: _Section, style: str) -> Array:
 def _is_plausible(atoms: Array, ntypes: float) -> bool:
     names = atoms.dtype.names or ()
     if "ix" in names and np.mod([atoms["ix"], atoms["iy"], atoms["iz"]], 1).any():
+        return False
+    if any(name in names and (atoms[name] <= 0).any() for name in POSITIVE):
+        return False
+    if any(name in names and np.mod(atoms[name], 1).any() for name in WHOLE):
         return False
     if "spx" in names:  # a direction, or zeros
         length = np.linalg.norm([atoms["spx"], atoms["spy"], atoms["spz"]], axis=0)
@@ -141,7 +145,7 @@ def _is_plausible(atoms: Array, ntypes: float) -> bool:
     )
 
 
-def _atoms(source: str, section: _Section, ntypes: float, reading: Reading) -> Array:
+def _atoms(section: _Section, ntypes: float, reading: Reading) -> Array:
     named = re.sub(r"/(kk|omp).*|[:,;]$", "", "".join(section.comment.lower().split()[:1]))
     width = len(section.rows[0].split())
     if reading.atom_style or (width == 5 and named not in STYLES):
@@ -149,13 +153,17 @@ def _atoms(source: str, section: _Section, ntypes: float, reading: Reading) -> A
     with_spins = (named, width) == ("atomic", 9)  # as dpdata writes them
     if named in STYLES and not with_spins:
         return _parse(section, named)
-    tried = ["spin"] if with_spins else LIKELY.get(width, [])
-    fitting = {s: atoms for s in tried if _is_plausible(atoms := _parse(section, s), ntypes)}
-    if len({(*atoms["type"], *atoms["x"]) for atoms in fitting.values()}) != 1:
+    tried = [s for s, c in STYLES.items() if width in (len(c), len(c) + 3) and "..." not in c]
+    fitting = []
+    for style in ["spin"] if with_spins else tried:
+        with contextlib.suppress(BadFrame):
+            if _is_plausible(atoms := _parse(section, style, POSITIVE + WHOLE), ntypes):
+                fitting.append(atoms)
+    # Some styles would take image flags for positions.
+    fitting = [a for a in fitting if np.mod([a["x"], a["y"], a["z"]], 1).any()] or fitting
+    if len({(*atoms["type"], *atoms["x"]) for atoms in fitting}) != 1:
         raise BadFrame(f"has {width} columns, which do not tell its atom style; give --atom-style")
-    style = next(iter(fitting))
-    reading.warnings.add(source, f"its atom style was guessed from its columns: {style}")
-    return fitting[style]
+    return fitting[0]
 
 
 def _types(
@@ -186,7 +194,8 @@ def _types(
         number, mass, *_ = *row.split(), ""
         if is_count(number) and is_number(mass):
             masses[int(number)], remarks[int(number)] = float(mass), remark
-    return reading.types.by_hints(source, np.array(used)[local], remarks, masses)
+    declared = None if np.isinf(ntypes) else int(ntypes)
+    return reading.types.by_hints(source, np.array(used)[local], remarks, masses, declared)
 
 
 def read(source: str, file: TextIO, reading: Reading) -> Found:
@@ -197,27 +206,23 @@ def read(source: str, file: TextIO, reading: Reading) -> Found:
         raise BadFrame("has no line `N atoms` below its title, which takes the first line")
     text.check_count(count := int(header["atoms"][0]))
     section = sections.get("atoms", _Section())
-    if section.length < count:
-        raise BadFrame(f"is truncated: its Atoms section has {section.length} of {count} atoms")
-    if section.length > count:
-        raise BadFrame(f"has {section.length} lines of atoms, but its header gives {count}")
+    if (listed := len(section.rows)) < count:
+        raise BadFrame(f"is truncated: its Atoms section has {listed} of {count} atoms")
+    if listed > count:
+        raise BadFrame(f"has {listed} lines of atoms, but its header gives {count}")
     if not count:
         raise BadFrame("has no atoms")
     ntypes = header.get("atom types", [np.inf])[0]
-    atoms = lammps.in_order_of_id(_atoms(source, section, ntypes, reading))
+    atoms = lammps.in_order_of_id(_atoms(section, ntypes, reading))
     if section.unfinished:
-        text.check_last_number(source, section.rows, reading.warnings)
-    for name, key in COUNTED.items():
-        have, due = sections.get(name, _Section()).length, header.get(key, [0])[0]
-        if have < due and (name in sections or name != "velocities"):
-            reading.warnings.add(source, f"its atoms are whole, but not its {name}; was it cut?")
-    if units := re.search(r"units = (\w+)", title):
-        lammps.check_units(source, units[1], reading.warnings)
-    cell = _cell(header)
+        text.check_last_number(section.rows)
+    style = re.search(r"\bunits\s*=?\s*(lj|real|metal|si|cgs|electron|micro|nano)\b", title, re.I)
+    length = reading.lammps_units(source, style and style[1])["length"]
+    cell = _cell(header) * length
     if not cell.any() and reading.pbc is None:
         raise BadFrame("has no box bounds; give --pbc F,F,F if it needs none")
     pbc = reading.periodic(source, None, cell)
-    coord = np.stack([atoms[axis] for axis in "xyz"], axis=1)
+    coord = np.stack([atoms[axis] for axis in "xyz"], axis=1) * length
     if "ix" in (atoms.dtype.names or ()):  # LAMMPS, too, drops the flags of an axis with walls
         coord += np.stack([atoms[f"i{axis}"] for axis in "xyz"], axis=1) * pbc @ cell
     yield Frame(coord, _types(source, atoms["type"], sections, ntypes, reading), cell, pbc)

@@ -10,7 +10,8 @@ from . import lammps, text
 from .frames import Array, InputError
 from .reading import Periodicity, Reading
 from .text import BadFrame, Found, Frame, quoted
-from .type_map import distinct, elements_by_mass
+from .type_map import TypeMap, distinct, elements_by_mass
+from .units import Units
 
 MARK = "ITEM:"
 ITEMS = ("UNITS", "TIME", "TIMESTEP", "NUMBER OF ATOMS", "BOX BOUNDS", "ATOMS")  # in their order
@@ -101,6 +102,25 @@ def _layout(columns: tuple[str, ...], forces: bool) -> tuple[np.dtype[np.void], 
     return np.dtype(fields), position
 
 
+def _lacks_elements(source: str, atoms: Array, numbers: Array | None, types: TypeMap) -> bool:
+    """Without `dump_modify element`, LAMMPS calls every atom C. So that name counts only where
+    nothing else fits, and the types' numbers only where the type map has no C."""
+    if numbers is None:
+        return False
+    if types.numbered or "mass" in (atoms.dtype.names or ()):
+        return True
+    if types.fixed and "C" not in types.names:
+        return True
+    if types.names == ["C"] and types.fixed or not types.fixed and not np.ptp(numbers):
+        return False
+    if types.fixed and (numbers == types.names.index("C") + 1).all():
+        return False
+    raise InputError(
+        f"{source} calls every atom C, as LAMMPS does without `dump_modify element`; name its "
+        "types in their order with --elements"
+    )
+
+
 def _types(source: str, atoms: Array, reading: Reading) -> Array:
     types, columns = reading.types, atoms.dtype.names or ()
     numbers, namings = None, []
@@ -114,13 +134,10 @@ def _types(source: str, atoms: Array, reading: Reading) -> Array:
         namings.append(distinct(atoms["typelabel"]))
     if "element" in columns:
         words, local = distinct(atoms["element"])
-        # Without `dump_modify element`, LAMMPS calls every atom C.
-        unset = words == ["C"]
-        namings.insert(len(namings) if unset else 0, (types.spelled(words), local))
-        if unset and len(namings) == 1 and numbers is not None and np.ptp(numbers):
-            reading.warnings.add(
-                source, "all of its types have the element C; was `dump_modify element` left out?"
-            )
+        if words != ["C"] or not (namings or _lacks_elements(source, atoms, numbers, types)):
+            namings.insert(0, (types.spelled(words), local))
+    if numbers is not None and types.numbered:
+        return types.by_hints(source, numbers)
     if namings:
         names, local = next((each for each in namings if types.lists(each[0])), namings[0])
         if numbers is None or types.fixed:
@@ -129,7 +146,7 @@ def _types(source: str, atoms: Array, reading: Reading) -> Array:
         return types.by_name(source, [names[k] for k in order], np.argsort(order)[local])
     if "mass" not in columns:
         assert numbers is not None
-        return types.by_number(source, numbers - 1)
+        return types.by_hints(source, numbers)
     if numbers is not None:
         masses = dict(zip(numbers.tolist(), atoms["mass"].tolist(), strict=True))
         return types.by_hints(source, numbers, {}, masses)
@@ -137,7 +154,6 @@ def _types(source: str, atoms: Array, reading: Reading) -> Array:
     names = list(elements_by_mass(dict(enumerate(map(float, values)))).values())
     if len(names) < len(values):
         raise InputError(f"{source} has no types, and its masses do not tell the elements")
-    reading.warnings.add(source, f"its types were guessed from its masses: {' '.join(names)}")
     return types.by_name(source, names, local)
 
 
@@ -162,24 +178,26 @@ def _atom_rows(items: dict[str, _Item], last: bool) -> tuple[list[str], list[int
     return rows[:count], lines[:count], rows[count:]
 
 
-def _frame(source: str, items: dict[str, _Item], last: bool, reading: Reading) -> Found:
+def _frame(
+    source: str, items: dict[str, _Item], last: bool, units: Units, reading: Reading
+) -> Found:
     rows, lines, stray = _atom_rows(items, last)
     columns = items["ATOMS"].words
     forces = "force" in reading.labels and set(FORCES) <= set(columns)
     dtype, position = _layout(tuple(columns), forces)
     atoms = lammps.in_order_of_id(text.table(rows, lines, " ".join(columns), dtype=dtype))
     if items["ATOMS"].unfinished and not stray:
-        text.check_last_number(source, rows, reading.warnings)
-    if "UNITS" in items:
-        lammps.check_units(source, units := "".join(items["UNITS"].rows).strip(), reading.warnings)
-        if forces and units != "metal":
-            reading.warnings.add(source, f"its forces are in {units} units, and are not converted")
+        text.check_last_number(rows)
     cell, stated = _box(items["BOX BOUNDS"])
+    cell = cell * units["length"]
     coord = np.stack([atoms[name] for name in position], axis=1)
     pbc = reading.periodic(source, stated, cell)
     atype = _types(source, atoms, reading) if rows else np.empty(0, np.int32)
-    labels = {"force": np.stack([atoms[name] for name in FORCES], axis=1)} if forces else {}
-    yield Frame(coord @ cell if "s" in position[0] else coord, atype, cell, pbc, labels)
+    labels = (
+        {"force": np.stack([atoms[name] for name in FORCES], 1) * units["force"]} if forces else {}
+    )
+    coord = coord @ cell if "s" in position[0] else coord * units["length"]
+    yield Frame(coord, atype, cell, pbc, labels)
     if len(stray) == 1 and MARK.startswith(stray[0]):
         yield BadFrame("is truncated in its first line")
     elif stray:
@@ -188,11 +206,15 @@ def _frame(source: str, items: dict[str, _Item], last: bool, reading: Reading) -
 
 
 def read(source: str, file: TextIO, reading: Reading) -> Found:
+    units = reading.lammps_units(source, None)
     for snapshot in _snapshots(source, file):
         if isinstance(snapshot, InputError):
             yield snapshot
             continue
+        # LAMMPS writes the units before a run's first frame only.
+        if (item := snapshot[0].get("UNITS")) and (style := "".join(item.rows).strip()):
+            units = reading.lammps_units(source, style)
         try:
-            yield from _frame(source, *snapshot, reading)
+            yield from _frame(source, *snapshot, units, reading)
         except BadFrame as fault:
             yield fault

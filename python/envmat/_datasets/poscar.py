@@ -71,13 +71,12 @@ def _is_velocities(lines: list[str], count: int) -> bool:
 
 def _types(source: str, title: str, names: list[str], counts: list[int], reading: Reading) -> Array:
     types, local = reading.types, np.repeat(np.arange(len(counts)), counts)
-    if not names and any(Path(source).parent.glob("[PO][OU]TCAR*")):
+    if not names and not types.numbered and any(Path(source).parent.glob("[PO][OU]TCAR*")):
         from ase.io import ParseError
         from ase.io.vasp import atomtypes_outpot
 
         with contextlib.suppress(ParseError, IndexError, UnicodeError, EOFError):
             names = atomtypes_outpot(source, len(counts))
-            reading.warnings.add(source, f"the POTCAR or OUTCAR gave its types: {' '.join(names)}")
     if names:
         # VASP may write the potential's label and hash: Na_pv/6a2f546d.
         bare = [re.split("[_/]", name)[0] for name in names]
@@ -89,7 +88,7 @@ def _types(source: str, title: str, names: list[str], counts: list[int], reading
         number: word.removesuffix(str(count))
         for number, (word, count) in enumerate(zip(title.split(), counts, strict=False), 1)
     }
-    return types.by_hints(source, local + 1, remarks, {})
+    return types.by_hints(source, local + 1, remarks, {}, len(counts))
 
 
 def read(source: str, file: TextIO, reading: Reading) -> Found:
@@ -120,7 +119,7 @@ def read(source: str, file: TextIO, reading: Reading) -> Found:
             "a POSCAR holds one frame, so convert a trajectory to extended XYZ"
         )
     if count and not lines[end - 1].endswith("\n"):
-        text.check_last_number(source, lines[start:end], reading.warnings)
+        text.check_last_number(lines[start:end])
     pbc = reading.periodic(source, (True, True, True), cell)
     atype = _types(source, lines[0], names, counts, reading)
     yield Frame(coord * scale if mode in ("c", "k") else coord @ cell, atype, cell, pbc)

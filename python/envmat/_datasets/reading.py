@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from .frames import Array, InputError, Warnings
 from .type_map import TypeMap
+from .units import METAL, Units, completed, units
 
 Periodicity = tuple[bool, ...]
 # Extended XYZ's words, and those of LAMMPS's boundary command.
@@ -38,12 +39,28 @@ class Reading:
     """What to read beside the structures where it is there, with the numbers in a row of each."""
     prefix: str = ""
     """Of the names of energy, forces, virial and stress in extended XYZ."""
+    units: Units | None = None
+    """Of XYZ and LAMMPS files, whatever they declare."""
+    counts_only: bool = False
+    """A box may be taken as periodic, which can only add neighbours."""
+    molecules: bool = False
+    """Bare coordinates, without even a comment, are a molecule."""
 
     def periodic(self, source: str, stated: Periodicity | None, cell: Array | None) -> Periodicity:
         """The periodicity of a frame, given what its file states and the cell, if there is one."""
         if self.pbc is None and stated is not None:
             return stated
-        pbc = self.pbc or (cell is not None and bool(cell.any()),) * 3
+        if self.pbc is None and (cell is None or not cell.any()):
+            raise InputError(
+                f"{source} has no cell, and does not say that it needs none; give --pbc F,F,F if "
+                "it is a molecule or a cluster, or else put the cell into the file"
+            )
+        if self.pbc is None and not self.counts_only:
+            raise InputError(
+                f"{source} does not state its periodicity; give --pbc T,T,T if it is periodic "
+                "along all cell vectors, or for instance --pbc T,T,F for a slab"
+            )
+        pbc = self.pbc or (True, True, True)
         for axis, name in enumerate("xyz"):
             if pbc[axis] and (cell is None or not cell[axis].any()):
                 fix = f"--pbc {_flags(pbc)} needs one" if self.pbc else "give --pbc"
@@ -51,11 +68,19 @@ class Reading:
         if self.pbc is None:
             self.warnings.add(
                 source,
-                "it does not state its periodicity, and is taken as periodic along x, y and z "
-                "(--pbc T,T,T)"
-                if pbc[0]
-                else "it has no cell, and is taken as not periodic (--pbc F,F,F)",
+                "it does not state its periodicity, so these results are for a periodic box, "
+                "whose sel is enough for any other; give --pbc",
             )
         elif stated not in (None, pbc):
             self.warnings.add(source, f"--pbc overrides its periodicity, {_flags(stated or ())}")
         return pbc
+
+    def lammps_units(self, source: str, style: str | None) -> Units:
+        """Of a file that declares this style, or none."""
+        try:
+            return completed(self.units or (units(style) if style else METAL))
+        except ValueError as error:
+            raise InputError(
+                f"{source} is in LAMMPS's {style} units, which have no size in Å and eV; give "
+                "--units metal to take its numbers as they are"
+            ) from error

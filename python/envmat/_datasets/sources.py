@@ -157,13 +157,18 @@ def _never_empty(source: str, batches: Batches) -> Batches:
 def _read(path: Path, group: str | None, reading: Reading, atoms: int) -> Batches:
     kind = "hdf5" if group is not None else reading.format or format_of(path)
     if path.is_dir():
-        yield from _read_systems(Folder(path, reading.warnings), reading, atoms)
+        yield from _read_systems(Folder(path), reading, atoms)
     elif kind is None:
         raise InputError(f"{path}: its name does not tell its format; give --format")
     elif kind == "hdf5":
         yield from _read_hdf5(path, group or "", reading, atoms)
     else:
         yield from _never_empty(str(path), _read_text(path, kind, reading, atoms))
+
+
+def files(paths: list[Path]) -> list[Path]:
+    """The inputs without the groups that they may name within HDF5 files."""
+    return [*paths, *(Path(str(path).rpartition("#")[0]) for path in paths if "#" in str(path))]
 
 
 def read(paths: list[Path], reading: Reading, atoms: int) -> Batches:

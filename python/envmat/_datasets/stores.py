@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from . import text
-from .frames import Array, InputError, Warnings
+from .frames import Array, InputError
 
 
 class Table(Protocol):
@@ -91,8 +91,8 @@ class _Npy:
 class _Raw:
     surplus = False
 
-    def __init__(self, path: Path, width: int, reason: str, warnings: Warnings) -> None:
-        self.name, self.width, self.reason, self.warnings = str(path), width, reason, warnings
+    def __init__(self, path: Path, width: int, reason: str) -> None:
+        self.name, self.width, self.reason = str(path), width, reason
         self.faults: dict[int, str] = {}
         self.length = self.claimed = sum(1 for _ in self._lines())
         widths = [
@@ -111,7 +111,7 @@ class _Raw:
             if rows.shape[1] != self.width:
                 raise ValueError(f"it has {rows.shape[1]} numbers, but {self.reason}")
             if not lines[-1].endswith("\n"):
-                text.check_last_number(self.name, lines[-1].split(), self.warnings)
+                text.check_last_number(lines[-1].split())
         except (ValueError, text.BadFrame) as error:
             if len(lines) > 1:
                 return np.vstack([self._parse([line], k) for k, line in enumerate(lines, first)])
@@ -136,8 +136,8 @@ def check_link(path: Path) -> None:
 
 
 class Folder:
-    def __init__(self, path: Path, warnings: Warnings) -> None:
-        self.path, self.name, self.warnings = path, str(path), warnings
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, str(path)
 
     def identity(self) -> Hashable:
         return self.path.resolve()
@@ -150,7 +150,7 @@ class Folder:
         check_link(path)
         if path.is_symlink() and self.path.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{path} is a loop of links: it leads back to {path.resolve()}")
-        return Folder(path, self.warnings) if path.is_dir() else None
+        return Folder(path) if path.is_dir() else None
 
     def words(self, name: str) -> list[str]:
         with text.opened(self.path / name) as file:
@@ -159,7 +159,7 @@ class Folder:
     def table(self, name: str, width: int, reason: str) -> Table:
         if name.endswith(".npy"):
             return _Npy(self.path / name, width, reason)
-        return _Raw(self.path / name, width, reason, self.warnings)
+        return _Raw(self.path / name, width, reason)
 
 
 class _Dataset:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from .frames import Array, InputError, Warnings
+from .frames import Array, InputError
 from .reading import Periodicity
 
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -107,12 +107,12 @@ def table(rows: Sequence[str], line_numbers: Sequence[int], expected: str, **lay
     )
 
 
-def check_last_number(source: str, rows: Sequence[str], notes: Warnings) -> None:
-    """For rows that end a file without a line end. A cut shows only if the numbers have a fixed
-    width, which trailing zeros or exponents give away."""
-    *others, last = (row.split()[-1].partition(".")[2] for row in rows[-100:])
-    widths = {len(digits) for digits in others}
-    padded = any(digits.endswith("0") or "e" in digits.lower() for digits in others)
-    if padded and len(widths) == 1 and min(widths) > max(len(last), 3):
-        raise BadFrame("is truncated within its last number")
-    notes.add(source, "it has no final line end; if it was cut, so was its last number")
+def check_last_number(rows: Sequence[str]) -> None:
+    """For rows that end a file without a line end, as those that were typed often do. The sign of
+    a cut is a last number with fewer decimals than most of its column."""
+    words = [row.split()[-1] for row in rows[-100:]] if len(rows) > 1 else rows[0].split()[-2:]
+    *others, last = (word.partition(".")[2] for word in words)
+    usual = sorted(map(len, others))[(len(others) - 1) // 2] if others else 0
+    # Without an exponent, what follows the tenth decimal is of no account.
+    if len(last) < usual and (len(last) < 10 or "e" in "".join(others).lower()):
+        raise BadFrame("is truncated within its last number; if it is whole, end its last line")

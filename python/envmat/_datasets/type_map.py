@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from .frames import Array, InputError, Warnings
+from .frames import Array, InputError
 
 MOST_TYPES = 1024
-MASS_TOLERANCE = 0.1  # in dalton: 16 is oxygen, and 40 could be argon or calcium
+MASS_TOLERANCE = (
+    0.02  # in dalton: 12 is carbon, but 11.967 is an oxygen that gave mass to hydrogens
+)
 
 
 def distinct(words: Array) -> tuple[list[str], Array]:
@@ -36,11 +38,18 @@ def elements_by_mass(masses: Mapping[int, float]) -> dict[int, str]:
 
 
 class TypeMap:
-    """The names given, or else those met so far. Inputs without names count their types from 0."""
+    """The names given, or else those met so far. Inputs without names count their types from 0.
 
-    def __init__(self, names: Sequence[str] | None, warnings: Warnings) -> None:
+    `borrowed` names come from a model or a training input, so nobody has said that a file numbers
+    its types alike. `numbered` names the types 1, 2 and so on of text files, whatever those say.
+    """
+
+    def __init__(
+        self, names: Sequence[str] | None, borrowed: bool = False, numbered: Sequence[str] = ()
+    ) -> None:
         self.names, self.fixed, self.count = list(names or ()), bool(names), len(names or ())
-        self.warnings = warnings
+        self.borrowed, self.numbered = borrowed, numbered
+        self._matching: set[str] = set()  # the inputs that have shown as many types as there are
         if len(set(self.names)) < len(self.names):
             raise InputError(f"the type map repeats a name: {' '.join(self.names)}")
 
@@ -91,34 +100,54 @@ class TypeMap:
         self,
         source: str,
         numbers: Array,
-        remarks: Mapping[int, str],
-        masses: Mapping[int, float],
+        remarks: Mapping[int, str] | None = None,
+        masses: Mapping[int, float] | None = None,
+        declared: int | None = None,
     ) -> Array:
-        """The common types for `numbers`, which count from 1. The file has no names for them, but
-        may have some in its comments. Masses only name types that nothing else names."""
+        """The common types for `numbers`, which count from 1 up to `declared`. The file has no
+        names for them, but may have some in its comments, or show them by its masses."""
         used, local = np.unique(numbers, return_inverse=True)
-        names = [remarks.get(number, "") for number in used.tolist()]
-        origin = "comments"
-        written = all(names) and (self.lists(names) or set(names) <= set(elements()))
-        if not written:
-            guessed = elements_by_mass(masses) if masses else {}
-            names, origin = [guessed.get(number, "") for number in used.tolist()], "masses"
-        if not all(names) or self.count > len(self.names):
-            return self.by_number(source, numbers - 1)
-        pairs = ", ".join(f"{number} = {name}" for number, name in zip(used, names, strict=True))
-        if self.fixed and names == [self.names[n - 1] for n in used if n <= self.count]:
-            return self.by_number(source, numbers - 1)
-        if (written and self.lists(names)) or (not self.fixed and len(set(names)) == len(names)):
-            verb = "read" if written else "guessed"
-            self.warnings.add(source, f"its types were {verb} from its {origin}: {pairs}")
+        highest = int(used.max(initial=0))
+        if self.numbered:
+            if highest > (given := len(self.numbered)):
+                raise InputError(f"{source} has the type {highest}, but --elements names {given}")
+            return self.by_name(source, self.numbered, numbers - 1)
+        names = [(remarks or {}).get(number, "") for number in used.tolist()]
+        if all(names) and self.lists(names):
             return self.by_name(source, names, local)
+        origin = "comments"
+        if not (all(names) and set(names) <= set(elements())):
+            fitting = elements_by_mass(masses) if masses else {}
+            names, origin = [fitting.get(number, "") for number in used.tolist()], "masses"
         if self.fixed:
-            self.warnings.add(
-                source,
-                f"its {origin} suggest the types {pairs}, but they are taken in the order of "
-                f"the type map, {' '.join(self.names)}",
-            )
+            hints = dict(zip(used.tolist(), names, strict=True))
+            self._check_order(source, hints, origin, declared or highest)
+        elif all(names) and len(set(names)) == len(names) and self.count == len(self.names):
+            return self.by_name(source, names, local)
         return self.by_number(source, numbers - 1)
+
+    def _check_order(self, source: str, hints: dict[int, str], origin: str, count: int) -> None:
+        """Stops unless the file's types may be taken in the order of the names."""
+        due = dict(enumerate(self.names, 1))
+        others = {n: name for n, name in hints.items() if name and name != due.get(n)}
+        if others:  # a name such as OW contradicts no element
+            others = {n: name for n, name in others.items() if due.get(n, "X") in elements()}
+        listed = " ".join(self.names[:8]) + " ..." * (self.count > 8)
+        # Masses may be those of isotopes, or shifted, so the user's word counts for more.
+        if others and (self.borrowed or self.lists(others.values())):
+            pairs = ", ".join(f"{number} = {name}" for number, name in hints.items() if name)
+            raise InputError(
+                f"{source}: its {origin} suggest the types {pairs}, but the type map is {listed}; "
+                "name its types in their order with --elements or --type-map"
+            )
+        if count == self.count:
+            self._matching.add(source)
+        confirmed = all(name == due.get(number) for number, name in hints.items())
+        if self.borrowed and not confirmed and source not in self._matching:
+            raise InputError(
+                f"{source} has {count} types without names, and the model has {self.count} "
+                f"({listed}); name its types in their order with --elements or --type-map"
+            )
 
     def labels(self) -> list[str]:
         return self.names or [str(k) for k in range(self.count)]

@@ -13,6 +13,7 @@ from .frames import Array, InputError
 from .reading import Periodicity, Reading, periodicity
 from .text import BadFrame, Found, Frame, is_count, looks_like_atom, quoted
 from .type_map import MOST_TYPES, distinct, elements
+from .units import Units, completed, factor, units
 
 BLOCK_ROWS = 1 << 16  # a wrong count shows within this many lines
 PLAIN = "species:S:1:pos:R:3"
@@ -23,6 +24,12 @@ KEY_VALUE = re.compile(
         ( "(?:[^"\\]|\\.)*+" | '[^']*+' | \{[^}]*+\} | \[(?:[^][]|\[[^]]*+\])*+\] | \S++ )""",
     re.VERBOSE,
 )
+# The format has no key for units, so these are the ones that data sets use, as in energy_unit.
+UNIT_KEY = re.compile(r"(?:([a-z]+?)_?)?units?|units?_([a-z]+)").fullmatch
+QUANTITIES = dict.fromkeys(("length", "distance", "pos", "position", "positions"), "length")
+QUANTITIES |= {"energy": "energy", "force": "force", "forces": "force", "stress": "stress"}
+OTHER_LENGTH = r"bohrs?|atomic[ _]units?|a\.u|nanomet\w+|(?<![\d.] )nm"
+OTHER_ENERGY = r"hartrees?|rydbergs?|kcal|kj"
 
 
 class _Lines:
@@ -58,6 +65,7 @@ class _Header(NamedTuple):
     properties: str
     by_lammps: bool
     keys: dict[str, str]
+    units: Units
 
 
 def _numbers(key: str, value: str, *counts: int) -> Array:
@@ -70,7 +78,27 @@ def _numbers(key: str, value: str, *counts: int) -> Array:
     return np.array(words, float)
 
 
-def _header(comment: str) -> _Header:
+@functools.lru_cache(16)
+def _units(keys: tuple[tuple[str, str], ...], remark: str, labelled: bool) -> Units:
+    """What a comment line declares with these keys. Its `remark` is the text outside any key."""
+    found: dict[str, float] = {}
+    for key, value in keys:
+        if not (match := UNIT_KEY(key)):
+            continue
+        if not (name := match[1] or match[2]):
+            found = {**units(value), **found}
+        elif (quantity := QUANTITIES.get(name)) and (labelled or quantity == "length"):
+            found[quantity] = factor(quantity, value)
+    words = [OTHER_LENGTH] * ("length" not in found)
+    words += [OTHER_ENERGY] * (labelled and "energy" not in found)
+    if words and (word := re.search(rf"(?i)\b({'|'.join(words)})\b", remark)):
+        raise ValueError(f"its comment line speaks of {word[0]}")
+    if labelled and "energy" not in found and found.get("length", 1) != 1:
+        raise ValueError("it declares a unit of length, but none of energy")
+    return completed(found)
+
+
+def _header(source: str, comment: str, reading: Reading) -> _Header:
     pairs = KEY_VALUE.findall(comment)
     # Where a key comes in two spellings, the standard's own counts.
     keys = {key.lower(): value for key, value in pairs}
@@ -88,7 +116,19 @@ def _header(comment: str) -> _Header:
         raise BadFrame(f"has a bad comment line: {error}") from error
     properties = keys.get("properties", "").strip("\"'")
     by_lammps = comment.lstrip().startswith("Atoms. Timestep:")
-    return _Header(cell, pbc, properties if ":" in properties else PLAIN, by_lammps, keys)
+    if pbc is None and (":" in properties or (reading.molecules and not comment.strip())):
+        pbc = (False, False, False)
+    declared = tuple((key, value) for key, value in keys.items() if "unit" in key)
+    try:
+        factors = completed(
+            reading.units or _units(declared, KEY_VALUE.sub("", comment), bool(reading.labels))
+        )
+    except ValueError as error:
+        raise InputError(
+            f"{source}: {error}; give its units of length and energy, as in --units bohr,hartree "
+            "or --units angstrom,ev"
+        ) from error
+    return _Header(cell, pbc, properties if ":" in properties else PLAIN, by_lammps, keys, factors)
 
 
 @functools.lru_cache(16)
@@ -124,34 +164,41 @@ def _layout(properties: str, labels: tuple[tuple[str, int], ...], prefix: str) -
     }
 
 
+def _could_count(numbers: list[int], ntypes: int) -> bool:
+    return max(numbers) == len(numbers) < ntypes
+
+
 def _types(source: str, atoms: Array, by_lammps: bool, reading: Reading) -> Array:
     types, (column, *others) = reading.types, atoms.dtype.names or ("",)
     names, local = distinct(atoms[column])
     if "z" in others and set(names) <= set(elements()):
         due = np.array([elements().index(name) for name in names])[local]
         if (due != atoms["z"]).any():
-            reading.warnings.add(source, "its species and its column Z disagree; Z is ignored")
-    if not all(map(is_count, names)) or types.lists(names):
+            raise BadFrame("has species that its column Z contradicts; remove the wrong column")
+    if not all(map(is_count, names)) or (types.lists(names) and not types.numbered):
         return types.by_name(source, types.spelled(names), local)
     numbers = [int(name) for name in names]
     symbols = [elements()[n] if n < len(elements()) else str(n) for n in numbers]
     if column in ("z", "numbers"):
         return types.by_name(source, symbols, local)
     # Species that are numbers are LAMMPS's types in some files, and atomic numbers in others.
+    counted = np.array(numbers)[local]
+    if min(numbers) > 0 and types.numbered:
+        return types.by_hints(source, counted)
     as_types = min(numbers) > 0 and max(numbers) <= (types.count if types.fixed else MOST_TYPES)
     if as_types and (by_lammps or column == "type"):
-        return types.by_number(source, np.array(numbers)[local] - 1)
-    if types.fixed and as_types:
-        if types.lists(symbols) and symbols != [types.names[n - 1] for n in numbers]:
+        return types.by_hints(source, counted)
+    if types.lists(symbols):
+        # In a map of the whole periodic table the two agree, but LAMMPS's type 1 is seldom H.
+        agree = as_types and symbols == [types.names[n - 1] for n in numbers]
+        if as_types and (not agree or (types.borrowed and _could_count(numbers, types.count))):
             raise InputError(
                 f"{source}: its species {' '.join(names)} may be type numbers or atomic numbers; "
-                "list the numbers themselves in --type-map"
+                "name the numbers from 1 on with --elements"
             )
-        reading.warnings.add(source, "its species are taken as type numbers, counted from 1")
-        return types.by_number(source, np.array(numbers)[local] - 1)
-    if types.lists(symbols):
-        reading.warnings.add(source, "its species are taken as atomic numbers")
         return types.by_name(source, symbols, local)
+    if types.fixed and as_types:
+        return types.by_hints(source, counted)
     order = np.argsort(numbers)
     return types.by_name(source, [names[k] for k in order], np.argsort(order)[local])
 
@@ -166,11 +213,14 @@ def _labels(header: _Header, atoms: Array, reading: Reading) -> dict[str, Array]
     ):
         if name in wanted and key in keys:
             labels[name] = _numbers(key, keys[key], wanted[name])[None]
+    for name, quantity in {"energy": "energy", "virial": "energy", "force": "force"}.items():
+        if name in labels:
+            labels[name] = labels[name] * header.units[quantity]
     key = f"{prefix}stress"
     if "virial" in wanted.keys() - labels.keys() and key in keys and header.cell is not None:
-        stress = _numbers(key, keys[key], 6, 9)
+        stress = _numbers(key, keys[key], 6, 9) * header.units["stress"]
         full = stress[FROM_VOIGT] if len(stress) == 6 else stress
-        if volume := abs(np.linalg.det(header.cell)):
+        if volume := abs(np.linalg.det(header.cell * header.units["length"])):
             labels["virial"] = -volume * full[None]
     return labels
 
@@ -192,7 +242,7 @@ def _frame(source: str, lines: _Lines, taken: list[str], reading: Reading) -> Fr
     text.check_count(count)
     if count and (len(taken) == 1 or not taken[1].endswith("\n")):
         raise BadFrame("is truncated in its header")
-    header = _header("".join(taken[1:]))
+    header = _header(source, "".join(taken[1:]), reading)
     layout = _layout(header.properties, tuple(reading.labels.items()), reading.prefix.lower())
     blocks = [np.empty(0, layout["dtype"])]
     for done in range(0, count, BLOCK_ROWS):
@@ -210,13 +260,14 @@ def _frame(source: str, lines: _Lines, taken: list[str], reading: Reading) -> Fr
         if looks_like_atom(second) and not is_count(following):
             raise BadFrame("is truncated: its last line runs into the next frame")
     if count and not taken[-1].endswith("\n"):
-        text.check_last_number(source, taken[2:], reading.warnings)
+        text.check_last_number(taken[2:])
     pbc = reading.periodic(source, header.pbc, header.cell)
     if header.cell is None and any(pbc):
         raise BadFrame("is periodic according to its pbc, but has no Lattice")
     atype = _types(source, atoms, header.by_lammps, reading) if count else np.empty(0, np.int32)
     cell = np.zeros((3, 3)) if header.cell is None else header.cell
-    return Frame(atoms["pos"], atype, cell, pbc, _labels(header, atoms, reading))
+    length = header.units["length"]
+    return Frame(atoms["pos"] * length, atype, cell * length, pbc, _labels(header, atoms, reading))
 
 
 def _skip_to_frame(lines: _Lines, passed: list[str], sizes: set[int]) -> None:
