@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _c
 from ._arrays import space_of
-from ._convert import NamedArrays, read_arrays, refuse_head
+from ._convert import NamedArrays, read_arrays, refuse_head, require_file
 from ._engine import call, owned_handle
 
 _MAGIC = b"\x89ENVMAT\n"
@@ -66,8 +66,7 @@ def _copy(array: Any) -> Any:
 
 
 def load_model(path: Path, type_map: Sequence[str] | None = None, head: str | None = None) -> Model:
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder, not a model file")
+    require_file(path)
     with path.open("rb") as file:
         ours = file.read(len(_MAGIC)) == _MAGIC
     model = Model(path) if ours else None  # its errors name the file already

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .moments.parts import Numbers
+from ..arrays import Numbers
 
 _SHELLS = "1s 2s 2p 3s 3p 3d 4s 4p 4d 4f 5s 5p 5d 5f 6s 6p 6d 7s 7p"
 # Against Madelung's rule, an electron moves from one shell to another; twice if named twice.

@@ -1,12 +1,15 @@
 """Reads a frozen TensorFlow graph (.pb) of any version of DeePMD-kit."""
 
+import json
 from collections.abc import Sequence
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from ..models.moments.atom_ener import without_vacuum
-from ..models.moments.parts import Constant, Descriptor, Model, Unsupported
+from ..models.deeppot_se.atom_ener import without_vacuum
+from ..models.deeppot_se.conversions import check_graph
+from ..models.deeppot_se.model import Constant, Descriptor, Model
+from ..refusals import Unsupported
 from .checks import check_kind, check_path, check_results, energy_of_atoms
 from .descriptor_parts import descriptor
 from .energy_path import EnergyPath
@@ -15,12 +18,8 @@ from .match_fitting import Centre
 from .tables import pair_table
 from .tracing import stated
 
-_SAVED_MODEL = b"\x08\x01\x12"  # its version, 1, and the tag of its graphs
-
 
 def read_graph(content: bytes) -> Model:
-    if content.startswith(_SAVED_MODEL):
-        raise Unsupported("SavedModel files", "make a .dp file of it with `dp convert-backend`")
     try:
         nodes = decode(content)
     except DecodeError:
@@ -32,7 +31,18 @@ def read_graph(content: bytes) -> Model:
     check_path(nodes, energy)
     path = EnergyPath(nodes, energy)
     check_results(nodes, len(path.env_mats), path.pair_nodes is not None)
-    return _assemble(nodes, path, [Centre(path, t) for t in range(path.ntypes)])
+    model = _assemble(nodes, path, [Centre(path, t) for t in range(path.ntypes)])
+    _check_conversion(nodes, model)
+    return model
+
+
+def _check_conversion(nodes: Nodes, model: Model) -> None:
+    """Training stores its whole script, and `dp convert-backend` only the model's section."""
+    text = stated(nodes, "train_attr/training_script", "{}")
+    script = json.loads(text).get("model")
+    if text == json.dumps({"model": script}, separators=(",", ":")):
+        scales = [nodes[name].constant for name in nodes if name.endswith("/t_out_std")]
+        check_graph(script, model, scaled=any((scale != 1).any() for scale in scales))
 
 
 def _assemble(nodes: Nodes, path: EnergyPath, centres: Sequence[Centre]) -> Model:

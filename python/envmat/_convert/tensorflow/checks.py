@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ..models.moments.parts import Unsupported, attention, other_descriptor, other_model
+from ..refusals import Unsupported, attention, other_descriptor, other_model
 from .graph_def import Node, Nodes, dtype_of, source
 from .operations import SYNONYMS, unknown_node
 from .tracing import ancestors, constant, stated

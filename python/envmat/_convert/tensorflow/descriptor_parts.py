@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..models.moments.parts import Descriptor, Numbers
+from ..arrays import Numbers
+from ..models.deeppot_se.model import Descriptor
 from .env_mat import EnvMat
 from .match_descriptor import Formula, Served
 from .match_networks import same_network

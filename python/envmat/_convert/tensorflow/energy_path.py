@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..models.moments.parts import Numbers, Unsupported
+from ..arrays import Numbers
+from ..refusals import Unsupported
 from .env_mat import ENV_MAT_OPS, EnvMat
 from .graph_def import Node, Nodes, source
 from .operations import SYNONYMS, unknown_node

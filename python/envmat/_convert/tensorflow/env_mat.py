@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..models.moments.parts import Embedding, Numbers, checked_size
+from ..arrays import Numbers, checked_size
+from ..models.networks import Embedding
 from .graph_def import Node, Nodes
 from .operations import unknown_node
 from .tracing import constant

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 
-from ..models.moments.parts import Numbers, Unsupported, checked_size
+from ..arrays import Numbers, checked_size
+from ..refusals import Unsupported, damaged
 
 DTYPES = {1: "float32", 2: "float64", 3: "int32", 9: "int64", 10: "bool"}
 _HALVES = {14: "bfloat16", 19: "float16"}
@@ -16,7 +17,7 @@ _STRING = 7
 
 # Each field's number and type, with a star if it repeats. A map is a repeated key and value.
 _MESSAGES = {
-    "Graph": {"node": (1, "*Node")},
+    "Graph": {"node": (1, "*Node"), "library": (2, "bytes"), "versions": (4, "bytes")},
     "Node": {"name": (1, "string"), "op": (2, "string"), "input": (3, "*string")}
     | {"attr": (5, "*Entry")},
     "Entry": {"key": (1, "string"), "value": (2, "Value")},
@@ -93,6 +94,10 @@ def _attribute(value: Any) -> Any:
 
 def decode(content: bytes) -> dict[str, Node]:
     """Inputs that only order the work are left out, and so are TensorFlow's own annotations."""
+    graph = graph_class().FromString(content)
+    # A message cut between two fields still parses. TensorFlow writes these after the nodes.
+    if graph.node and not (graph.HasField("library") or graph.HasField("versions")):
+        raise damaged("the graph has no end")
     return {
         node.name: Node(
             node.name,
@@ -100,5 +105,5 @@ def decode(content: bytes) -> dict[str, Node]:
             [name.removesuffix(":0") for name in node.input if not name.startswith("^")],
             {a.key: _attribute(a.value) for a in node.attr if not a.key.startswith("_")},
         )
-        for node in graph_class().FromString(content).node
+        for node in graph.node
     }

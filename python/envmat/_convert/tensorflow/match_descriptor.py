@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..models.moments.parts import Embedding, Layer, Numbers, Unsupported
+from ..arrays import Numbers
+from ..models.networks import Embedding, Layer
+from ..refusals import Unsupported
 from .energy_path import Row
 from .match_networks import linear, read_network, with_constant
 from .operations import unknown_node

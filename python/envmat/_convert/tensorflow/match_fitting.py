@@ -4,7 +4,9 @@ from typing import cast
 
 import numpy as np
 
-from ..models.moments.parts import Layer, Network, Numbers, Parameters
+from ..arrays import Numbers
+from ..models.deeppot_se.model import Parameters
+from ..models.networks import Layer, Network
 from .energy_path import EnergyPath, Row
 from .env_mat import EnvMat
 from .match_descriptor import Formula

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..models.moments.parts import ACTIVATIONS, Embedding, Layer, Numbers, Table, activate
+from ..arrays import Numbers
+from ..models.networks import ACTIVATIONS, Embedding, Layer, Table, activate
 from .operations import ELEMENTWISE, unknown_node
 from .tracing import Term, Trace, Traced, Value
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..models.moments.parts import Numbers, Unsupported, activate, checked_size
+from ..arrays import Numbers, checked_size
+from ..models.networks import activate
+from ..refusals import Unsupported
 from .graph_def import Node, dtype_of
 
 SYNONYMS = {

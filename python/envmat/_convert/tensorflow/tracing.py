@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..models.moments.parts import Numbers, checked_size
+from ..arrays import Numbers, checked_size
 from . import operations as ops
 from .graph_def import Node, Nodes, dtype_of
 

@@ -7,15 +7,15 @@ with here stay in the tree, whose reader refuses what it does not know.
 import re
 from typing import Any
 
-from ..models.moments.descriptors import KINDS
-from ..models.moments.from_tree import as_exportable
-from ..models.moments.parts import (
+from ..refusals import (
     Unsupported,
     not_a_model,
-    other_descriptor,
     other_model,
+    prototype,
     refuse_head,
 )
+from . import Form, Tree
+from .options import KINDS, descriptor_members, refuse_other_descriptors
 
 Node = dict[str, Any]
 
@@ -57,11 +57,9 @@ def _renamed(name: str) -> str:
     return name
 
 
-def checkpoint_tree(root: Any, head: str | None) -> tuple[Node, bool]:
-    """The tree, and whether DPA-1 takes all neighbours in it."""
-    state = root.get("model", root) if isinstance(root, dict) else None
-    if not isinstance(state, dict) or "_extra_state" not in state:
-        raise not_a_model("a PyTorch file")
+def checkpoint_tree(root: Any, head: str | None) -> Tree:
+    state: Any = root.get("model", root) if isinstance(root, dict) else None
+    _require_checkpoint(state)
     head, script = _task(state["_extra_state"]["model_params"], head)
     model = _options(script)
     _refuse_others(model)
@@ -73,9 +71,25 @@ def checkpoint_tree(root: Any, head: str | None) -> tuple[Node, bool]:
         model.pop("smin_alpha", None)  # this back end never passes it on
     switch = {name: model.pop(name) for name in _SWITCH if name in model}
     if model.pop("use_srtab", None) is not None:
-        tree = _with_pair_table(model, tensors) | switch
-        return {"model": as_exportable(tree) if exportable else tree}, False
-    return {"model": _standard(model, tensors)}, exportable and not any(switches)
+        model = _with_pair_table(model, tensors) | switch
+    else:
+        model = _standard(model, tensors)
+    form = Form.PYTORCH if not exportable else Form.LISTS if any(switches) else Form.GRAPH
+    return Tree(model, form, form, checkpoint=True)
+
+
+def _require_checkpoint(state: Any) -> None:
+    names = [str(name) for name in state] if isinstance(state, dict) else []
+    if any(".deep_layers." in name for name in names):
+        raise prototype()
+    if "_extra_state" in names:
+        return
+    if any(re.search(r"(descriptor|fitting_net|se_atten)\.", name) for name in names):
+        raise ValueError(
+            "it holds only weights (a state_dict) and not the model's options; give the "
+            "checkpoint that training wrote, or the file from `dp --pt freeze`"
+        )
+    raise not_a_model("a PyTorch file")
 
 
 def _task(script: Node, head: str | None) -> tuple[str, Node]:
@@ -96,12 +110,10 @@ def _task(script: Node, head: str | None) -> tuple[str, Node]:
     )
 
 
-def _members(model: Node) -> list[Node]:
-    return list(model["descriptor"].get("list") or [model["descriptor"]])
-
-
 def _has_known_descriptor(model: Node) -> bool:
-    return "descriptor" in model and all(member["type"] in KINDS for member in _members(model))
+    return "descriptor" in model and all(
+        member["type"] in KINDS for member in descriptor_members(model)
+    )
 
 
 def _refuse_others(model: Node) -> None:
@@ -109,9 +121,7 @@ def _refuse_others(model: Node) -> None:
         raise other_model(kind)
     if "modifier" in model:
         raise Unsupported("models with a data modifier, such as DPLR")
-    for member in _members(model):
-        if member["type"] not in KINDS:
-            raise other_descriptor(member["type"])
+    refuse_other_descriptors(model)
     if str(model.get("bridging_method")).lower() == "none":
         model.pop("bridging_method", None)
 
@@ -120,7 +130,7 @@ def _with_pair_table(model: Node, tensors: Node) -> Node:
     names = {"type_map": model["type_map"]}
     inner = {key: model.pop(key) for key in ("descriptor", "fitting_net") if key in model}
     networks = _standard(names | inner, _take(tensors, "models.0."))
-    table, members = names | _take(tensors, "models.1."), _members(networks)
+    table, members = names | _take(tensors, "models.1."), descriptor_members(networks)
     table["tab"] = {name: table.pop(name) for name in ("tab_info", "tab_data")}
     table["rcut"] = max(member["rcut"] for member in members)
     table["sel"] = max(member["davg"].shape[1] for member in members)
@@ -131,7 +141,9 @@ def _standard(model: Node, tensors: Node) -> Node:
     descriptor = _descriptor(model["descriptor"], _take(tensors, "descriptor."), model["type_map"])
     fitting, own = _options(model.pop("fitting_net", {})), _take(tensors, "fitting_net.")
     fitting["nets"] = _networks(own, "networks", fitting, readout=True)
-    fitting["mixed_types"] = any(KINDS[member["type"]] == "dpa1" for member in _members(model))
+    fitting["mixed_types"] = any(
+        KINDS[member["type"]] == "dpa1" for member in descriptor_members(model)
+    )
     return model | tensors | {"descriptor": descriptor, "fitting": {"type": "ener"} | fitting | own}
 
 

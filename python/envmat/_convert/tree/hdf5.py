@@ -6,11 +6,12 @@ from typing import Any
 
 import h5py
 
-from ..models.moments.from_tree import read_tree
-from ..models.moments.parts import Model, checked_size, not_a_model
+from ..arrays import checked_size
+from ..refusals import not_a_model
+from . import Tree, interchanged
 
 
-def read_hdf5(path: Path) -> Model:
+def read_hdf5(path: Path) -> Tree:
     with h5py.File(path, "r", locking=False) as file:
         if "json" not in file.attrs:
             raise not_a_model("an HDF5 file")
@@ -29,4 +30,4 @@ def read_hdf5(path: Path) -> Model:
             arrays = {name: filled(value) for name, value in node.get("@variables", {}).items()}
             return node | {"@variables": arrays} if arrays else node
 
-        return read_tree(json.loads(file.attrs["json"], object_hook=with_arrays))
+        return interchanged(json.loads(file.attrs["json"], object_hook=with_arrays))

@@ -1,18 +1,31 @@
-"""The nodes of DeePMD-kit's tree that all its parts have: options, networks and excluded pairs."""
+"""The options of a node in a tree or in a training script."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from ..models.moments.parts import Layer, Network, Numbers, Unsupported
+from ..refusals import Unsupported, other_descriptor
 
 Node = Mapping[str, Any]
 
-# What a network's layers say again.
-SHAPE = "in_dim out_dim neuron activation_function resnet_dt precision bias bias_out trainable"
-_ACTIVATIONS = {"none": "linear", "gelu_tf": "gelu", "custom_silu": "silut"}
-_SILUT_THRESHOLD = 3.0
+
+# The names that scripts and trees have for a descriptor.
+KINDS = {
+    **dict.fromkeys(("se_e2_a", "se_a"), "se_e2_a"),
+    **dict.fromkeys(("se_e2_r", "se_r"), "se_e2_r"),
+    **dict.fromkeys(("se_e3", "se_at", "se_a_3be"), "se_e3"),
+    **dict.fromkeys(("dpa1", "se_atten", "se_atten_v2"), "dpa1"),
+}
+
+
+def descriptor_members(model: Node) -> list[Node]:
+    """The descriptor, or the members of a hybrid."""
+    return list(model["descriptor"].get("list") or [model["descriptor"]])
+
+
+def refuse_other_descriptors(model: Node) -> None:
+    for member in descriptor_members(model):
+        if member["type"] not in KINDS:
+            raise other_descriptor(member["type"])
 
 
 class Options:
@@ -41,38 +54,3 @@ class Options:
 
     def get(self, key: str, default: Any = None) -> Any:
         return self._values.get(key, default)
-
-
-def pair_rule(ntypes: int, pairs: Any, rule: int) -> Numbers:
-    rules = np.zeros((ntypes, ntypes), np.int32)
-    for t, u in pairs or ():
-        rules[t, u] = rules[u, t] = rule
-    return rules
-
-
-def read_networks(node: Node) -> list[Network]:
-    networks = Options("a set of networks", node, 1, "networks", "ndim ntypes network_type")
-    return [read_network(network) for network in networks["networks"]]
-
-
-def read_network(node: Node) -> Network:
-    return [_layer(layer) for layer in Options("a network", node, 2, "layers", SHAPE)["layers"]]
-
-
-def _layer(node: Node) -> Layer:
-    read, ignored = "activation_function resnet precision w b idt", "bias use_timestep trainable"
-    options = Options("a layer", node, 2, read, ignored)
-    if options.get("precision") in ("float16", "bfloat16", "half"):
-        raise Unsupported(f"numbers in {options['precision']}")
-    if options["w"].dtype not in (np.float64, np.float32):
-        raise Unsupported("weights in half precision")
-    name, _, threshold = (options["activation_function"] or "none").lower().partition(":")
-    layer = Layer(options["w"], activation=_ACTIVATIONS.get(name, name))
-    layer.bias, layer.timestep = (
-        a if a is None else a.ravel() for a in (options["b"], options["idt"])
-    )
-    if layer.activation == "silut":
-        layer.threshold = float(threshold or _SILUT_THRESHOLD)
-    inputs, outputs = layer.weight.shape
-    layer.skip = bool(options["resnet"]) and outputs in (inputs, 2 * inputs)
-    return layer

@@ -11,18 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..models.moments.from_tree import read_tree
-from ..models.moments.parts import (
-    MOST_ELEMENTS,
-    Model,
-    Numbers,
-    Unsupported,
-    checked_size,
-    not_a_model,
-    refuse_head,
-)
+from ..arrays import MOST_ELEMENTS, Numbers, checked_size
+from ..refusals import Unsupported, damaged, prototype, refuse_head
+from . import Form, Tree, serialised
 from .checkpoint import checkpoint_tree
-from .torchscript import Module, scripted_tree
+from .options import refuse_other_descriptors
+from .torchscript import Module, scripted_model
 from .yaml_json import read_json
 
 _STORAGES = {
@@ -40,6 +34,7 @@ _LISTS = ("build_intlist", "build_doublelist", "build_boollist", "build_tensorli
 # What the state of training may hold, such as a learning rate in NumPy, and no model needs.
 _UNUSED = """numpy.core.multiarray.scalar numpy._core.multiarray.scalar numpy.dtype _codecs.encode
     torch.device torch.Size builtins.set __builtin__.set collections.Counter"""
+_FORMS = {"nlist": Form.LISTS, "graph": Form.GRAPH, "dpa1_canonical": Form.GRAPH}
 _LINEAR_CODE = "code/__torch__/deepmd/pt/model/atomic_model/linear_atomic_model.py"
 
 
@@ -76,6 +71,8 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         """A pickle can set attributes of what it is given, so each stand-in is made anew."""
         full = f"{module}.{name}"
+        if module.startswith("__torch__.deepmd_pt."):
+            raise prototype()
         if module.startswith("__torch__.") or full in _UNUSED.split():
             return type(name, (Module,), {})
         if full == "collections.OrderedDict":
@@ -101,40 +98,46 @@ class _Unpickler(pickle.Unpickler):
         return np.frombuffer(self._storages[key], dtype)
 
 
-def read_archive(path: Path, head: str | None) -> Model:
+def read_archive(path: Path, head: str | None) -> Tree:
     try:
         with zipfile.ZipFile(path) as file:
             return _read(_Archive(file), head)
     except (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError) as error:
-        raise ValueError(f"it is cut short or damaged ({error})") from None
+        raise damaged(error) from None
 
 
-def _read(archive: _Archive, head: str | None) -> Model:
+def _read(archive: _Archive, head: str | None) -> Tree:
     if "extra/model.json" in archive.members:
         refuse_head(head)
         return _read_package(archive)
     if "data.pkl" not in archive.members:
-        raise not_a_model("a zip file")
+        raise ValueError(
+            "it is a zip archive, not a model; unpack it with `unzip`, "
+            "and give the model file from inside"
+        )
     if "byteorder" in archive.members and archive.read("byteorder") != b"little":
         raise Unsupported("big-endian files")
     if (modifier := archive.members.get("extra/data_modifier.pth")) and modifier.file_size:
         raise Unsupported("models with a data modifier, such as DPLR")
     root = _Unpickler(archive).load()
     if not isinstance(root, Module):
-        return read_tree(*checkpoint_tree(root, head))
+        return checkpoint_tree(root, head)
     refuse_head(head)
-    tree = scripted_tree(root)
+    model = scripted_model(root)
     if _LINEAR_CODE in archive.members and b"_fetch_out_stat" not in archive.read(_LINEAR_CODE):
-        tree["model"]["out_bias"] = None  # 3.0 stores a bias around a pair table, and adds none
-    return read_tree(tree)
+        model["out_bias"] = None  # 3.0 stores a bias around a pair table, and adds none
+    return Tree(model, Form.PYTORCH, Form.PYTORCH)
 
 
-def _read_package(archive: _Archive) -> Model:
+def _read_package(archive: _Archive) -> Tree:
     """A .pt2 or .pte file, whose metadata tell which form of the model was exported."""
     name = "extra/metadata.json"
     metadata = json.loads(archive.read(name)) if name in archive.members else {}
-    form = metadata.get("lower_input_kind", "nlist")
-    model = read_json(archive.read("extra/model.json"), slotless=form != "nlist")
-    if form not in ("nlist", "graph", "dpa1_canonical"):
-        raise Unsupported(f"packages in the form {form!r}", "convert the checkpoint instead")
-    return model
+    root, kind = read_json(archive.read("extra/model.json")), metadata.get("lower_input_kind")
+    if (form := _FORMS.get(kind or "nlist")) is None:
+        if "descriptor" in root["model"]:
+            refuse_other_descriptors(root["model"])
+        raise Unsupported(f"packages in the form {kind!r}", "convert the checkpoint instead")
+    # Outside the graph form, `dp compress` adds this key and the tables, but exports the networks.
+    tables = form is Form.GRAPH or "min_nbor_dist" not in root
+    return serialised(root, form, has_graphs=kind is not None, tables=tables)

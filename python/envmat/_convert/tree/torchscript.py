@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..models.moments.parts import Unsupported, not_a_model, other_descriptor, other_model
+from ..arrays import Numbers
+from ..refusals import Unsupported, not_a_model, other_descriptor, other_model
 
 Node = dict[str, Any]
 
@@ -23,12 +24,12 @@ _DESCRIPTORS = {
 
 # Attributes that only serve training or inspection, or that repeat others.
 _IDLE = """training _is_full_backward_hook prec seed stats _networks activate num_in num_out md
-    filter_neuron sec split_sel nnei ndescrpt compress_info compress_data
+    filter_neuron sec split_sel nnei ndescrpt
     eval_return_middle_output bias_keys max_out_size n_out data_stat_protect _observed_type
     enable_eval_descriptor_hook enable_eval_fitting_last_layer_hook eval_descriptor_list
     eval_fitting_last_layer_list model_def_script min_nbor_dist precision_dict _hessian_enabled
     reverse_precision_dict global_pt_float_precision global_pt_ener_float_precision
-    table_config lower upper tebd_compress geo_compress type_embd_data is_sorted attn_dim
+    table_config lower upper tebd_compress type_embd_data is_sorted attn_dim
     dpa1_attention tebd_dim_input embd_input_dim use_triton_infer se_conv_eligible"""
 _OFF = "old_impl filter_layers_old add_chg_spin_ebd filter_layers_strip adam_degree_gain_raw"
 
@@ -54,14 +55,14 @@ def _attributes(module: Module, *also_idle: str) -> Node:
     }
 
 
-def scripted_tree(root: Module) -> Node:
+def scripted_model(root: Module) -> Node:
     if not {"model_def_script", "fitting_net", "backbone_model"} & set(root.state):
         raise not_a_model("a TorchScript file")
     if (kind := type(root).__name__) not in ("EnergyModel", "DPZBLModel"):
         raise other_model(kind)
     own = _attributes(root, "atomic_model", "ntypes", "rcut", "sel")
     model = own | _atomic(root.state.get("atomic_model", root))
-    return {"model": _standard(model) if kind == "EnergyModel" else _with_pair_table(model)}
+    return _standard(model) if kind == "EnergyModel" else _with_pair_table(model)
 
 
 def _atomic(module: Module) -> Node:
@@ -95,6 +96,10 @@ def _members(modules: Module) -> list[Module]:
     return list(_attributes(modules).values())
 
 
+def _parameters(listed: Module) -> list[Numbers]:
+    return [value for name, value in listed.state.items() if name.isdigit()]
+
+
 def _excluded(mask: Module | None) -> Any:
     """The types, or the pairs of types, whose entry in the mask is 0."""
     if mask is None:
@@ -116,6 +121,9 @@ def _descriptor(module: Module) -> Node:
     node = _attributes(module)
     if block:
         node |= _attributes(node.pop(block))
+    tables = {name: node.pop(name, None) for name in ("compress_data", "compress_info")}
+    if node.pop("geo_compress", node.pop("compress", False)):
+        node["compress"] = {name: _parameters(listed) for name, listed in tables.items()}
     node["davg"], node["dstd"] = node.pop("mean"), node.pop("stddev")
     node["exclude_types"] = _excluded(node.pop("emask"))
     node["embeddings"] = _networks(node.pop("filter_layers"))

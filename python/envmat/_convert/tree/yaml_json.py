@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import yaml
 
-from ..models.moments.from_tree import as_exportable, read_tree
-from ..models.moments.parts import Model, Unsupported, checked_size
+from ..arrays import checked_size
+from ..refusals import Unsupported, damaged
+from . import Tree, interchanged
 
 _MOST_AXES = 64  # as in NumPy
 
@@ -16,13 +17,16 @@ _MOST_AXES = 64  # as in NumPy
 def _array(node: dict[Any, Any]) -> Any:
     if node.get("@class") != "np.ndarray":
         return node
+    shape, first = list[int](), node["value"]
     if node["dtype"] not in ("float64", "float32", "float16", "int64", "int32", "bool"):
         raise Unsupported(f"numbers in {node['dtype']}")
-    shape, first = list[int](), node["value"]
     while isinstance(first, list) and first and len(shape) < _MOST_AXES:
         shape, first = [*shape, len(first)], first[0]
     checked_size(shape)  # YAML's aliases can make a small file stand for a huge array
-    return np.array(node["value"], node["dtype"])
+    try:
+        return np.array(node["value"], node["dtype"])
+    except ValueError:
+        raise damaged("an array has rows of different lengths, or holds text") from None
 
 
 class _Loader(yaml.CSafeLoader):
@@ -33,17 +37,16 @@ class _Loader(yaml.CSafeLoader):
 _Loader.add_constructor("tag:yaml.org,2002:map", _Loader.construct_node)
 
 
-def read_yaml(path: Path) -> Model:
+def read_yaml(path: Path) -> Tree:
     try:
         root = yaml.load(path.read_bytes(), _Loader)
     except yaml.YAMLError as error:
-        raise ValueError(f"it is cut short or damaged ({' '.join(str(error).split())})") from None
-    if not (isinstance(root, dict) and "software" in root):
+        raise damaged(" ".join(str(error).split())) from None
+    # DeePMD-kit sorts the keys, and these are the last.
+    if not (isinstance(root, dict) and root.get("software") and root.get("version")):
         raise ValueError("it is a YAML file, but cut short or not a model of DeePMD-kit")
-    return read_tree(root)
+    return interchanged(root)
 
 
-def read_json(text: bytes, slotless: bool) -> Model:
-    """The tree in a package of the exportable back end."""
-    root = json.loads(text, object_hook=_array)
-    return read_tree(root | {"model": as_exportable(root["model"])}, slotless)
+def read_json(text: bytes) -> Any:
+    return json.loads(text, object_hook=_array)

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .parts import Layer, Model, Network, Numbers, Unsupported, apply
+from ...arrays import Numbers
+from ...refusals import Unsupported
+from ..networks import Layer, Network, apply
+from .model import Model
 
 
 def without_vacuum(model: Model, vacuum: Sequence[Numbers | None]) -> Model:

@@ -6,30 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ...tree.options import SHAPE, Node, Options, pair_rule, read_network, read_networks
+from ...arrays import Numbers
+from ...refusals import Unsupported, attention, other_descriptor
+from ...tree import Form, Tree
+from ...tree.options import KINDS, Node, Options
+from ..compression import UNCOMPRESSED, check_table, stored_table
 from ..electrons import configurations
-from .parts import (
-    PAIR_IGNORED,
-    PAIR_MASKED,
-    Constant,
-    Descriptor,
-    Layer,
-    Network,
-    Numbers,
-    Unsupported,
-    apply,
-    attention,
-    other_descriptor,
-)
+from ..neighbors import PAIR_IGNORED, PAIR_MASKED, pair_rule
+from ..networks import Embedding, Layer, Network, Table, apply
+from ..tree_networks import SHAPE, read_network, read_networks
+from .model import Constant, Descriptor
 
 Part = Descriptor | Constant
 
-KINDS = {
-    **dict.fromkeys(("se_e2_a", "se_a"), "se_e2_a"),
-    **dict.fromkeys(("se_e2_r", "se_r"), "se_e2_r"),
-    **dict.fromkeys(("se_e3", "se_at", "se_a_3be"), "se_e3"),
-    **dict.fromkeys(("dpa1", "se_atten", "se_atten_v2"), "dpa1"),
-}
 _READ = "type rcut rcut_smth sel embeddings env_mat env_protection exclude_types davg dstd compress"
 _IGNORED = f"{SHAPE} set_davg_zero type_map type_one_side ntypes"
 _DPA1 = """axis_neuron type_embedding embeddings_strip tebd_input_mode smooth_type_embedding
@@ -40,16 +29,17 @@ _DPA1_IGNORED = """attn attn_layer attention_layers attn_dotr scaling_factor nor
 _DENSEST = 0.25  # atoms in a cubic Å; diamond has 0.18
 
 
-def read_parts(node: Node, ignored_pairs: Any, slotless: bool) -> list[Part]:
+def read_parts(tree: Tree, ignored_pairs: Any) -> list[Part]:
+    node = tree.model["descriptor"]
     if node["type"] != "hybrid":
-        return _parts(node, ignored_pairs, slotless)
+        return _parts(node, ignored_pairs, tree.tables, slotless=tree.form is Form.GRAPH)
     members = Options("the descriptor", node, 1, "type list", "ntypes type_map")["list"]
-    parts = [part for member in members for part in _parts(member, ignored_pairs, False)]
-    _share_neighbors([part for part in parts if isinstance(part, Descriptor)])
+    parts = [part for one in members for part in _parts(one, ignored_pairs, tree.tables, False)]
+    _share_neighbors([part for part in parts if isinstance(part, Descriptor)], tree.form)
     return parts
 
 
-def _share_neighbors(parts: Sequence[Descriptor]) -> None:
+def _share_neighbors(parts: Sequence[Descriptor], form: Form) -> None:
     """A hybrid first keeps the nearest neighbours for all its parts, within the largest rcut."""
     if any(part.selection == "mixed" for part in parts):
         pool = max(sum(part.sel) for part in parts)
@@ -59,39 +49,56 @@ def _share_neighbors(parts: Sequence[Descriptor]) -> None:
     for part in parts:
         if part.selection == "pooled":
             part.pool = pool
+        elif form is not Form.PYTORCH and sum(part.sel) < pool:
+            _close_holes(part, pool)
         # Beyond the part's own rcut, only an excluded neighbour differs from an unused slot.
         masks = np.any(part.pair_rule == PAIR_MASKED) and part.kind != "se_e3"
         if masks and part.davg.any() and part.rcut < rcut:
             part.reach = rcut
 
 
-def _parts(node: Node, ignored_pairs: Any, slotless: bool) -> list[Part]:
+def _close_holes(part: Descriptor, pool: int) -> None:
+    """The shared code sorts a hybrid's row again after pair_exclude_types has left holes in it, so
+    farther neighbours move up into the slots of a DPA-1 that has fewer than the hybrid."""
+    if np.any(part.pair_rule == PAIR_IGNORED):
+        raise Unsupported("pair_exclude_types in this back end's hybrids with a smaller DPA-1")
+
+
+def _parts(node: Node, ignored_pairs: Any, tables: bool, slotless: bool) -> list[Part]:
     if (kind := KINDS.get(node["type"])) is None:
         raise other_descriptor(node["type"])
     if kind == "dpa1":
-        return _dpa1(node, ignored_pairs, slotless)
+        return _dpa1(node, ignored_pairs, tables, slotless)
     read = f"{_READ} axis_neuron" if kind == "se_e2_a" else _READ
     options = Options("the descriptor", node, 3, read, _IGNORED, off="spin")
-    ntypes, networks = len(options["sel"]), _embeddings(options)
+    ntypes, networks = len(options["sel"]), read_networks(options["embeddings"])
+    served = _embeddings(options, networks, tables, angular=kind == "se_e3")
     # With type_one_side there is a network for each section; without, the first type is fastest.
     numbers = np.broadcast_to(np.arange(len(networks)).reshape(ntypes, -1).T, (ntypes, ntypes))
     embeddings = [
-        [None if kind == "se_e3" and u < t else networks[n] for u, n in enumerate(row)]
+        [None if kind == "se_e3" and u < t else served[n] for u, n in enumerate(row)]
         for t, row in enumerate(numbers)
     ]
     given = {"kind": kind, "sel": options["sel"], "selection": "pooled", "embeddings": embeddings}
     return [_descriptor(options, ignored_pairs, **given)]
 
 
-def _embeddings(options: Options) -> list[Network]:
-    """A compressed model still has its networks, which serve in place of its tables."""
-    networks = read_networks(options["embeddings"])
-    if options.get("compress") and any(k.timestep is not None for n in networks for k in n):
-        raise Unsupported(
-            "a compressed descriptor with resnet_dt, whose tables leave the timesteps out",
-            "give the file from before `dp compress`",
-        )
-    return networks
+def _embeddings(
+    options: Options, networks: list[Network], tables: bool, angular: bool = False
+) -> Sequence[Embedding | None]:
+    """A compressed descriptor has a table for each network, but none for an excluded pair."""
+    stored = options.get("compress") or {}
+    stored = stored.get("@variables", stored)
+    if not tables or "compress_data" not in stored:
+        return networks
+    found: list[Embedding | None] = []
+    listed = zip(networks, stored["compress_data"], stored["compress_info"], strict=True)
+    for network, data, info in listed:
+        table = stored_table(data.reshape(len(data), -1, 6), info, angular) if data.size else None
+        if table:
+            check_table(table, network)
+        found.append(table)
+    return found
 
 
 def _descriptor(options: Options, ignored_pairs: Any, **given: Any) -> Descriptor:
@@ -112,7 +119,7 @@ def _descriptor(options: Options, ignored_pairs: Any, **given: Any) -> Descripto
     )
 
 
-def _dpa1(node: Node, ignored_pairs: Any, slotless: bool) -> list[Part]:
+def _dpa1(node: Node, ignored_pairs: Any, tables: bool, slotless: bool) -> list[Part]:
     if node.get("attn_layer", 2):
         raise attention()
     if node.get("lmax", 1) != 1:
@@ -121,7 +128,8 @@ def _dpa1(node: Node, ignored_pairs: Any, slotless: bool) -> list[Part]:
     options = Options("the descriptor", node, 4, f"{_READ} {_DPA1}", ignored, "spin attn_mask")
     if (mode := options.get("tebd_input_mode", "strip")) not in ("concat", "strip"):
         raise Unsupported(f"the tebd_input_mode {mode!r}")
-    ntypes, (network,) = len(options["davg"]), _embeddings(options)
+    ntypes, (network,) = len(options["davg"]), read_networks(options["embeddings"])
+    (embedding,) = _embeddings(options, [network], tables)
     types = _type_embedding(options["type_embedding"], ntypes)
     sel = [int(np.sum(options["sel"]))] + [0] * (ntypes - 1)
     part = _descriptor(options, ignored_pairs, sel=sel, selection="mixed", embeddings=())
@@ -136,14 +144,20 @@ def _dpa1(node: Node, ignored_pairs: Any, slotless: bool) -> list[Part]:
         part.neighbor_inputs = columns
         part.centre_inputs = types if len(network[0].weight) > 1 + types.shape[1] else None
     if slotless:
-        network = _make_room(part, network)
+        embedding = _make_room(part, embedding)
+    elif isinstance(embedding, Table) and ignored_pairs and not options.get("exclude_types"):
+        raise Unsupported(
+            "a compressed DPA-1 with pair_exclude_types, for which DeePMD-kit drops all neighbours "
+            "beyond the first excluded one",
+            UNCOMPRESSED,
+        )
     elif part.davg.any() and ntypes > 1 and not part.smooth_gate:
         raise Unsupported(
             "DPA-1 with set_davg_zero false and no smooth, stripped type embedding, whose energy "
             "depends on the order of the atoms",
             "train se_atten_v2, or with set_davg_zero true",
         )
-    part.embeddings = [[*[network] * ntypes, None if slotless else network]] * ntypes
+    part.embeddings = [[*[embedding] * ntypes, None if slotless else embedding]] * ntypes
     return [part, Constant(types)] if options.get("concat_output_tebd", True) else [part]
 
 
@@ -165,7 +179,7 @@ def _gate(network: Network, columns: Numbers, centres: Numbers) -> Any:
     return np.stack([apply(network, row) for row in rows])
 
 
-def _make_room(part: Descriptor, network: Network) -> Network:
+def _make_room(part: Descriptor, network: Any) -> Any:
     """Gives a part slots for any real material. Its sum is still to be divided by the sel that it
     was trained with, so the embedding gets a last layer that makes up for the new one."""
     trained = sum(part.sel)
@@ -173,4 +187,6 @@ def _make_room(part: Descriptor, network: Network) -> Network:
     if slots == trained:
         return network
     part.sel = [slots, *part.sel[1:]]
+    if isinstance(network, Table):
+        return Table(network.table * (slots / trained), network.breaks)
     return [*network, Layer(np.eye(network[-1].weight.shape[1]) * (slots / trained))]

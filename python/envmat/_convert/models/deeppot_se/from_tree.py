@@ -1,49 +1,36 @@
-"""Reads the tree of options and arrays that DeePMD-kit 3 serialises a model to, in any back end."""
+"""Reads a model of this family from a tree: its biases, its fitting networks and its pair table."""
 
 import dataclasses
 from typing import Any
 
 import numpy as np
 
-from ...tree.options import SHAPE, Node, Options, pair_rule, read_networks
+from ...arrays import Numbers
+from ...refusals import Unsupported, other_model
+from ...tree import Form, Tree
+from ...tree.options import Node, Options
+from ..neighbors import PAIR_IGNORED, PairTable, pair_rule
+from ..networks import Layer, Network
+from ..tree_networks import SHAPE, read_networks
 from .atom_ener import without_vacuum
+from .conversions import check_tree
 from .descriptors import read_parts
-from .parts import (
-    PAIR_IGNORED,
-    Layer,
-    Model,
-    Network,
-    Numbers,
-    PairTable,
-    Parameters,
-    Unsupported,
-    other_model,
-)
+from .model import Model, Parameters
 
 _ATOMIC = "type type_map atom_exclude_types pair_exclude_types out_bias"
 _TRAINING = "rcond preset_out_bias out_std"  # out_std scales no energy in these files
 
 
-def read_tree(root: Node, slotless: bool = False) -> Model:
-    """With `slotless`, DPA-1 takes all neighbours, as the exportable PyTorch back end runs it."""
-    for key in ("modifier", "data_modifier"):
-        if root.get(key) or (root.get("model_def_script") or {}).get(key):
-            raise Unsupported("models with long-range electrostatics (DPLR)")
-    tree = root["model"]
-    model = _with_pair_table(tree) if tree.get("type") == "zbl" else _standard(tree, (), slotless)
+def read_model(tree: Tree) -> Model:
+    node = tree.model
+    model = _with_pair_table(tree) if node.get("type") == "zbl" else _standard(tree, ())
+    check_tree(tree, model)
     fittings, table = list(model.fittings), model.pair_table
-    for t in tree.get("atom_exclude_types") or ():
+    for t in node.get("atom_exclude_types") or ():
         fittings[t], model.energy_bias[t] = None, 0
         if table and table.bias is not None:
             table.coefficients[t] = table.bias[t] = 0
     return dataclasses.replace(model, fittings=fittings)
-
-
-def as_exportable(tree: Node) -> Node:
-    """That back end leaves out the biases of the two models within one that has a pair table."""
-    if tree.get("type") != "zbl":
-        return tree
-    return {**tree, "models": [inner | {"out_bias": None} for inner in tree["models"]]}
 
 
 def _out_bias(options: Options, ntypes: int) -> Any:
@@ -51,28 +38,33 @@ def _out_bias(options: Options, ntypes: int) -> Any:
     return np.zeros(ntypes) if bias is None else bias.reshape(ntypes).astype(np.float64)
 
 
-def _standard(node: Node, ignored_pairs: Any, slotless: bool = False) -> Model:
+def _standard(tree: Tree, ignored_pairs: Any, biased: bool = True) -> Model:
+    node = tree.model
     if (kind := node.get("type", "standard")) != "standard":
         raise other_model(kind)
     if (kind := node["fitting"]["type"]) != "ener":
         raise other_model(kind)
     ignored_pairs = [*ignored_pairs, *(node.get("pair_exclude_types") or ())]
-    parts = read_parts(node["descriptor"], ignored_pairs, slotless)
+    parts = read_parts(tree, ignored_pairs)
     options = Options("the model", node, 2, f"{_ATOMIC} descriptor fitting", _TRAINING)
     excluded = options.get("atom_exclude_types") or ()
     if not set(node["fitting"].get("exclude_types") or ()) <= set(excluded):
         # Some versions of DeePMD-kit obey these, and others replace them with the model's.
         raise Unsupported("exclude_types of the fitting network alone", "use atom_exclude_types")
     model = _fitting(node["fitting"], parts)
-    model.energy_bias += _out_bias(options, len(model.fittings))
+    if biased:
+        model.energy_bias += _out_bias(options, len(model.fittings))
     return dataclasses.replace(model, type_map=options.get("type_map") or ())
 
 
-def _with_pair_table(node: Node) -> Model:
+def _with_pair_table(tree: Tree) -> Model:
     read = f"{_ATOMIC} models sw_rmin sw_rmax smin_alpha"
-    outer = Options("the model", node, 2, read, f"{_TRAINING} weights")
+    outer = Options("the model", tree.model, 2, read, f"{_TRAINING} weights")
     networks, pairs = outer["models"]
-    model = _standard(networks, outer.get("pair_exclude_types") or ())
+    # Only `dp --pt` adds the biases of the two models within, and a table has no graph form.
+    biased = tree.form is Form.PYTORCH
+    within = dataclasses.replace(tree, model=networks, form=tree.form if biased else Form.LISTS)
+    model = _standard(within, outer.get("pair_exclude_types") or (), biased)
     table = Options("the pair table", pairs, 2, f"{_ATOMIC} tab rcut sel", _TRAINING)
     for inner in (networks, pairs):
         excludes = inner.get("atom_exclude_types") or inner.get("pair_exclude_types")
@@ -94,7 +86,7 @@ def _with_pair_table(node: Node) -> Model:
         alpha=outer["smin_alpha"],
         inner=outer["sw_rmin"],
         outer=outer["sw_rmax"],
-        bias=bias + _out_bias(table, ntypes),
+        bias=bias + _out_bias(table, ntypes) if biased else bias,
     )
     return model
 

@@ -1,1 +1,0 @@
-"""Models whose descriptor is made of moments of one embedding: se_e2_a and its relatives."""

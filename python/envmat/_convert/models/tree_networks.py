@@ -1,0 +1,40 @@
+"""Reads the networks in a tree, which are written alike for every family."""
+
+import numpy as np
+
+from ..refusals import Unsupported
+from ..tree.options import Node, Options
+from .networks import Layer, Network
+
+# What a network's layers say again.
+SHAPE = "in_dim out_dim neuron activation_function resnet_dt precision bias bias_out trainable"
+_ACTIVATIONS = {"none": "linear", "gelu_tf": "gelu", "custom_silu": "silut"}
+_SILUT_THRESHOLD = 3.0
+
+
+def read_networks(node: Node) -> list[Network]:
+    networks = Options("a set of networks", node, 1, "networks", "ndim ntypes network_type")
+    return [read_network(network) for network in networks["networks"]]
+
+
+def read_network(node: Node) -> Network:
+    return [_layer(layer) for layer in Options("a network", node, 2, "layers", SHAPE)["layers"]]
+
+
+def _layer(node: Node) -> Layer:
+    read, ignored = "activation_function resnet precision w b idt", "bias use_timestep trainable"
+    options = Options("a layer", node, 2, read, ignored)
+    if options.get("precision") in ("float16", "bfloat16", "half"):
+        raise Unsupported(f"numbers in {options['precision']}")
+    if options["w"].dtype not in (np.float64, np.float32):
+        raise Unsupported("weights in half precision")
+    name, _, threshold = (options["activation_function"] or "none").lower().partition(":")
+    layer = Layer(options["w"], activation=_ACTIVATIONS.get(name, name))
+    layer.bias, layer.timestep = (
+        a if a is None else a.ravel() for a in (options["b"], options["idt"])
+    )
+    if layer.activation == "silut":
+        layer.threshold = float(threshold or _SILUT_THRESHOLD)
+    inputs, outputs = layer.weight.shape
+    layer.skip = bool(options["resnet"]) and outputs in (inputs, 2 * inputs)
+    return layer
