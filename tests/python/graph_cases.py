@@ -57,6 +57,19 @@ RUNNING = COMPRESSIBLE | {
     "pair_table_no_bias": model(RADIAL | ONE_SIDE | EXCLUDE, **ZBL, srtab_add_bias=False),
     "pair_table_mixed": model(SMOOTH, **ZBL),
 }
+# Their compressed files have results for pairs beyond the tables too.
+CLOSE = ("full", "radial_one_side", "angular", "stripped", "smooth")
+# As NAME.dp too, each with the words of its refusal if `dp convert-backend` changes it.
+CONVERTED = {
+    "full": None,
+    "hybrid_isolated": None,
+    "options/atom_ener": None,
+    "full_one_side": "exclude_types with set_davg_zero false",
+    "angular": "a fitting layer that has a skip",
+    "options/timesteps": "a fitting layer that has a skip",
+    "options/first_as_wide": "a fitting layer that has a skip",
+    "pair_table": "use_srtab",
+}
 # These take more than a configuration: see make_graphs.py.
 SPECIAL = {
     "tensorflow_1": model(ANGULAR),

@@ -1,9 +1,7 @@
-"""make_ensemble.py FOLDER: has DeePMD-kit write three models and labelled systems there, and what
-its commands, its calc_model_devi and its calculator give for them."""
+"""Has DeePMD-kit write three models and labelled systems to the current folder, and what its
+commands, its calc_model_devi and its calculator give for them. make_models.py calls it."""
 
 import json
-import os
-import sys
 from pathlib import Path
 from unittest import mock
 
@@ -74,6 +72,7 @@ def errors(system):
     return {key: float(value) for key, (value, _) in log.call_args.args[0].items()}
 
 
+@mock.patch("torch.jit.script", lambda model: model)  # which takes seconds for each file
 def main():
     for path, member in MEMBERS.items():
         write_model(path, *member)
@@ -112,8 +111,3 @@ def main():
         found[f"ase_{name}"] = atoms.calc.get_property(name, atoms)
     np.savez("given.npz", **given)
     np.savez("found.npz", **found)
-
-
-if __name__ == "__main__":
-    os.chdir(sys.argv[1])
-    main()

@@ -1,6 +1,8 @@
 """make_graphs.py FOLDER: has DeePMD-kit freeze the models of graph_cases.py with random weights, as
-NAME.pb and NAME_compressed.pb, and saves its own results for each file as NAME.npz."""
+NAME.pb and NAME_compressed.pb, and saves its own results for each file as NAME.npz. Those of
+model_cases.py go to FOLDER/options."""
 
+import contextlib
 import copy
 import json
 import os
@@ -9,12 +11,24 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from deepmd.dpmodel.utils.serialization import save_dp_model
 from deepmd.infer import DeepPot
 from deepmd.tf.entrypoints.freeze import freeze_graph
-from deepmd.tf.env import tf
+from deepmd.tf.env import default_tf_session_config, tf
 from deepmd.tf.model.model import Model
-from graph_cases import COMPRESSIBLE, REFUSED, RUNNING, SPECIAL, ZBL
-from make_models import RESULTS, frames, normalised, random_values, write_pair_table
+from deepmd.tf.utils.serialization import deserialize_to_file, serialize_from_file
+from graph_cases import CLOSE, COMPRESSIBLE, CONVERTED, REFUSED, RUNNING, SPECIAL, ZBL
+from make_models import (
+    RESULTS,
+    close_frames,
+    frames,
+    make_usual,
+    normalised,
+    random_values,
+    run_graph,
+    write_graph,
+    write_pair_table,
+)
 from tensorflow.python.ops.special_math_ops import _einsum_v1
 
 # The frames' closest pair lies among the coarse rows.
@@ -40,7 +54,7 @@ def freeze(config, path, *steps):
     """Each of `steps` may change the model before its graph is built."""
     seed = "angular" if path.stem == "tensorflow_1" else path.stem  # one model in two forms
     config, random = normalised(config), np.random.default_rng(list(seed.encode()))
-    with tf.Graph().as_default() as graph, tf.Session() as session:
+    with tf.Graph().as_default() as graph, tf.Session(config=default_tf_session_config) as session:
         model = Model(**copy.deepcopy(config))
         ntypes = model.get_ntypes()
         for each in getattr(model, "models", [model]):
@@ -81,13 +95,13 @@ def change_sel(model):
     model.descrpt.original_sel = np.array([20, 30, 7])
 
 
-def save_results(config, path):
-    given = frames(config["fitting_net"])
+def save_results(config, path, given=None, suffix=".npz"):
+    given = given or frames(config["fitting_net"])
     given["atype"] *= (len(config["type_map"]) - 1) // 2
     frame = [given[name] for name in ("coord", "cell", "atype")]
     parameters = {name: given[name] for name in ("fparam", "aparam") if name in given}
     results = DeepPot(str(path), auto_batch_size=False).eval(*frame, atomic=True, **parameters)
-    np.savez(path.with_suffix(".npz"), **given, **dict(zip(RESULTS, results, strict=False)))
+    np.savez(path.with_suffix(suffix), **given, **dict(zip(RESULTS, results, strict=False)))
 
 
 def make(name, config, *steps):
@@ -98,8 +112,16 @@ def make(name, config, *steps):
         save_results(config, path)
 
 
+def write_checkpoint(prefix):
+    with tf.Graph().as_default(), tf.Session() as session:
+        session.run(tf.get_variable("weights", [3]).initializer)
+        tf.train.Saver().save(session, prefix)
+
+
 def main(folder):
     os.chdir(folder)
+    # Optimising a graph takes longer than running it once.
+    default_tf_session_config.graph_options.rewrite_options.disable_meta_optimizer = True
     write_pair_table(ZBL["use_srtab"])
     for name, config in RUNNING.items():
         make(name, config)
@@ -111,6 +133,16 @@ def main(folder):
     make("changed_sel_compressed", SPECIAL["changed_sel"], compress("changed_sel.pb"), change_sel)
     for name, (config, _) in REFUSED.items():
         make(name, config)
+    for name in CLOSE:
+        given = frames(RUNNING[name]["fitting_net"]) | close_frames()
+        save_results(RUNNING[name], Path(f"{name}_compressed.pb"), given, ".close.npz")
+    Path("options").mkdir(exist_ok=True)
+    with contextlib.chdir("options"):
+        make_usual("pb", write_graph, run_graph)
+    for name in CONVERTED:
+        save_dp_model(f"{name}.dp", serialize_from_file(f"{name}.pb"))
+    write_checkpoint("checkpoint/model.ckpt")
+    deserialize_to_file("there_and_back.pb", serialize_from_file("options/one_side.pb"))
 
 
 if __name__ == "__main__":

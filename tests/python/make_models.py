@@ -1,7 +1,8 @@
-"""make_models.py pb|dp FOLDER: has DeePMD-kit write the models of model_cases.py with random
-weights, as NAME.pb or NAME.dp, and its own results for each file, as NAME.pb.npz or NAME.dp.npz.
-Beside a .dp file lies the same model in the other formats of the PyTorch back ends."""
+"""make_models.py FOLDER: has DeePMD-kit's PyTorch back ends write the models of model_cases.py with
+random weights, as NAME.dp and in their other formats, and its own results for a file, as FILE.npz.
+make_graphs.py takes its frames and weights from here."""
 
+import contextlib
 import copy
 import functools
 import importlib
@@ -15,10 +16,14 @@ from pathlib import Path
 import numpy as np
 from deepmd.utils.argcheck import model_args
 from model_cases import (
+    COARSE,
     COMPILED,
     COMPRESSED,
+    EXCLUSIONS,
     EXPORTABLE,
+    FAR_TABLE,
     HEADS,
+    LIST_KINDS,
     PERIODIC_TABLE,
     REFUSED,
     RUNNING,
@@ -45,6 +50,25 @@ def frames(fitting):
     return given
 
 
+def close_frames():
+    """Three atoms in a row, closer than any compressed model's tables reach, at both their ends."""
+    given = frames({})
+    for coord, distance in zip(given["coord"], (0.3, 0.12, 0.05), strict=True):
+        coord[1:3] = coord[0] + np.outer([1, -1.1], [0.6, 0, 0.8]) * distance
+    return given
+
+
+def crowded_frames():
+    """0.8 atoms in a cubic Å, where diamond has 0.18."""
+    given = frames({})
+    return given | {name: given[name][2:] * 0.55 for name in ("coord", "cell")}
+
+
+def dimers():
+    coord = np.multiply.outer([3.0, 4.5, 4.62, 4.65, 4.7, 5.5], [[0, 0, 0], [0.6, 0, 0.8]])
+    return {"coord": coord, "cell": np.tile(20 * np.eye(3), (6, 1, 1)), "atype": np.arange(2)}
+
+
 def random_values(name, shape, random):
     """Far from the initial values, so that a term that is dropped shows."""
     leaf = name.replace("/", ".").split(".")[-1]
@@ -65,10 +89,14 @@ def random_values(name, shape, random):
 
 def write_graph(config, path, random):
     from deepmd.tf.entrypoints.freeze import freeze
-    from deepmd.tf.env import tf
+    from deepmd.tf.env import default_tf_session_config, tf
     from deepmd.tf.model.model import Model
 
-    with tf.Graph().as_default(), tf.Session() as session, tempfile.TemporaryDirectory() as folder:
+    with (
+        tf.Graph().as_default(),
+        tf.Session(config=default_tf_session_config) as session,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         model = Model(**copy.deepcopy(config))
         model.fitting.bias_atom_e = np.zeros(3)
         kinds = dict.fromkeys(("coord", "box", "fparam", "aparam"), tf.float64)
@@ -128,14 +156,21 @@ def write_checkpoint(model, config, path, backend="pt"):
     torch.save({"model": wrapper(model, model_params=config).state_dict()}, path)
 
 
+def write_converted(model, config, path):
+    """With what `dp convert-backend` says of a model from `dp --pt`."""
+    from deepmd.dpmodel.utils.serialization import save_dp_model
+
+    root = {"backend": "PyTorch", "model": model.serialize(), "model_def_script": config}
+    save_dp_model(str(path), root)
+
+
 def write_tree(config, path, random):
     import torch
-    from deepmd.dpmodel.utils.serialization import save_dp_model
 
     model = pytorch_model(config, random)
     # DeePMD-kit cannot write a pair table as YAML.
     for file in (path, path.with_suffix(".yaml"))[: 1 if "use_srtab" in config else 2]:
-        save_dp_model(str(file), {"model": model.serialize(), "model_def_script": config})
+        write_converted(model, config, file)
     write_checkpoint(model, config, path.with_suffix(".pt"))
     if path.stem in SCRIPTED:
         torch.jit.save(torch.jit.script(model), path.with_suffix(".pth"))
@@ -160,22 +195,76 @@ def run_module(model, coord, cell, atype, **parameters):
     return [results[name].detach().numpy() for name in RESULTS]
 
 
-def run_file(path, coord, cell, atype, **parameters):
+def run_file(source, coord, cell, atype, **parameters):
     from deepmd.infer import DeepPot
 
-    return DeepPot(str(path)).eval(coord, cell, atype, atomic=True, **parameters)
+    potential = DeepPot(str(source)) if isinstance(source, Path) else source
+    return potential.eval(coord, cell, atype, atomic=True, **parameters)
 
 
 def save_results(path, given, results):
     np.savez(f"{path}.npz", **given, **dict(zip(RESULTS, results, strict=False)))
 
 
-def write_exportable(tree, config, path):
+def write_exportable(tree, config, path, graph=True):
+    from deepmd.infer import DeepPot
     from deepmd.pt_expt.model.model import BaseModel
 
-    write_checkpoint(BaseModel.deserialize(tree), config, path, "pt_expt")
-    given = frames(config["fitting_net"])
-    save_results(path, given, run_file(path, **given))
+    model = BaseModel.deserialize(tree)
+    if not graph:
+        model.get_descriptor().disable_graph_lower()
+    write_checkpoint(model, config, path, "pt_expt")
+    potential, given = DeepPot(str(path)), frames(config["fitting_net"])
+    save_results(path, given, run_file(potential, **given))
+    if potential.deep_eval.metadata["lower_input_kind"] == "graph" and len(given) == 3:
+        save_results(f"{path}.crowded", crowded_frames(), run_file(potential, **crowded_frames()))
+
+
+def write_exclusion(config, path, random):
+    model = pytorch_model(config, random)
+    write_checkpoint(model, config, path)
+    write_converted(model, config, path.with_suffix(".dp"))
+    write_exportable(model.serialize(), config, path.with_suffix(".exportable.pt"))
+    if path.stem.partition("+")[0] in LIST_KINDS:
+        write_exportable(model.serialize(), config, path.with_suffix(".lists.pt"), graph=False)
+    save_results(path, frames({}), run_module(model, **frames({}))[:-1])
+
+
+def write_far_table(config, path, random):
+    model, other = pytorch_model(config, random), path.with_suffix(".exportable.pt")
+    write_checkpoint(model, config, path)
+    write_exportable(model.serialize(), config, other)
+    save_results(other, dimers(), run_file(other, **dimers()))
+    save_results(path, dimers(), run_module(model, **dimers())[:-1])
+
+
+def write_coarse(config, path, random):
+    import torch
+
+    model = pytorch_model(config, random)
+    save_results(f"{path}.networks", frames({}), run_module(model, **frames({})))
+    model.min_nbor_dist = torch.tensor([0.8], dtype=torch.float64)
+    model.enable_compression(5, 0.01, 0.1)
+    torch.jit.save(torch.jit.script(model), path)
+    save_results(f"{path}.close", close_frames(), run_module(model, **close_frames()))
+    save_results(path, frames({}), run_module(model, **frames({})))
+
+
+def write_compressed_graph(config, path, random):
+    """The tree that `dp --pt-expt compress` exports in the graph form, and its results in that."""
+    import torch
+    from deepmd.dpmodel.utils.serialization import save_dp_model
+    from deepmd.pt_expt.model.model import BaseModel
+
+    model = BaseModel.deserialize(pytorch_model(config, random).serialize()).eval()
+    model.min_nbor_dist = 0.8
+    model.enable_compression(5, 0.01, 0.1)
+    save_dp_model(str(path), {"model": model.serialize()})
+    given = frames({})
+    coord, cell = (torch.tensor(given[name]) for name in ("coord", "cell"))
+    atype = torch.tensor(np.tile(given["atype"], (3, 1)))
+    results = model(coord.requires_grad_(), atype, cell, do_atomic_virial=True)
+    save_results(path, given, [results[name].detach().numpy() for name in RESULTS[:-1]])
 
 
 def write_compressed(config, path, random):
@@ -210,10 +299,13 @@ def write_heads(configs, path, random):
 
 
 def write_package(path):
-    """What `dp convert-backend` does. Compiling takes a minute, so there is only one."""
-    from deepmd.entrypoints.convert_backend import convert_backend
+    """What `dp --pt-expt freeze` does. Compiling is slow, so there is only one, not optimised."""
+    from deepmd.pt_expt.entrypoints.main import freeze
+    from torch._inductor import config
 
-    convert_backend(INPUT=str(path.with_suffix(".dp")), OUTPUT=str(path), atomic_virial=True)
+    quick = {"cpp.simdlen": 1, "cpp.vec_isa_ok": True, "aot_inductor.precompile_headers": False}
+    with config.patch(quick | {"aot_inductor.debug_compile": True, "compile_threads": 1}):
+        freeze(str(path.with_suffix(".exportable.pt")), str(path))
     save_results(path, frames({}), run_file(path, **frames({})))
 
 
@@ -227,25 +319,39 @@ def missing(name):
         yield Path(name), np.random.default_rng(zlib.crc32(name.split(".")[0].encode()))
 
 
-def main(suffix, folder):
-    os.chdir(folder)
-    write_pair_table(ZBL["use_srtab"])
-    write, run = {"pb": (write_graph, run_graph), "dp": (write_tree, run_tree)}[suffix]
+def make_usual(suffix, write, run):
     refused = {name: config for name, (config, _) in REFUSED.items() if suffix == "dp"}
     for name, config in (RUNNING[suffix] | refused).items():
         for path, random in missing(f"{name}.{suffix}"):
             write(normalised(config), path, random)
             given = frames(config["fitting_net"])
             save_results(path, given, run(path, **given) if name in RUNNING[suffix] else ())
-    if suffix == "dp":
-        for path, random in missing("compressed.dp"):
-            write_compressed(normalised(COMPRESSED), path, random)
-        for path, random in missing("periodic_table.pt"):
-            write_periodic_table(normalised(PERIODIC_TABLE), path, random)
-        for path, random in missing("heads.pt"):
-            write_heads({head: normalised(config) for head, config in HEADS.items()}, path, random)
-        for path, _ in missing(f"{COMPILED}.pt2"):
-            write_package(path)
+
+
+def main(folder):
+    import make_ensemble
+
+    os.chdir(folder)
+    write_pair_table(ZBL["use_srtab"])
+    make_usual("dp", write_tree, run_tree)
+    others = {
+        "compressed.dp": (write_compressed, COMPRESSED),
+        "compressed_graph.yaml": (write_compressed_graph, EXCLUSIONS["smooth+pairs"]),
+        "far_table.pt": (write_far_table, FAR_TABLE),
+        "periodic_table.pt": (write_periodic_table, PERIODIC_TABLE),
+        **{f"{name}.pth": (write_coarse, config) for name, config in COARSE.items()},
+        **{f"{name}.pt": (write_exclusion, config) for name, config in EXCLUSIONS.items()},
+    }
+    for name, (write, config) in others.items():
+        for path, random in missing(name):
+            write(normalised(config), path, random)
+    for path, random in missing("heads.pt"):
+        write_heads({head: normalised(config) for head, config in HEADS.items()}, path, random)
+    for path, _ in missing(f"{COMPILED}.pt2"):
+        write_package(path)
+    Path("ensemble").mkdir()
+    with contextlib.chdir("ensemble"):
+        make_ensemble.main()
 
 
 if __name__ == "__main__":

@@ -139,6 +139,49 @@ DESCRIPTORS = {
     ),
     "configurations": of(part("se_atten", use_econf_tebd=True)),
 }
+
+# Every kind of descriptor with every kind of exclusion, as KIND+EXCLUSION.
+_SMALLER = part("se_atten_v2", rcut=3.6, sel=12)
+KINDS = {
+    "one_side": of(DESCRIPTOR),
+    "two_sides": of(DESCRIPTOR | {"type_one_side": False}),
+    "se_e2_r": of(part("se_e2_r")),
+    "se_e3": of(part("se_e3")),
+    "concat": of(part("se_atten")),
+    "concat_one_side": of(part("se_atten", type_one_side=True)),
+    "strip": of(part("se_atten", tebd_input_mode="strip")),
+    "smooth": of(part("se_atten_v2")),
+    "hybrid": of(DESCRIPTOR | SHORT, part("se_e2_r"), part("se_e3", rcut=3.0, sel=[4, 3, 5])),
+    "hybrid_mixed": of(_SMALLER, DESCRIPTOR, part("se_e3", **SHORT)),
+    "hybrid_dpa1": of(part("se_atten", sel=16), part("se_atten_v2", rcut=3.9), _SMALLER),
+    "zbl": of(part("se_atten_v2"), **ZBL),
+    "zbl_hybrid": of(_SMALLER, part("se_e2_r"), **ZBL),
+}
+_PAIRS, _ATOMS = {"pair_exclude_types": [[0, 2], [1, 1]]}, {"atom_exclude_types": [1]}
+_EXCLUSIONS = {
+    "types": ({"exclude_types": EXCLUDED}, {}),
+    "pairs": ({}, _PAIRS),
+    "atoms": ({}, _ATOMS),
+    "all": ({"exclude_types": [[0, 1], [0, 2]]}, _PAIRS | _ATOMS),
+}
+
+
+def excluding(config, of_members, of_model):
+    members = config["descriptor"].get("list", [config["descriptor"]])
+    return config | of(*(member | of_members for member in members)) | of_model
+
+
+EXCLUSIONS = {
+    f"{kind}+{name}": excluding(config, *exclusion)
+    for kind, config in KINDS.items()
+    for name, exclusion in _EXCLUSIONS.items()
+}
+# On their own, these take all neighbours in the exportable back end.
+GRAPH_KINDS = ("concat", "concat_one_side", "strip", "smooth")
+LIST_KINDS = GRAPH_KINDS[:-1]  # as NAME.lists.pt too; se_atten_v2 cannot store that choice
+# Its rcut is beyond the 4.6 at which `dp --pt` no longer normalises the soft minimum.
+FAR_TABLE = of(part("se_atten_v2", rcut=6.0), **ZBL)
+
 RUNNING = {"pb": BOTH, "dp": BOTH | PYTORCH | DESCRIPTORS}
 # As .pth too, which is slow.
 SCRIPTED = (
@@ -158,6 +201,14 @@ EXPORTABLE += ("se_atten_v2", "hybrid_mixed", "zbl", "configurations")
 COMPILED = "se_atten_v2"  # as .pt2 too
 # compressed.pth and compressed.dp
 COMPRESSED = of(DESCRIPTOR, part("se_e2_r", **SHORT), part("se_atten_v2"), part("se_e3"))
+# NAME.pth, with the usual steps of `dp compress`, and results for pairs beyond their tables too
+COARSE = {
+    "coarse_two_sides": of(DESCRIPTOR | {"type_one_side": False, "activation_function": "gelu"}),
+    "coarse_angular": of(part("se_e3")),
+    "coarse_excluded": excluding(
+        of(DESCRIPTOR, part("se_e2_r", **SHORT), part("se_atten_v2")), *_EXCLUSIONS["all"]
+    ),
+}
 # periodic_table.pt and heads.pt
 STANDARD = {"neuron": [25, 50, 100], "axis_neuron": 16, "tebd_dim": 8, "use_econf_tebd": True}
 PERIODIC_TABLE = of(part("se_atten_v2", **STANDARD), fitting={"neuron": [240] * 3})

@@ -1,42 +1,25 @@
 """Ensembles, the calculator, `envmat test` and `envmat deviation` against DeePMD-kit's own. The
-members differ in precision, cutoff and sel.
+members differ in precision, cutoff and sel."""
 
-ENVMAT_MADE_MODELS may name a folder to keep its results in.
-"""
-
-import importlib.util
 import json
-import os
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from ase import Atoms
 from cli_support import envmat
+from made_models import made_by
 from potential_support import both_modes, every_backend, potential
-from support import assert_close, run
+from support import assert_close
 
 from envmat.ase import Calculator
 
 MEMBERS = ["a.pt", "b.pt", "c.pt"]  # the last is in float32
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    made = Path(os.environ.get("ENVMAT_MADE_MODELS") or tmp_path_factory.mktemp("made"), "ensemble")
-    if not (made / "found.npz").exists():
-        if not importlib.util.find_spec("deepmd"):
-            pytest.skip("not installed: deepmd")
-        made.mkdir(parents=True)
-        script = Path(__file__).with_name("make_ensemble.py")
-        run(sys.executable, script, made, OMP_NUM_THREADS=1, PYTORCH_JIT=0, DEVICE="cpu")
-    return made
-
-
 @pytest.fixture(autouse=True)
-def within(folder, monkeypatch):
-    monkeypatch.chdir(folder)
+def within(monkeypatch):
+    monkeypatch.chdir(made_by("pytorch") / "ensemble")
 
 
 @every_backend

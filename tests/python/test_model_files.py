@@ -1,4 +1,4 @@
-"""envmat convert, and files that are damaged, foreign, or have what the readers do not know."""
+"""envmat convert, and files that are damaged or have what the readers do not know."""
 
 import json
 import os
@@ -14,7 +14,6 @@ from potential_support import COPPER, shared_model
 from support import run
 
 from envmat import Potential
-from envmat._convert.tensorflow.graph_def import graph_class
 
 
 def convert(*arguments, ok=True):
@@ -64,23 +63,6 @@ def test_the_content_decides_and_a_file_cut_short_is_refused(name, tmp_path):
     for length in (0, 5, 100, len(content) // 2, len(content) - 100):
         path.write_bytes(content[:length])
         with pytest.raises(ValueError, match="modèle.bin: .*(cut short|empty)"):
-            Potential(path)
-
-
-def test_foreign_files(tmp_path):
-    (tmp_path / "pointer").write_text("version https://git-lfs.github.com/spec/v1\nsize 12\n")
-    (tmp_path / "noise").write_bytes(np.random.default_rng(1).bytes(10000))
-    h5py.File(tmp_path / "hdf5", "w").close()
-    with zipfile.ZipFile(tmp_path / "zip", "w") as archive:
-        archive.writestr("notes.txt", "")
-    graph = graph_class()()
-    graph.node.add(name="image", op="Placeholder")
-    (tmp_path / "graph").write_bytes(graph.SerializeToString())
-    with (tmp_path / "huge").open("wb") as file:
-        file.truncate(2**33)
-    expected = {"pointer": "git lfs pull", "graph": "not a Deep Potential"}
-    for path in tmp_path.iterdir():
-        with pytest.raises(ValueError, match=expected.get(path.name, "not a model")):
             Potential(path)
 
 

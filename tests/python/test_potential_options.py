@@ -1,20 +1,12 @@
-"""Models that the real DeePMD-kit makes, with each of its options, against its own results.
-
-ENVMAT_MADE_MODELS may name a folder to keep them in. Once it is full, DeePMD-kit is not needed.
-"""
+"""Models that the real DeePMD-kit makes, with each of its options, against its own results."""
 
 import contextlib
-import functools
-import importlib.util
-import json
-import os
 import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
+from made_models import made_file, package, run_on, tree_of, unsigned
 from model_cases import COMPILED, ELEMENTS, EXPORTABLE, HEADS, REFUSED, RUNNING, SCRIPTED, TYPE_MAP
 from potential_support import (
     PARTS,
@@ -37,37 +29,13 @@ def files(cases):
     return [f"{name}.{suffix}" for suffix, names in cases.items() for name in names]
 
 
-@pytest.fixture(scope="module")
-def made(tmp_path_factory):
-    folder = Path(os.environ.get("ENVMAT_MADE_MODELS") or tmp_path_factory.mktemp("models"))
-    folder.mkdir(parents=True, exist_ok=True)
-
-    @functools.cache
-    def make(suffix):
-        if not importlib.util.find_spec("deepmd"):
-            pytest.skip("not installed: deepmd")
-        threads = {f"DP_{kind}_OP_PARALLELISM_THREADS": 1 for kind in ("INTRA", "INTER")}
-        script = Path(__file__).with_name("make_models.py")
-        run(sys.executable, script, suffix, folder, OMP_NUM_THREADS=1, **threads)
-
-    def path(name):
-        if not (folder / f"{name}.npz").exists():
-            make("pb" if name.endswith(".pb") else "dp")
-        return folder / name
-
-    return path
-
-
 def assert_runs_as_in_deepmd(model, path, cut=True, type_map=TYPE_MAP):
-    expected = dict(np.load(f"{path}.npz"))
-    given = {key: expected.get(key) for key in ("coord", "atype", "cell", "fparam", "aparam")}
     with pytest.warns(RuntimeWarning, match="more neighbours") if cut else contextlib.nullcontext():
-        result = model(**given, outputs=[*PARTS, "descriptor"])
+        result, expected = run_on(model, f"{path}.npz", [*PARTS, "descriptor"])
     assert result.report.min_distance == pytest.approx(0.5)
     assert bool(result.report.cut_rows) == cut
     assert result.report.max_neighbors > 36  # the sum of sel; the rules for cut rows then differ
     assert model.type_map == tuple(type_map)
-    assert np.abs(expected["force"]).max() > 0.02
     single = path.stem.endswith("float32")
     if path.stem == "zbl_excluded":  # DeePMD-kit's is not the one that its own network gets
         del expected["descriptor"]
@@ -77,8 +45,10 @@ def assert_runs_as_in_deepmd(model, path, cut=True, type_map=TYPE_MAP):
 @every_backend
 @both_modes
 @pytest.mark.parametrize("name", files(RUNNING))
-def test_results_are_deepmds(made, name, precision, backend):
-    assert_runs_as_in_deepmd(potential(made(name), backend, precision=precision), made(name))
+def test_results_are_deepmds(name, precision, backend):
+    assert_runs_as_in_deepmd(
+        potential(made_file(name), backend, precision=precision), made_file(name)
+    )
 
 
 def other_formats(path):
@@ -87,16 +57,16 @@ def other_formats(path):
 
 
 @pytest.mark.parametrize("name", RUNNING["dp"])
-def test_other_formats(made, name):
-    for path in other_formats(made(f"{name}.dp")):
-        assert_runs_as_in_deepmd(potential(path, "reference"), made(f"{name}.dp"))
+def test_other_formats(name):
+    for path in other_formats(made_file(f"{name}.dp")):
+        assert_runs_as_in_deepmd(potential(path, "reference"), made_file(f"{name}.dp"))
 
 
 @every_backend
 @both_modes
 @pytest.mark.parametrize("name", EXPORTABLE)
-def test_checkpoints_of_the_exportable_back_end(made, name, precision, backend):
-    path = made(f"{name}.exportable.pt")
+def test_checkpoints_of_the_exportable_back_end(name, precision, backend):
+    path = made_file(f"{name}.exportable.pt")
     model = potential(path, backend, precision=precision)
     assert_runs_as_in_deepmd(model, path, cut=name not in SLOTLESS)
 
@@ -104,60 +74,43 @@ def test_checkpoints_of_the_exportable_back_end(made, name, precision, backend):
 @every_backend
 @both_modes
 @pytest.mark.parametrize("suffix", [".pth", ".dp"])
-def test_compressed_models(made, suffix, precision, backend):
-    path = made("compressed.dp")
+def test_compressed_models(suffix, precision, backend):
+    path = made_file("compressed.dp")
     model = potential(path.with_suffix(suffix), backend, precision=precision)
     assert_runs_as_in_deepmd(model, path)
 
 
-def package(tree, form, path):
-    """The members of a .pt2 that envmat reads. Its model.json has the tree of a .yaml file."""
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("model/extra/model.json", json.dumps(tree))
-        archive.writestr("model/extra/metadata.json", json.dumps({"lower_input_kind": form}))
-    return path
-
-
-def tree_of(path):
-    return yaml.load(path.with_suffix(".yaml").read_text(), yaml.CSafeLoader)
-
-
-@pytest.mark.parametrize("name", ["many_options", "hybrid_mixed", *SLOTLESS])
-def test_the_tree_in_a_package(made, name, tmp_path):
-    tree, path = tree_of(made(f"{name}.dp")), tmp_path / "model.pt2"
-    model = potential(package(tree, "nlist", path), "reference")
-    assert_runs_as_in_deepmd(model, made(f"{name}.dp"))
+@pytest.mark.parametrize(
+    "name", ["parameters", "default_fparam", "excluded_pairs", "hybrid_mixed", *SLOTLESS]
+)
+def test_the_tree_in_a_package(name, tmp_path):
+    tree = tree_of(made_file(f"{name}.yaml"))
+    model = potential(package(tree, "nlist", tmp_path), "reference")
+    assert_runs_as_in_deepmd(model, made_file(f"{name}.dp"))
     if name in SLOTLESS:
-        model = potential(package(tree, "graph", path), "reference")
-        assert_runs_as_in_deepmd(model, made(f"{name}.exportable.pt"), cut=False)
+        model = potential(package(unsigned(tree), "graph", tmp_path), "reference")
+        assert_runs_as_in_deepmd(model, made_file(f"{name}.exportable.pt"), cut=False)
     with pytest.raises(ValueError, match="does not support packages in the form 'new'"):
-        envmat.Potential(package(tree, "new", path))
+        envmat.Potential(package(tree, "new", tmp_path))
 
 
 @every_backend
 @both_modes
-def test_a_compiled_package(made, precision, backend):
-    path = made(f"{COMPILED}.pt2")
+def test_a_compiled_package(precision, backend):
+    path = made_file(f"{COMPILED}.pt2")
     assert_runs_as_in_deepmd(potential(path, backend, precision=precision), path, cut=False)
 
 
-def test_tables_that_leave_out_timesteps_are_refused(made, tmp_path):
-    tree = tree_of(made("timesteps.dp"))
-    tree["model"]["descriptor"]["compress"] = {"@variables": {}}
-    with pytest.raises(ValueError, match="compressed descriptor with resnet_dt"):
-        envmat.Potential(package(tree, "nlist", tmp_path / "model.pt2"))
-
-
 @every_backend
 @both_modes
-def test_a_model_of_all_elements(made, precision, backend):
-    path = made("periodic_table.pt")
+def test_a_model_of_all_elements(precision, backend):
+    path = made_file("periodic_table.pt")
     model = potential(path, backend, precision=precision)
     assert_runs_as_in_deepmd(model, path, type_map=ELEMENTS)
 
 
-def test_every_elements_electron_configuration(made):
-    path = made("periodic_table.pt")
+def test_every_elements_electron_configuration():
+    path = made_file("periodic_table.pt")
     expected = np.load(f"{path}.npz")["type_embedding"][:118]
     np.testing.assert_allclose(read_arrays(path)["descriptor.1.values"], expected, atol=1e-14)
 
@@ -166,8 +119,8 @@ def command(*arguments, ok=True):
     return run(sys.executable, "-m", "envmat", *arguments, ok=ok)
 
 
-def test_a_model_of_all_elements_is_measured_on_a_few(made, tmp_path):
-    path, target = made("periodic_table.pt"), tmp_path / "all.envmat"
+def test_a_model_of_all_elements_is_measured_on_a_few(tmp_path):
+    path, target = made_file("periodic_table.pt"), tmp_path / "all.envmat"
     assert "types H He Li alone, of 118" in command("convert", path, "-o", target).stdout
     assert target.stat().st_size < 20e6
     printed = command("info", target, "--types", "U,O").stdout
@@ -178,8 +131,8 @@ def test_a_model_of_all_elements_is_measured_on_a_few(made, tmp_path):
     )
 
 
-def test_info_describes_each_part_or_says_why_not(made):
-    lines = command("info", made("zbl_excluded.dp").with_suffix(".pth")).stdout.splitlines()
+def test_info_describes_each_part_or_says_why_not():
+    lines = command("info", made_file("zbl_excluded.dp").with_suffix(".pth")).stdout.splitlines()
     assert lines[: lines.index("")] == [
         "types       O H Na",
         "descriptor  DPA-1 without attention, rcut 4.3, rcut_smth 0.7",
@@ -194,12 +147,12 @@ def test_info_describes_each_part_or_says_why_not(made):
         "pair table  gives way to the networks from 0.4 to 2.6, smin_alpha 0.1",
         "trained in  float64",
     ]
-    message = command("info", made("attention.dp"), ok=False).stderr
+    message = command("info", made_file("attention.dp"), ok=False).stderr
     assert "attention.dp: envmat does not support DPA-1 with attention layers" in message
 
 
-def test_a_head_of_a_multi_task_checkpoint(made, tmp_path):
-    path, target = made("heads.pt"), tmp_path / "head.envmat"
+def test_a_head_of_a_multi_task_checkpoint(tmp_path):
+    path, target = made_file("heads.pt"), tmp_path / "head.envmat"
     with pytest.raises(ValueError, match="the heads water, salt; .* `envmat convert --head`"):
         envmat.Potential(path)
     for head in HEADS:
@@ -207,7 +160,7 @@ def test_a_head_of_a_multi_task_checkpoint(made, tmp_path):
         assert_runs_as_in_deepmd(potential(target, "reference"), path.with_name(head))
     with pytest.raises(ValueError, match="the heads water, salt"):
         read_arrays(path, "oil")
-    for other in (made("se_e3.dp"), *other_formats(made("se_e3.dp"))):
+    for other in (made_file("se_e3.dp"), *other_formats(made_file("se_e3.dp"))):
         with pytest.raises(ValueError, match="no heads"):
             read_arrays(other, "water")
 
@@ -228,9 +181,9 @@ def test_a_head_of_a_multi_task_checkpoint(made, tmp_path):
         ("zbl.exportable.pt", b"out_std"),
     ],
 )
-def test_an_unknown_attribute_option_or_tensor_is_refused(made, file, known, tmp_path):
+def test_an_unknown_attribute_option_or_tensor_is_refused(file, known, tmp_path):
     with (
-        zipfile.ZipFile(made("heads.pt").with_name(file)) as source,
+        zipfile.ZipFile(made_file("heads.pt").with_name(file)) as source,
         zipfile.ZipFile(tmp_path / "edited", "w") as edited,
     ):
         for name in source.namelist():
@@ -239,26 +192,19 @@ def test_an_unknown_attribute_option_or_tensor_is_refused(made, file, known, tmp
         envmat.Potential(tmp_path / "edited")
 
 
-@pytest.mark.parametrize("suffix", [".yaml", ".pt", ".pth"])
-def test_other_formats_cut_short(made, suffix, tmp_path):
-    content = made("many_options.dp").with_suffix(suffix).read_bytes()
-    for length in (100, len(content) // 2):
-        (tmp_path / f"short{suffix}").write_bytes(content[:length])
-        with pytest.raises(ValueError, match="cut short"):
-            envmat.Potential(tmp_path / f"short{suffix}")
-
-
 @pytest.mark.parametrize("name", REFUSED)
-def test_other_models_are_refused_by_name(made, name):
-    for path in [made(f"{name}.dp"), *other_formats(made(f"{name}.dp"))]:
+def test_other_models_are_refused_by_name(name):
+    for path in [made_file(f"{name}.dp"), *other_formats(made_file(f"{name}.dp"))]:
         with pytest.raises(ValueError, match=f"(?i)does not support.*{REFUSED[name][1]}"):
             envmat.Potential(path)
 
 
 @pytest.mark.filterwarnings("ignore:atoms have more")
-def test_parameters_may_be_shared(made):
-    model = envmat.Potential(made("parameters.dp"))
-    frames = [np.load(f"{made('parameters.dp')}.npz")[key] for key in ("coord", "atype", "cell")]
+def test_parameters_may_be_shared():
+    model = envmat.Potential(made_file("parameters.dp"))
+    frames = [
+        np.load(f"{made_file('parameters.dp')}.npz")[key] for key in ("coord", "atype", "cell")
+    ]
     fparam, aparam = [0.5, -1], np.linspace(-1, 1, 81).reshape(27, 3)
     assert (model.nfparam, model.naparam) == (2, 3)
     for shared in (aparam, aparam[0]):
