@@ -51,7 +51,8 @@ def test_the_calculator():
     given, found = np.load("given.npz"), np.load("found.npz")
     symbols = np.array(["O", "H", "Na"])[given["atype"]]
     atoms = Atoms(symbols, given["coord"][0], cell=given["cell"][0], pbc=True)
-    atoms.info = {"fparam": given["fparam"][0], "aparam": given["aparam"][0].ravel()}
+    atoms.info = {"fparam": given["fparam"][0]}
+    atoms.set_array("aparam", given["aparam"][0])
     calculator = Calculator(MEMBERS[:2], relative=0.3, relative_virial=0.2)
     for name in ("energy", "free_energy", "forces", "stress", "virial"):
         assert_close(np.array(calculator.get_property(name, atoms)), found[f"ase_{name}"], 1e-7)
