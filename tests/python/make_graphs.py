@@ -16,6 +16,7 @@ from deepmd.infer import DeepPot
 from deepmd.tf.entrypoints.freeze import freeze_graph
 from deepmd.tf.env import default_tf_session_config, tf
 from deepmd.tf.model.model import Model
+from deepmd.tf.utils import network
 from deepmd.tf.utils.serialization import deserialize_to_file, serialize_from_file
 from graph_cases import CLOSE, COMPRESSIBLE, CONVERTED, REFUSED, RUNNING, SPECIAL, ZBL
 from make_models import (
@@ -120,7 +121,8 @@ def write_checkpoint(prefix):
 
 def main(folder):
     os.chdir(folder)
-    # Optimising a graph takes longer than running it once.
+    # Optimising a graph takes longer than running it once, and no summary is frozen.
+    network.variable_summaries = lambda *_: None
     default_tf_session_config.graph_options.rewrite_options.disable_meta_optimizer = True
     write_pair_table(ZBL["use_srtab"])
     for name, config in RUNNING.items():

@@ -242,6 +242,9 @@ def write_coarse(config, path, random):
     import torch
 
     model = pytorch_model(config, random)
+    for module in model.modules():
+        if type(module).__name__ == "DescrptBlockSeAtten":
+            module.mean[..., 1:] = 0  # as training leaves them; only then does a slot look unused
     save_results(f"{path}.networks", frames({}), run_module(model, **frames({})))
     model.min_nbor_dist = torch.tensor([0.8], dtype=torch.float64)
     model.enable_compression(5, 0.01, 0.1)

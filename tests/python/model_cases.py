@@ -204,6 +204,7 @@ COMPRESSED = of(DESCRIPTOR, part("se_e2_r", **SHORT), part("se_atten_v2"), part(
 # NAME.pth, with the usual steps of `dp compress`, and results for pairs beyond their tables too
 COARSE = {
     "coarse_two_sides": of(DESCRIPTOR | {"type_one_side": False, "activation_function": "gelu"}),
+    "coarse_holes": EXCLUSIONS["smooth+pairs"],
     "coarse_angular": of(part("se_e3")),
     "coarse_excluded": excluding(
         of(DESCRIPTOR, part("se_e2_r", **SHORT), part("se_atten_v2")), *_EXCLUSIONS["all"]

@@ -32,11 +32,23 @@ _DENSEST = 0.25  # atoms in a cubic Å; diamond has 0.18
 def read_parts(tree: Tree, ignored_pairs: Any) -> list[Part]:
     node = tree.model["descriptor"]
     if node["type"] != "hybrid":
+        if tree.form is Form.LISTS and tree.tables and ignored_pairs:
+            _check_holes(node)
         return _parts(node, ignored_pairs, tree.tables, slotless=tree.form is Form.GRAPH)
     members = Options("the descriptor", node, 1, "type list", "ntypes type_map")["list"]
     parts = [part for one in members for part in _parts(one, ignored_pairs, tree.tables, False)]
     _share_neighbors([part for part in parts if isinstance(part, Descriptor)], tree.form)
     return parts
+
+
+def _check_holes(node: Node) -> None:
+    """The exportable back end tells DPA-1's table that unused slots come last in a row."""
+    if (node.get("compress") or {}).get("geo_compress") and not node.get("exclude_types"):
+        raise Unsupported(
+            "a compressed DPA-1 with pair_exclude_types outside the graph form, for which "
+            "DeePMD-kit drops all neighbours beyond the first excluded one",
+            UNCOMPRESSED,
+        )
 
 
 def _share_neighbors(parts: Sequence[Descriptor], form: Form) -> None:
@@ -145,12 +157,6 @@ def _dpa1(node: Node, ignored_pairs: Any, tables: bool, slotless: bool) -> list[
         part.centre_inputs = types if len(network[0].weight) > 1 + types.shape[1] else None
     if slotless:
         embedding = _make_room(part, embedding)
-    elif isinstance(embedding, Table) and ignored_pairs and not options.get("exclude_types"):
-        raise Unsupported(
-            "a compressed DPA-1 with pair_exclude_types, for which DeePMD-kit drops all neighbours "
-            "beyond the first excluded one",
-            UNCOMPRESSED,
-        )
     elif part.davg.any() and ntypes > 1 and not part.smooth_gate:
         raise Unsupported(
             "DPA-1 with set_davg_zero false and no smooth, stripped type embedding, whose energy "
