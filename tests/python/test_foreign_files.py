@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import os
 import pickle
 import re
 import shutil
@@ -88,6 +89,11 @@ def test_a_tensorflow_checkpoint():
     assert len(files) == 4
     for path in (*files, folder, folder / "model.ckpt"):
         assert_refused(path, FREEZE)
+
+
+def test_a_pipe(tmp_path):
+    os.mkfifo(tmp_path / "model.pb")
+    assert_refused(tmp_path / "model.pb", "is a pipe")
 
 
 def test_other_folders(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import shutil
 import sys
 import zipfile
@@ -10,10 +11,13 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
+from made_models import made_file
 from potential_support import COPPER, shared_model
 from support import run
 
 from envmat import Potential
+from envmat._convert import read_arrays
+from envmat._model import load_model
 
 
 def convert(*arguments, ok=True):
@@ -64,6 +68,21 @@ def test_the_content_decides_and_a_file_cut_short_is_refused(name, tmp_path):
         path.write_bytes(content[:length])
         with pytest.raises(ValueError, match="modèle.bin: .*(cut short|empty)"):
             Potential(path)
+
+
+def test_a_failed_save_names_the_target_alone(tmp_path):
+    (tmp_path / "folder").mkdir()
+    for target in (tmp_path / "missing" / "new.envmat", tmp_path / "folder"):
+        with pytest.raises(OSError) as raised:
+            load_model(COPPER).save(target)
+        assert re.findall(r"\S*/[^\s:]*", str(raised.value)) == [str(target)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_yaml_file_as_windows_saves_it(encoding, tmp_path):
+    source, path = made_file("se_e2_r.yaml"), tmp_path / "MODEL.YML"
+    path.write_text(source.read_text().rstrip(), encoding, newline="\r\n")
+    np.testing.assert_equal(read_arrays(path), read_arrays(source))
 
 
 def test_a_small_file_that_stands_for_a_huge_array(tmp_path):

@@ -16,7 +16,7 @@ _BY_START = {
     rb"BZh[1-9]1AY": "compressed with bzip2; " + _UNPACK.format("bunzip2` or `tar xf"),
     rb"\xfd7zXZ\0": "compressed with xz; " + _UNPACK.format("unxz` or `tar xf"),
     rb"\x28\xb5\x2f\xfd": "compressed with zstd; " + _UNPACK.format("unzstd` or `tar xf"),
-    rb".{257}ustar": "a tar archive; " + _UNPACK.format("tar xf"),
+    rb".{257}ustar *\0": "a tar archive; " + _UNPACK.format("tar xf"),
     rb"7z\xbc\xaf": "a 7-Zip archive; " + _UNPACK.format("7z x"),
     rb"Rar!\x1a\x07": "a RAR archive; " + _UNPACK.format("unrar x"),
     _TEXT + rb"<(?i:!doctype|html|head|body|script|meta|\?xml|!--)": (
@@ -55,6 +55,8 @@ def require_file(path: Path) -> None:
     """A path that does not exist at all is left to `open`."""
     if path.is_dir():
         raise ValueError(f"{path} is a folder, not a model file{_advice(path)}")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is a pipe or a device; save the model as a file, and give that")
     if not path.exists() and Path(f"{path}.index").exists():
         raise ValueError(f"{path} is a TensorFlow checkpoint; {_FREEZE}")
 
