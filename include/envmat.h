@@ -44,7 +44,7 @@ enum envmat_status {
     ENVMAT_ERROR_UNSUPPORTED = 16, /* by this processor or this version of the library */
     ENVMAT_ERROR_CAPTURE = 17,     /* the call cannot be part of a CUDA graph */
     ENVMAT_ERROR_CUDA = 18,        /* any other error of the CUDA runtime */
-    ENVMAT_ERROR_MODEL = 19,       /* damaged, past a limit, or too rough for the mode */
+    ENVMAT_ERROR_MODEL = 19,       /* damaged, past a limit, or too rough for tables */
     ENVMAT_ERROR_FILE = 20,        /* the system could not read or write it */
 
     /* A fault of one frame. The rows at fault hold NaN; the other frames are valid. */
@@ -283,6 +283,9 @@ typedef struct envmat_report {
     int64_t cut_rows;               /* rows that lost a neighbour to sel */
     double min_distance;            /* infinite, and the next three -1, if no pair is within rcut */
     int64_t min_frame, min_atom, min_other_atom;
+    /* Centres of a potential whose neighbours were too close or too dense for its tables. They are
+     * as accurate as the others, but far slower. Each member of an ensemble counts its own. */
+    int64_t crowded_rows;
 } envmat_report;
 
 /* Waits for the workspace's calls and for `stream`, returns the first fault that no call has
@@ -385,7 +388,7 @@ ENVMAT_API void envmat_model_destroy(envmat_model *model);
 
 enum envmat_mode {
     ENVMAT_MODE_FLOAT64 = 0,
-    ENVMAT_MODE_MIXED = 1 /* tables and networks as in float32; geometry and sums in float64 */
+    ENVMAT_MODE_MIXED = 1 /* float32 wherever that keeps errors below 1e-4 */
 };
 
 typedef struct envmat_potential_params {
@@ -407,13 +410,13 @@ typedef struct envmat_potential_info {
     size_t struct_size;
     /* These two live as long as the plan. */
     const char *type_map; /* names with a space between them, or "" */
-    const int32_t *sel;   /* [ntypes]: the most neighbours of each type that count */
+    const int32_t *sel;   /* [ntypes]: the most neighbours of each type that count; 0 if all do */
     double rcut;          /* the largest of any part or member */
     int32_t ntypes, nfparam, naparam;
     int32_t ndescriptor;              /* numbers in a centre's descriptor */
     int32_t channels, model_channels; /* of the embedding: as it is run, and as it was trained */
     int64_t table_bytes;
-    /* Against the networks themselves, on probes with pairs from 0.5 apart: the largest error of a
+    /* Against the networks themselves, on the probes that the tables serve: the largest error of a
      * centre's energy, and of a force over the larger of 1 and the probe's largest force. */
     double energy_error, force_error;
     /* In a compressed model, a pair closer than this may lie beyond the tables that the file holds,

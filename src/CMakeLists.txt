@@ -57,11 +57,13 @@ foreach(bits 64 32)
 endforeach()
 
 foreach(isa ${instruction_sets})
-  envmat_objects(envmat_potential_${isa} SOURCES cpu/potential/evaluate.c
+  envmat_objects(envmat_potential_${isa} SOURCES cpu/potential/evaluate.c cpu/deeppot_se/engine.c
     DEFINITIONS EVM_REAL_BITS=64 EVM_VARIANT=${isa}
     OPTIONS ${${isa}_options} -fno-trapping-math)
 endforeach()
-envmat_objects(envmat_reference_potential SOURCES reference/evaluate.c
+envmat_objects(envmat_reference_potential
+  SOURCES reference/evaluate.c reference/network.c reference/deeppot_se/energy.c
+    reference/deeppot_se/pair_table.c
   DEFINITIONS EVM_REAL_BITS=64)
 
 set(libraries OpenMP::OpenMP_C Threads::Threads m ${CMAKE_DL_LIBS})

@@ -87,7 +87,7 @@ Report = _versioned(
     (c.POINTER(c.c_int32), "max_neighbors_by_type"),
     (c.c_int64, "max_neighbors cut_rows"),
     (c.c_double, "min_distance"),
-    (c.c_int64, "min_frame min_atom min_other_atom"),
+    (c.c_int64, "min_frame min_atom min_other_atom crowded_rows"),
 )
 ModelArray = _struct(
     "model_array",

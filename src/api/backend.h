@@ -29,9 +29,10 @@ typedef struct request {
 typedef struct backend {
     /* Checks the hardware, and fills the plan's name and isa. */
     int (*open_plan)(envmat_plan *plan, envmat_error *error);
-    /* Sets the member's `packed`, and adds to `table_bytes` of the plan's potential. The tables are
+    /* Sets the member's `packed`, and adds to `table_bytes` of the plan's potential. `prepared` is
      * freed afterwards. release_packed follows even if this fails, once `packed` is set. */
-    int (*pack)(const envmat_plan *plan, member *m, const tabulated *tables, envmat_error *error);
+    int (*pack)(const envmat_plan *plan, member *m, const prepared_model *prepared,
+                envmat_error *error);
     void (*release_packed)(const envmat_plan *plan, member *m);
     int (*open)(envmat_workspace *workspace, envmat_error *error);
     /* Waits for queued work and releases the regions; `open` may have failed half way. */
@@ -77,9 +78,9 @@ INLINE bool has_stage(const envmat_plan *plan, row_stage stage) {
     return stage != STAGE_POTENTIAL || plan->potential;
 }
 
-/* Each stage is compiled twice. This is 1 if the plan takes the one that computes in float32. */
-INLINE int variant_of(const envmat_plan *plan, row_stage stage) {
-    return stage == STAGE_POTENTIAL ? plan->potential->mixed : plan->precision == ENVMAT_FLOAT32;
+/* A stage is compiled for each precision. This is 1 if the plan takes the one in float32. */
+INLINE int variant_of(const envmat_plan *plan) {
+    return plan->precision == ENVMAT_FLOAT32;
 }
 
 /* The sizes for the largest call of that operation within a capacity. */
@@ -91,7 +92,8 @@ INLINE scratch_sizes largest_sizes(const envmat_plan *plan, const envmat_capacit
                            capacity->nframes,
                            capacity->natoms,
                            plan->descriptor.ntypes,
-                           plan->potential ? plan->potential->nmembers : 0};
+                           plan->potential ? plan->potential->nmembers : 0,
+                           is_refined(plan->potential)};
 }
 
 #endif

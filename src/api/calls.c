@@ -25,6 +25,8 @@ static int compute(envmat_workspace *workspace, const envmat_batch *batch,
                    const envmat_outputs *outputs, envmat_error *error) {
     builder b;
     TRY(evm_begin_request(&b, workspace, OP_DESCRIBE, batch, outputs, error));
+    REQUIRE(!workspace->plan.descriptor.open_rows,
+            "the model has no sel, and so no environment matrix");
     const envmat_outputs *out = &b.outputs;
     const binding bindings[] = {
         {IN_PBC, "pbc", &b.batch.pbc, false},
@@ -109,6 +111,8 @@ static int evaluate(envmat_workspace *workspace, const envmat_batch *batch,
             "the workspace's plan has no model; make it with envmat_potential_create");
     REQUIRE(!is_given(&b.batch.davg) && !is_given(&b.batch.dstd),
             "leave out davg and dstd: the model has its own");
+    REQUIRE(!workspace->plan.descriptor.open_rows || !is_given(&b.batch.nlist),
+            "the model has no sel, and so no slots for nlist; pass candidates, or nothing");
     const binding bindings[] = {
         {IN_PBC, "pbc", &b.batch.pbc, false},
         {OUT_ENERGY, "energy", &a.energy, false},
@@ -250,7 +254,8 @@ static void write_report(const record *from, int ntypes, envmat_report *report) 
                           .min_distance = s->any_pair ? sqrt(s->closest_r2) : (double)INFINITY,
                           .min_frame = closest.frame,
                           .min_atom = closest.atom,
-                          .min_other_atom = closest.other};
+                          .min_other_atom = closest.other,
+                          .crowded_rows = s->crowded_rows};
     if (ours.max_neighbors_by_type)
         memcpy(ours.max_neighbors_by_type, from->max_by_type, ntypes * sizeof(int32_t));
     evm_write_struct(report, &ours, sizeof ours);

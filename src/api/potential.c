@@ -19,24 +19,16 @@ void evm_release_potential(const envmat_plan *plan) {
     free(p);
 }
 
-/* Of all embeddings: as they are run or, without tables, as they were trained. */
-static int32_t count_channels(const envmat_model *model, const tabulated *tables) {
-    int32_t channels = 0;
-    for (int k = 0; k < model->nparts; ++k)
-        if (model->parts[k].kind != PART_CONSTANT)
-            channels += tables ? tables->parts[k].channels : model->parts[k].channels;
-    return channels;
-}
-
-static int make_tables(const envmat_plan *plan, member *m, int mode, envmat_error *error) {
+static int prepare_member(const envmat_plan *plan, member *m, int mode, envmat_error *error) {
     potential *p = plan->potential;
-    tabulated *tables = NULL;
-    TRY(evm_tabulate(m->model, mode, plan->threads, &tables, error));
-    if (m == p->members) p->channels = count_channels(m->model, tables);
-    p->energy_error = MAX(tables->energy_error, p->energy_error);
-    p->force_error = MAX(tables->force_error, p->force_error);
-    int status = plan->backend->pack(plan, m, tables, error);
-    evm_free_tabulated(tables);
+    prepared_model *prepared = NULL;
+    TRY(evm_family_of(m->model)->prepare(m->model, mode, plan->threads, &prepared, error));
+    if (m == p->members) p->channels = prepared->channels;
+    p->energy_error = MAX(prepared->energy_error, p->energy_error);
+    p->force_error = MAX(prepared->force_error, p->force_error);
+    m->mixed = prepared->mixed;
+    int status = plan->backend->pack(plan, m, prepared, error);
+    evm_free_prepared(prepared);
     return status;
 }
 
@@ -44,19 +36,20 @@ static int make_tables(const envmat_plan *plan, member *m, int mode, envmat_erro
 static int fill_potential(const envmat_potential_params *params, envmat_plan *plan,
                           envmat_error *error) {
     potential *p = plan->potential;
-    envmat_params search = {.strict = params->strict,
-                            .backend = params->backend,
-                            .device = params->device,
-                            .threads = params->threads,
-                            .isa = params->isa};
+    search_plan search = {.params = {.strict = params->strict,
+                                     .backend = params->backend,
+                                     .device = params->device,
+                                     .threads = params->threads,
+                                     .isa = params->isa}};
     TRY(evm_gather_members(params, p, error));
     TRY(evm_plan_search(p, &search, error));
-    int status = evm_fill_plan(&search, plan, error);
+    int status = evm_fill_plan(&search.params, plan, error);
     plan->potential = p;
     TRY(status);
-    p->channels = count_channels(first_model(p), NULL);
+    plan->descriptor.open_rows = search.open;
+    p->channels = first_model(p)->channels;
     for (int32_t k = 0; k < p->nmembers && plan->backend->pack; ++k)
-        TRY(make_tables(plan, &p->members[k], params->mode, error));
+        TRY(prepare_member(plan, &p->members[k], params->mode, error));
     return ENVMAT_OK;
 }
 
@@ -78,8 +71,7 @@ int envmat_potential_create(const envmat_potential_params *params, envmat_plan *
         free(made);
         return FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory for the plan");
     }
-    *own = (potential){
-        .mixed = p.mode == ENVMAT_MODE_MIXED, .chunk_atoms = p.chunk_atoms, .owners = 1};
+    *own = (potential){.chunk_atoms = p.chunk_atoms, .owners = 1};
     made->potential = own;
     int status = fill_potential(&p, made, error);
     if (status == ENVMAT_OK)
@@ -105,13 +97,13 @@ int envmat_potential_get_info(const envmat_plan *plan, envmat_potential_info *in
                                   .naparam = model->aparam.count,
                                   .ndescriptor = model->ndescriptor,
                                   .channels = p->channels,
-                                  .model_channels = count_channels(model, NULL),
+                                  .model_channels = model->channels,
                                   .table_bytes = p->table_bytes,
                                   .energy_error = p->energy_error,
                                   .force_error = p->force_error,
                                   .nmembers = p->nmembers};
     for (const member *m = p->members; m < p->members + p->nmembers; ++m)
-        ours.table_distance = fmax(evm_table_distance(m->model), ours.table_distance);
+        ours.table_distance = fmax(m->model->table_distance, ours.table_distance);
     evm_write_struct(info, &ours, sizeof ours);
     return ENVMAT_OK;
 }

@@ -7,9 +7,14 @@ typedef struct choice_list {
     const neighbor_choice *at[MOST_MEMBERS * MOST_CHOICES];
 } choice_list;
 
+/* Open rows start with room for this many atoms in a cubic Angstrom. Water has 0.1. */
+#define FIRST_DENSITY 0.14
+enum { LEAST_OPEN_ROOM = 32, MOST_FIRST_ROOM = 1024 };
+
 static bool chooses_alike(const neighbor_choice *a, const neighbor_choice *b, int32_t ntypes) {
-    return a->rcut == b->rcut && a->reach == b->reach && a->pool == b->pool &&
-           !memcmp(a->sel, b->sel, ntypes * sizeof *a->sel);
+    return a->rcut == b->rcut && a->reach == b->reach && a->pool == b->pool && a->most == b->most &&
+           a->drops == b->drops && !memcmp(a->sel, b->sel, ntypes * sizeof *a->sel) &&
+           (!a->drops || !memcmp(a->rules, b->rules, sizeof *a->rules * ntypes * ntypes));
 }
 
 static int64_t sum_of(const int32_t *sel, int32_t ntypes) {
@@ -31,34 +36,49 @@ static int32_t common_selection(const choice_list *all) {
     return pooled ? ENVMAT_SELECT_POOLED : ENVMAT_SELECT_MIXED;
 }
 
-static int cover_choices(const choice_list *all, potential *p, envmat_params *search,
-                         envmat_error *error) {
-    search->selection = common_selection(all);
+/* One place more than any limited choice looks at, so that its selector sees when it cuts. */
+static int32_t first_open_room(const choice_list *all, double rcut) {
+    const double expected = FIRST_DENSITY * 4.19 * rcut * rcut * rcut;
+    int32_t room = (int32_t)MIN(MAX(expected, LEAST_OPEN_ROOM), MOST_FIRST_ROOM);
+    for (int32_t k = 0; k < all->count; ++k) {
+        const neighbor_choice *c = all->at[k];
+        for (int32_t t = 0; t < all->ntypes && !takes_all(c); ++t)
+            room = MAX((c->selection == ENVMAT_SELECT_BY_TYPE ? c->sel[t] : c->pool) + 1, room);
+    }
+    return room;
+}
+
+static int cover_choices(const choice_list *all, search_plan *search, envmat_error *error) {
+    envmat_params *p = &search->params;
+    p->selection = common_selection(all);
     for (int32_t k = 0; k < all->count; ++k) {
         const neighbor_choice *c = all->at[k];
         const bool own =
-            c->selection == ENVMAT_SELECT_BY_TYPE || search->selection == ENVMAT_SELECT_POOLED;
-        search->rcut = MAX(c->rcut, search->rcut);
+            c->selection == ENVMAT_SELECT_BY_TYPE || p->selection == ENVMAT_SELECT_POOLED;
+        p->rcut = MAX(c->rcut, p->rcut);
+        search->open |= takes_all(c);
         for (int32_t t = 0; t < all->ntypes; ++t)
-            p->sel[t] = MAX(own ? c->sel[t] : c->pool, p->sel[t]);
+            search->sel[t] = MAX(own ? c->sel[t] : c->pool, search->sel[t]);
     }
-    int64_t nnei = sum_of(p->sel, search->selection == ENVMAT_SELECT_MIXED ? 1 : all->ntypes);
+    for (int32_t t = 0; t < all->ntypes && search->open; ++t)
+        search->sel[t] = t ? search->sel[0] : first_open_room(all, p->rcut);
+    int64_t nnei = sum_of(search->sel, p->selection == ENVMAT_SELECT_MIXED ? 1 : all->ntypes);
     REQUIRE(nnei <= MOST_MODEL_SLOTS,
             "the parts and members need %lld slots between them, and the limit is %d; give the "
             "types that occur",
             (long long)nnei, MOST_MODEL_SLOTS);
-    if (!nnei) nnei = p->sel[0] = 1; /* these types have no slots, but a search needs one */
-    p->nnei = (int32_t)nnei;
-    search->sel = p->sel;
-    search->ntypes = all->ntypes;
+    if (!nnei) nnei = search->sel[0] = 1; /* these types have no slots, but a search needs one */
+    search->nnei = (int32_t)nnei;
+    p->sel = search->sel;
+    p->ntypes = all->ntypes;
     return ENVMAT_OK;
 }
 
-static bool takes_whole_row(const neighbor_choice *c, const potential *p,
-                            const envmat_params *search) {
-    bool whole = c->reach == search->rcut && c->pool >= p->nnei;
-    for (int32_t t = 0; t < search->ntypes; ++t)
-        whole &= c->sel[t] >= p->sel[t];
+static bool takes_whole_row(const neighbor_choice *c, const search_plan *search) {
+    bool whole =
+        c->reach == search->params.rcut && !c->drops && MIN(c->pool, c->most) >= search->nnei;
+    for (int32_t t = 0; t < search->params.ntypes; ++t)
+        whole &= c->sel[t] >= search->sel[t];
     return whole;
 }
 
@@ -72,24 +92,22 @@ static int find_selector(potential *p, const neighbor_choice *c, int32_t ntypes,
     return ENVMAT_OK;
 }
 
-int evm_plan_search(potential *p, envmat_params *search, envmat_error *error) {
-    const model_part *first = &first_model(p)->parts[0];
-    choice_list all = {1, first->ntypes, {&first->choice}};
-    search->rcut_smth = first->rcut_smth;
-    search->protection = first->protection;
-    for (const member *m = p->members; m < p->members + p->nmembers; ++m)
-        for (int k = m == p->members; k < MOST_CHOICES; ++k) {
-            if (!choice_of(m->model, k)) continue;
-            all.at[all.count++] = choice_of(m->model, k);
-            double protection = k == PAIR_TABLE_CHOICE ? 0 : m->model->parts[k].protection;
-            search->protection = MIN(protection, search->protection);
-        }
-    TRY(cover_choices(&all, p, search, error));
+int evm_plan_search(potential *p, search_plan *search, envmat_error *error) {
+    choice_list all = {1, first_model(p)->ntypes, {first_model(p)->choices[0]}};
+    search->params.rcut_smth = first_model(p)->rcut_smth;
+    search->params.protection = first_model(p)->protection;
+    for (const member *m = p->members; m < p->members + p->nmembers; ++m) {
+        search->params.protection = MIN(m->model->protection, search->params.protection);
+        for (int k = m == p->members; k < MOST_CHOICES; ++k)
+            if (m->model->choices[k]) all.at[all.count++] = m->model->choices[k];
+    }
+    TRY(cover_choices(&all, search, error));
+    if (!search->open) memcpy(p->sel, search->sel, sizeof p->sel);
     for (member *m = p->members; m < p->members + p->nmembers; ++m)
         for (int k = 0; k < MOST_CHOICES; ++k) {
-            const neighbor_choice *c = choice_of(m->model, k);
+            const neighbor_choice *c = m->model->choices[k];
             m->selector_of[k] = WHOLE_ROW;
-            if (c && !takes_whole_row(c, p, search))
+            if (c && !takes_whole_row(c, search))
                 TRY(find_selector(p, c, all.ntypes, &m->selector_of[k], error));
         }
     return ENVMAT_OK;

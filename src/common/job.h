@@ -90,8 +90,17 @@ typedef struct descriptor {
     const int32_t *section_start; /* [nsections + 1]: the first slot of each section */
     int32_t ntypes, nsections, nnei, ncol, selection;
     bool exponential, strict;
+    bool open_rows; /* nnei is only the room that a row has at present, and a longer row is not cut
+                     */
     bool ties_by_direction; /* see direction_key */
 } descriptor;
+
+/* Gives each section of open rows that much room. */
+INLINE void resize_open_rows(descriptor *desc, int32_t *section_start, int32_t room) {
+    for (int32_t k = 0; k <= desc->nsections; ++k)
+        section_start[k] = k * room;
+    desc->nnei = desc->nsections * room;
+}
 
 /* A block of slots is a warp's worth, and a whole number of vectors. */
 enum { BLOCK_SLOTS = 32 };
@@ -128,6 +137,7 @@ typedef struct job {
     operation_traits traits;
     neighbor_source source;
     bool shared_atype, accumulate, deterministic;
+    bool refined;     /* the potential was, when the call began */
     int32_t compared; /* all members of the potential, if the call asks for their results; or 0 */
     double relative, relative_virial;
 } job;
@@ -211,11 +221,12 @@ typedef struct scratch_sizes {
     operation_traits traits;
     int64_t nframes, natoms;
     int norm_types, compared;
+    bool refined;
 } scratch_sizes;
 
 INLINE scratch_sizes sizes_of(const job *job) {
-    scratch_sizes sizes = {&job->descriptor,   job->potential,  job->traits,  job->layout.nframes,
-                           job->layout.natoms, norm_types(job), job->compared};
+    scratch_sizes sizes = {&job->descriptor,   job->potential,  job->traits,   job->layout.nframes,
+                           job->layout.natoms, norm_types(job), job->compared, job->refined};
     return sizes;
 }
 

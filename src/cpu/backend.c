@@ -3,44 +3,47 @@
 #include "api/threads.h"
 #include "api/workspace.h"
 #include "cpu/cpu.h"
-#include "cpu/deeppot_se/networks.h"
+#include "cpu/potential/engine.h"
 
 #include <fenv.h>
 #include <omp.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 /* Slots that make threads worth waking, and output bytes from which stores bypass the cache. */
 enum { PARALLEL_SLOTS = 4096, ROW_OVERHEAD = 16, STREAMING_BYTES = 8 << 20 };
 
+enum { MOST_OPEN_EDGES = 1 << 24 }; /* of one centre */
+
 typedef struct instruction_set {
     const char *name;
     const cpu_kernel *kernels[STAGE_COUNT][2]; /* [stage][variant] */
-    const cpu_networks *networks[2];           /* [variant] */
+    const cpu_engine *engines[ARCHITECTURE_COUNT];
 } instruction_set;
 
 #define DECLARE_KERNELS(isa)                                                                       \
     extern const cpu_kernel evm_cpu_describe_##isa##_f64, evm_cpu_derive_##isa##_f64,              \
         evm_cpu_describe_##isa##_f32, evm_cpu_derive_##isa##_f32, evm_cpu_evaluate_##isa;          \
-    extern const cpu_networks evm_cpu_networks_##isa##_f64, evm_cpu_networks_##isa##_f32
+    extern const cpu_engine evm_cpu_deeppot_se_##isa
 #define KERNELS(isa)                                                                               \
     {                                                                                              \
         [STAGE_DESCRIPTOR] = {&evm_cpu_describe_##isa##_f64, &evm_cpu_describe_##isa##_f32},       \
         [STAGE_DERIVATIVES] = {&evm_cpu_derive_##isa##_f64, &evm_cpu_derive_##isa##_f32},          \
         [STAGE_POTENTIAL] = {&evm_cpu_evaluate_##isa, &evm_cpu_evaluate_##isa},                    \
     }
-#define NETWORKS(isa)                                                                              \
-    { &evm_cpu_networks_##isa##_f64, &evm_cpu_networks_##isa##_f32 }
+#define ENGINES(isa)                                                                               \
+    { [ARCHITECTURE_DEEPPOT_SE] = &evm_cpu_deeppot_se_##isa }
 
 DECLARE_KERNELS(baseline);
 DECLARE_KERNELS(avx2);
 DECLARE_KERNELS(avx512);
 
 static const instruction_set instruction_sets[] = {
-    [ENVMAT_ISA_BASELINE] = {"baseline", KERNELS(baseline), NETWORKS(baseline)},
+    [ENVMAT_ISA_BASELINE] = {"baseline", KERNELS(baseline), ENGINES(baseline)},
 #ifdef EVM_WITH_X86
-    [ENVMAT_ISA_AVX2] = {"AVX2", KERNELS(avx2), NETWORKS(avx2)},
-    [ENVMAT_ISA_AVX512] = {"AVX-512", KERNELS(avx512), NETWORKS(avx512)},
+    [ENVMAT_ISA_AVX2] = {"AVX2", KERNELS(avx2), ENGINES(avx2)},
+    [ENVMAT_ISA_AVX512] = {"AVX-512", KERNELS(avx512), ENGINES(avx512)},
 #else
     [ENVMAT_ISA_AVX2] = {.name = "AVX2"},
     [ENVMAT_ISA_AVX512] = {.name = "AVX-512"},
@@ -69,20 +72,54 @@ static int open_plan(envmat_plan *plan, envmat_error *error) {
     return ENVMAT_OK;
 }
 
-static int pack(const envmat_plan *plan, member *m, const tabulated *tables, envmat_error *error) {
-    int variant = variant_of(plan, STAGE_POTENTIAL);
-    if (instruction_sets[plan->isa].networks[variant]->pack(plan->potential, m, tables))
-        return ENVMAT_OK;
+static int pack_into(const envmat_plan *plan, const member *m, const prepared_model *prepared,
+                     void **packed, int64_t *table_bytes, envmat_error *error) {
+    *packed =
+        instruction_sets[plan->isa].engines[m->model->architecture]->pack(prepared, table_bytes);
+    if (*packed) return ENVMAT_OK;
     return FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory for the model's tables");
+}
+
+static int pack(const envmat_plan *plan, member *m, const prepared_model *prepared,
+                envmat_error *error) {
+    return pack_into(plan, m, prepared, &m->packed, &plan->potential->table_bytes, error);
 }
 
 static void release_packed(const envmat_plan *plan, member *m) {
     (void)plan;
     free(m->packed);
+    free(m->refined);
+}
+
+/* A member whose tables float64 cannot make finer goes without, and runs its networks instead. */
+static int refine_member(const envmat_plan *plan, member *m, envmat_error *error) {
+    prepared_model *prepared = NULL;
+    if (!m->mixed || m->refined) return ENVMAT_OK;
+    int status = evm_family_of(m->model)->prepare(m->model, ENVMAT_MODE_FLOAT64, plan->threads,
+                                                  &prepared, error);
+    if (status == ENVMAT_OK)
+        status = pack_into(plan, m, prepared, &m->refined, &(int64_t){0}, error);
+    evm_free_prepared(prepared);
+    if (status != ENVMAT_ERROR_MODEL) return status;
+    evm_clear_error(error);
+    return ENVMAT_OK;
+}
+
+/* Workspaces share the potential, and other threads may be running it meanwhile. */
+static int refine_members(const envmat_plan *plan, envmat_error *error) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    potential *p = plan->potential;
+    int status = ENVMAT_OK;
+    pthread_mutex_lock(&lock);
+    for (int32_t k = 0; k < p->nmembers && status == ENVMAT_OK && !is_refined(p); ++k)
+        status = refine_member(plan, &p->members[k], error);
+    if (status == ENVMAT_OK) __atomic_store_n(&p->refined, true, __ATOMIC_RELEASE);
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 static const cpu_kernel *kernel_for(const envmat_plan *plan, row_stage stage) {
-    return instruction_sets[plan->isa].kernels[stage][variant_of(plan, stage)];
+    return instruction_sets[plan->isa].kernels[stage][variant_of(plan)];
 }
 
 typedef struct shared_scratch {
@@ -126,6 +163,7 @@ static int workers_for(const envmat_plan *plan, int64_t nrows) {
 static int reserve(envmat_workspace *ws, const envmat_capacity *capacity, envmat_error *error) {
     const envmat_plan *plan = &ws->plan;
     int threads = workers_for(plan, capacity->natoms);
+    if (plan->potential) TRY(refine_members(plan, error));
     for (int op = 0; op < OPERATION_COUNT; ++op) {
         scratch_sizes sizes = largest_sizes(plan, capacity, op);
         if (has_stage(plan, sizes.traits.stage))
@@ -151,8 +189,9 @@ static bool merges_streams(void) {
 #endif
 }
 
-static void run_workers(envmat_workspace *ws, const cpu_kernel *kernel, cpu_call *call,
-                        int threads) {
+/* Returns what they have found. */
+static const record *run_workers(envmat_workspace *ws, const cpu_kernel *kernel, cpu_call *call,
+                                 int threads) {
     const descriptor *desc = &ws->plan.descriptor;
     char *blocks = region_data(ws, REGION_UINT64_TEMP);
     scratch_sizes sizes = sizes_of(call->job);
@@ -174,17 +213,27 @@ static void run_workers(envmat_workspace *ws, const cpu_kernel *kernel, cpu_call
     }
     for (int k = 1; k < threads; ++k)
         merge_record((record *)blocks, (record *)(blocks + k * stride), desc->ntypes, true);
-    merge_record(ws->record, (record *)blocks, desc->ntypes, false);
+    return (const record *)blocks;
 }
 
-static int run(envmat_workspace *ws, request *request, bool *complete, envmat_error *error) {
+/* Gives the call what it has asked for. */
+static int meet_needs(envmat_workspace *ws, job *job, unsigned needs, int32_t longest_row,
+                      envmat_error *error) {
+    if (needs & NEEDS_REFINED_MEMBERS) TRY(refine_members(&ws->plan, error));
+    if (!(needs & NEEDS_LONGER_ROWS)) return ENVMAT_OK;
+    const int64_t room = longest_row + longest_row / 8;
+    if (room * job->descriptor.nsections > MOST_OPEN_EDGES)
+        return FAIL(error, ENVMAT_ERROR_HOST_MEMORY,
+                    "an atom has %d neighbours, which is too many to hold", longest_row);
+    resize_open_rows(&ws->plan.descriptor, ws->plan.section_start, (int32_t)room);
+    job->descriptor.nnei = ws->plan.descriptor.nnei;
+    return ENVMAT_OK;
+}
+
+static int attempt(envmat_workspace *ws, request *request, bool *complete, envmat_error *error) {
     job *job = &request->job;
     const layout *l = &job->layout;
-    *complete = true;
-    TRY(evm_check_norm(job, IN_DAVG, error));
-    TRY(evm_check_norm(job, IN_DSTD, error));
-    if (!l->nframes) return ENVMAT_OK;
-
+    job->refined = is_refined(job->potential);
     const cpu_kernel *kernel = kernel_for(&ws->plan, job->traits.stage);
     scratch_sizes sizes = sizes_of(job);
     int threads = workers_for(&ws->plan, l->nrows);
@@ -199,12 +248,23 @@ static int run(envmat_workspace *ws, request *request, bool *complete, envmat_er
         atomic_init(&shared.frame_faults[f], 0);
 
     cpu_call call = {
-        job,   shared.for_kernel, shared.frame_faults, outgrows_cache(request), merges_streams(),
+        job,   shared.for_kernel, shared.frame_faults, outgrows_cache(request), merges_streams(), 0,
         {0, 0}};
-    run_workers(ws, kernel, &call, threads);
+    const record *found = run_workers(ws, kernel, &call, threads);
+    *complete = !call.needs;
+    if (call.needs) return meet_needs(ws, job, call.needs, found->summary.max_neighbors, error);
+    merge_record(ws->record, found, job->descriptor.ntypes, false);
     for (int64_t f = 0; f < l->nframes && has(job, OUT_FRAME_STATUS); ++f)
         *(int32_t *)row_at(&job->arrays[OUT_FRAME_STATUS], f) =
             cause_status(fault_key_cause(shared.frame_faults[f]));
+    return ENVMAT_OK;
+}
+
+static int run(envmat_workspace *ws, request *request, bool *complete, envmat_error *error) {
+    TRY(evm_check_norm(&request->job, IN_DAVG, error));
+    TRY(evm_check_norm(&request->job, IN_DSTD, error));
+    for (*complete = !request->job.layout.nframes; !*complete;)
+        TRY(attempt(ws, request, complete, error));
     return ENVMAT_OK;
 }
 

@@ -7,12 +7,16 @@
 
 #include <stdatomic.h>
 
+/* Why a call must start again. It has then added to none of the caller's arrays. */
+enum { NEEDS_LONGER_ROWS = 1, NEEDS_REFINED_MEMBERS = 2 };
+
 typedef struct cpu_call {
     const job *job;
     char *shared;                    /* the kernel's part of int_temp */
     _Atomic fault_key *frame_faults; /* [nframes], zero at the start */
     bool streaming;                  /* the outputs are too large for the cache */
     bool merges_streams; /* the processor joins streamed parts of a line, however late they come */
+    atomic_uint needs;
     alignas(64) atomic_llong claimed[2]; /* work handed out so far, in each pass over the rows */
 } cpu_call;
 

@@ -11,12 +11,15 @@
 typedef struct tally {
     unsigned long long closest;      /* ~(r2 as float32, row) of the closest pair */
     unsigned long long faulty_frame; /* ~(the lowest one) */
-    unsigned long long cut_rows;
+    unsigned long long cut_rows, crowded_rows;
     uint32_t rows_begun; /* but this wraps to zero at the end of each launch */
     int32_t call_fault;  /* ~(a fault_cause that belongs to no frame), as 16 bits */
     int32_t max_neighbors;
     int32_t max_by_type[MAX_TYPES];
     uint32_t rows_by_type[MAX_TYPES]; /* for a consumer that groups rows, which also clears it */
+    /* Of a chunk, and cleared by their last reader: its edges, the centres that are set aside, and
+     * the blocks that have seen to those. */
+    uint32_t edges, crowded, crowded_blocks;
 } tally;
 
 /* How the search fits a device, with the on-chip memory that its consumer wants. */
@@ -32,6 +35,7 @@ enum { CLUSTER_SIZES = 3 };
 /* How a stage's kernels fit a device. */
 typedef struct occupancy {
     search_fit search; /* zeros if the stage does not search */
+    search_fit fused;  /* for an engine that takes the search's rows itself */
     int32_t blocks;    /* the most that the stage starts of its main kernel; 0 for no limit */
     int32_t carveout;  /* the percent of on-chip memory that goes with those, or 0 */
     int32_t
@@ -54,7 +58,8 @@ typedef struct launcher {
 /* One stage. A call is `begin`, then `rows` until it has covered all of them in each pass, then
  * `end`. */
 typedef struct kernel_set {
-    cudaError_t (*fit)(const descriptor *descriptor, int device, occupancy *occupancy);
+    cudaError_t (*fit)(const descriptor *descriptor, const struct potential *p, int device,
+                       occupancy *occupancy);
     size_t (*int_temp_bytes)(const scratch_sizes *sizes);
     cudaError_t (*begin)(const launcher *launcher);
     cudaError_t (*rows)(const launcher *launcher, int pass, int64_t first, int64_t end);
@@ -65,8 +70,10 @@ C_LINKAGE const kernel_set evm_cuda_describe_f64;
 C_LINKAGE const kernel_set evm_cuda_describe_f32;
 C_LINKAGE const kernel_set evm_cuda_derive_f64;
 C_LINKAGE const kernel_set evm_cuda_derive_f32;
-C_LINKAGE const kernel_set evm_cuda_evaluate_f64;
-C_LINKAGE const kernel_set evm_cuda_evaluate_mixed;
+C_LINKAGE const kernel_set evm_cuda_evaluate;
+
+/* Those that the kernels were compiled for, as in "sm_80 sm_90". */
+C_LINKAGE void evm_cuda_architectures(char *text, size_t size);
 
 /* Copies as kernel arguments: `from` is free at once, and a graph keeps the bytes. */
 C_LINKAGE cudaError_t evm_cuda_write(const launcher *launcher, void *to, const void *from,
@@ -76,8 +83,12 @@ INLINE int row_blocks(const search_fit *fit, int64_t nrows) {
     return (int)MIN(nrows, fit->row_blocks);
 }
 
-INLINE size_t uint64_temp_bytes(const search_fit *fit, int64_t nrows) {
+INLINE size_t long_row_bytes(const search_fit *fit, int64_t nrows) {
     return fit->rows_on_chip ? 0 : fit->row_bytes * row_blocks(fit, nrows);
+}
+
+INLINE size_t uint64_temp_bytes(const occupancy *o, int64_t nrows) {
+    return MAX(long_row_bytes(&o->search, nrows), long_row_bytes(&o->fused, nrows));
 }
 
 #endif

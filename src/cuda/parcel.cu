@@ -1,6 +1,8 @@
 /* Small copies to the device that travel as kernel arguments. */
 #include "cuda/launch.cuh"
 
+#include <stdio.h>
+
 /* Kernel arguments may take 4,096 bytes. */
 constexpr int PARCEL_WORDS = 504;
 struct parcel {
@@ -20,4 +22,13 @@ cudaError_t evm_cuda_write(const launcher *l, void *to, const void *from, size_t
                        (uint64_t *)((char *)to + done), next));
     }
     return cudaSuccess;
+}
+
+void evm_cuda_architectures(char *text, size_t size) {
+    constexpr int compiled[] = {__CUDA_ARCH_LIST__};
+    size_t used = 0;
+    for (int architecture : compiled)
+        if (used < size)
+            used +=
+                snprintf(text + used, size - used, "%ssm_%d", used ? " " : "", architecture / 10);
 }

@@ -9,6 +9,7 @@ KERNEL_INLINE summary summarize(const job &job, const report_scratch &s) {
     const tally *t = s.tally;
     summary call = {};
     call.cut_rows = (int64_t)t->cut_rows;
+    call.crowded_rows = (int64_t)t->crowded_rows;
     call.max_neighbors = t->max_neighbors;
     if (t->call_fault) note_fault(&call, (fault_cause)(uint16_t)~t->call_fault, {-1, -1, -1});
     if (t->faulty_frame) {
@@ -53,7 +54,7 @@ KERNEL_INLINE void finish_report(const job &job, const report_scratch &s, record
         summary call = summarize(job, s);
         merge_summary(&kept, &call, false);
         record->summary = kept;
-        t->closest = t->faulty_frame = t->cut_rows = 0;
+        t->closest = t->faulty_frame = t->cut_rows = t->crowded_rows = 0;
         t->call_fault = t->max_neighbors = 0;
     }
     for (int type = (int)threadIdx.x; type < job.descriptor.ntypes; type += blockDim.x) {

@@ -4,7 +4,7 @@
 
 #include "base/portable.h"
 
-constexpr int WARP = 32;
+constexpr int WARP = 32, HALF_WARP = WARP / 2;
 constexpr unsigned ALL_LANES = ~0U;
 
 KERNEL_INLINE int lane_index() {
@@ -28,6 +28,11 @@ KERNEL_INLINE int32_t uniform(int32_t value) {
 
 KERNEL_INLINE int count_below(unsigned lanes, int lane) {
     return __popc(lanes & ~(ALL_LANES << lane));
+}
+
+/* How many of the lanes are in this lane's half of the warp. */
+KERNEL_INLINE int count_in_half(unsigned lanes) {
+    return __popc(lanes >> (lane_index() & HALF_WARP) & 0xffff);
 }
 
 KERNEL_INLINE int32_t inclusive_sum(int32_t value) {

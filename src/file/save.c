@@ -1,11 +1,14 @@
 /* Writing a model file: under another name in the same folder, which is then renamed. */
+#define _DEFAULT_SOURCE /* NOLINT(bugprone-reserved-identifier): for realpath */
 #include "file/catalog.h"
 #include "file/container.h"
 #include "models/model.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -70,6 +73,9 @@ static int write_file(const envmat_model *model, const char *path, arena *memory
     struct stat present;
     if (stat(path, &present) == 0 && !S_ISREG(present.st_mode))
         return FAIL(error, ENVMAT_ERROR_FILE, "it is a directory, a pipe or a device");
+    char target[PATH_MAX]; /* a link stays, and its file is replaced */
+    if (lstat(path, &present) == 0 && S_ISLNK(present.st_mode) && !(path = realpath(path, target)))
+        return SYSTEM_FAILURE(error, "cannot follow the link");
     const char *image;
     size_t bytes;
     TRY(lay_out(model, memory, &image, &bytes, error));

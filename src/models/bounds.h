@@ -10,6 +10,7 @@ enum {
     MOST_MODEL_TYPES = 128,
     MOST_MODEL_SLOTS = 65535,
     MOST_PARTS = 8,
+    MOST_CHOICES = MOST_PARTS + 1, /* of neighbours, in one model */
     MOST_MEMBERS = 64,
     MOST_SELECTORS = 24,      /* different choices of neighbours, besides the widest */
     MOST_ANGULAR_SLOTS = 512, /* of an se_e3 part, which works on every two of them */

@@ -1,10 +1,32 @@
 /* What a model's arrays mean, and the model's life. */
 #include "models/model.h"
-
-#include "models/deeppot_se/read_networks.h"
-#include "models/deeppot_se/read_parts.h"
+#include "file/catalog.h"
+#include "models/family.h"
 
 #include <inttypes.h>
+
+extern const family evm_deeppot_se;
+
+static const family *const families[ARCHITECTURE_COUNT] = {[ARCHITECTURE_DEEPPOT_SE] =
+                                                               &evm_deeppot_se};
+
+const family *evm_family_of(const envmat_model *model) {
+    return families[model->architecture];
+}
+
+void evm_free_prepared(prepared_model *prepared) {
+    if (prepared) evm_arena_free(prepared->blocks);
+}
+
+/* A file that names no architecture has the first. */
+static int read_architecture(catalog *c, int32_t *number, envmat_error *error) {
+    const char *names[ARCHITECTURE_COUNT + 1] = {0};
+    for (int k = 0; k < ARCHITECTURE_COUNT; ++k)
+        names[k] = families[k]->architecture;
+    *number = 0;
+    if (!evm_find_array(c, "architecture")) return ENVMAT_OK;
+    return evm_read_word(c, "architecture", names, number, error);
+}
 
 static int read_parameters(catalog *c, const char *word, parameter_set *set, envmat_error *error) {
     name_maker names = evm_names_from("%s", word);
@@ -24,13 +46,16 @@ static int read_parameters(catalog *c, const char *word, parameter_set *set, env
     return evm_read_reals(c, evm_name(&names, "default"), shape, &set->fallback, error);
 }
 
-static int read_labels(catalog *c, envmat_model *m, envmat_error *error) {
+static int read_precision(catalog *c, envmat_model *m, envmat_error *error) {
     static const char *const precisions[] = {"float64", "float32", NULL};
     int32_t precision = 0;
     if (evm_find_array(c, "trained_precision"))
         TRY(evm_read_word(c, "trained_precision", precisions, &precision, error));
     m->trained_in_float32 = precision == 1;
+    return ENVMAT_OK;
+}
 
+static int read_type_map(catalog *c, envmat_model *m, envmat_error *error) {
     m->type_map = "";
     if (evm_find_array(c, "type_map")) TRY(evm_read_text(c, "type_map", &m->type_map, error));
     if (!*m->type_map) return ENVMAT_OK;
@@ -41,7 +66,7 @@ static int read_labels(catalog *c, envmat_model *m, envmat_error *error) {
                "type_map must have one space between names, and none around them");
         ++names;
     }
-    EXPECT(names == m->ntypes, "type_map has %d names, but descriptor.0.sel has %d types", names,
+    EXPECT(names == m->ntypes, "type_map has %d names, but the model has %d types", names,
            m->ntypes);
     return ENVMAT_OK;
 }
@@ -50,18 +75,22 @@ static int read_model(arena *memory, const envmat_model_array *arrays, int64_t c
                       envmat_model **made, envmat_error *error) {
     catalog c;
     TRY(evm_open_catalog(&c, memory, arrays, count, error));
-    envmat_model *m;
-    TAKE(m, memory, 1);
-    TRY(evm_read_parts(&c, m, error));
-    TRY(read_labels(&c, m, error));
+    int32_t number;
+    TRY(read_architecture(&c, &number, error));
+    char *room;
+    TAKE(room, memory, (int64_t)families[number]->model_bytes);
+    envmat_model *m = (envmat_model *)room;
+    m->architecture = (architecture)number;
+    TAKE(m->owners, memory, 1);
+    TRY(read_precision(&c, m, error));
     TRY(read_parameters(&c, "fparam", &m->fparam, error));
     TRY(read_parameters(&c, "aparam", &m->aparam, error));
-    TRY(evm_read_fittings(&c, m, error));
-    TRY(evm_read_optional_reals(&c, "energy_bias", m->ntypes, 0, &m->energy_bias, error));
+    TRY(evm_family_of(m)->read(&c, m, error));
+    TRY(read_type_map(&c, m, error));
     TRY(evm_refuse_unknown(&c, error));
     m->arrays = c.arrays;
     m->narrays = count;
-    m->owners = 1;
+    *m->owners = 1;
     m->blocks = *memory;
     *made = m;
     return ENVMAT_OK;
@@ -87,12 +116,12 @@ int64_t envmat_model_arrays(const envmat_model *model, const envmat_model_array 
 
 envmat_model *evm_share_model(const envmat_model *model) {
     envmat_model *shared = (envmat_model *)model;
-    __atomic_fetch_add(&shared->owners, 1, __ATOMIC_RELAXED);
+    __atomic_fetch_add(shared->owners, 1, __ATOMIC_RELAXED);
     return shared;
 }
 
 void envmat_model_destroy(envmat_model *model) {
-    while (model && __atomic_sub_fetch(&model->owners, 1, __ATOMIC_ACQ_REL) == 0) {
+    while (model && __atomic_sub_fetch(model->owners, 1, __ATOMIC_ACQ_REL) == 0) {
         envmat_model *whole = model->whole;
         evm_arena_free(model->blocks);
         model = whole;

@@ -32,4 +32,14 @@ typedef struct network {
     const layer *layers;
 } network;
 
+enum { TABLE_TERMS = 6 };
+
+/* What a compressed model holds in place of a network of one input: a polynomial for each stretch
+ * of that input. Beyond both ends it goes on in a straight line. */
+typedef struct stored_table {
+    int32_t rows;
+    const double *breaks; /* [rows + 1] */
+    const double *terms;  /* [rows][channels][TABLE_TERMS] */
+} stored_table;
+
 #endif

@@ -1,18 +1,21 @@
 /* One model or an ensemble, made ready for one back end. A plan and its workspaces share it.
  *
  * One search serves all parts of all members, and finds every neighbour that any of them chooses.
- * A choice that may take fewer has a selector, which equal choices share. */
+ * A choice that may take fewer has a selector, which equal choices share. If any choice takes all
+ * neighbours, the search's rows are open: they grow with the frames, and only selectors cut. */
 #ifndef ENVMAT_MODELS_POTENTIAL_H
 #define ENVMAT_MODELS_POTENTIAL_H
 
-#include "models/deeppot_se/tabulated.h"
+#include "models/family.h"
 
 enum { WHOLE_ROW = -1 };
 
 typedef struct member {
     envmat_model *model; /* with the potential's types */
-    /* What the back end made of the tables, for itself. The reference has none. */
+    /* What the back end's engine made of it. The reference has none. */
     void *packed;
+    bool mixed;                        /* that computes in float32 */
+    void *refined;                     /* on the CPU, the same in float64; or null */
     int32_t selector_of[MOST_CHOICES]; /* or WHOLE_ROW */
 } member;
 
@@ -20,11 +23,12 @@ typedef struct potential {
     int32_t nmembers, nselectors;
     member members[MOST_MEMBERS];
     const neighbor_choice *selectors[MOST_SELECTORS];
-    int32_t sel[MOST_MODEL_TYPES], nnei; /* of the search */
-    int64_t table_bytes;                 /* of what is packed, the embeddings' */
+    int32_t sel[MOST_MODEL_TYPES]; /* of the search; zeros if its rows are open */
+    int64_t table_bytes;           /* of what is packed, the embeddings' */
     int32_t channels;
     double energy_error, force_error;
-    bool mixed;
+    /* Its mixed members have got their refined forms, which is put off until a frame needs one. */
+    bool refined;
     int64_t chunk_atoms; /* 0 if the caller left it open */
     int64_t owners;      /* changed atomically */
 } potential;
@@ -34,15 +38,13 @@ INLINE const envmat_model *first_model(const potential *p) {
     return p->members[0].model;
 }
 
+static inline bool is_refined(const potential *p) {
+    return p && __atomic_load_n(&p->refined, __ATOMIC_ACQUIRE);
+}
+
 /* `selected` has a bit for each selector that keeps the neighbour. */
 INLINE bool is_kept(int32_t selector, uint32_t selected) {
     return selector == WHOLE_ROW || selected >> selector & 1;
-}
-
-/* The most neighbours that a choice takes from a row. */
-INLINE int32_t most_chosen(const potential *p, const member *m, int number) {
-    if (m->selector_of[number] == WHOLE_ROW) return p->nnei;
-    return MIN(choice_of(m->model, number)->nnei, p->nnei);
 }
 
 #endif

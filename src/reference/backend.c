@@ -12,20 +12,22 @@ static int open_plan(envmat_plan *plan, envmat_error *error) {
     return ENVMAT_OK;
 }
 
-static size_t sums_bytes(int64_t natoms) {
-    return (size_t)natoms * 12 * sizeof(double);
-}
-
-static size_t neighbors_bytes(const envmat_plan *plan) {
-    return (size_t)reference_capacity(&plan->descriptor) * NEIGHBOR_BYTES;
+static reference_scratch carve_frame(carver *from, const scratch_sizes *sizes, uint8_t **listing) {
+    reference_scratch s = {0};
+    s.sums = CARVE(from, double, sizes->natoms * 12);
+    s.member_forces = CARVE(from, double, sizes->natoms * 3 * sizes->compared);
+    *listing = CARVE(from, uint8_t, sizes->natoms + 1);
+    return s;
 }
 
 static int grow(envmat_workspace *ws, const scratch_sizes *sizes, envmat_error *error) {
-    size_t for_model = ws->plan.potential ? evm_reference_model_bytes(sizes) : 0;
-    TRY(evm_grow(ws, REGION_UINT64_TEMP, ENVMAT_MEMORY_PAGEABLE,
-                 neighbors_bytes(&ws->plan) + for_model, error));
-    return evm_grow(ws, REGION_INT_TEMP, ENVMAT_MEMORY_PAGEABLE,
-                    sums_bytes(sizes->natoms) + sizes->natoms + 1, error);
+    const int neighbors = reference_capacity(&ws->plan.descriptor);
+    if (ws->plan.potential) TRY(evm_grow_reference_rows(ws, neighbors, error));
+    TRY(evm_grow(ws, REGION_UINT64_TEMP, ENVMAT_MEMORY_PAGEABLE, (size_t)neighbors * NEIGHBOR_BYTES,
+                 error));
+    carver measure = {0};
+    carve_frame(&measure, sizes, &(uint8_t *){NULL});
+    return evm_grow(ws, REGION_INT_TEMP, ENVMAT_MEMORY_PAGEABLE, measure.used, error);
 }
 
 static int reserve(envmat_workspace *ws, const envmat_capacity *capacity, envmat_error *error) {
@@ -37,7 +39,7 @@ static int reserve(envmat_workspace *ws, const envmat_capacity *capacity, envmat
 static reference_function *const functions[STAGE_COUNT][2] = {
     [STAGE_DESCRIPTOR] = {evm_reference_describe_f64, evm_reference_describe_f32},
     [STAGE_DERIVATIVES] = {evm_reference_derive_f64, evm_reference_derive_f32},
-    [STAGE_POTENTIAL] = {evm_reference_evaluate, evm_reference_evaluate},
+
 };
 
 static int run(envmat_workspace *ws, request *request, bool *complete, envmat_error *error) {
@@ -47,21 +49,22 @@ static int run(envmat_workspace *ws, request *request, bool *complete, envmat_er
     TRY(evm_check_norm(job, IN_DSTD, error));
     scratch_sizes sizes = sizes_of(job);
     TRY(grow(ws, &sizes, error));
-    char *int_temp = region_data(ws, REGION_INT_TEMP);
-    char *for_row = region_data(ws, REGION_UINT64_TEMP);
-    reference_scratch scratch = {for_row, (double *)int_temp, for_row + neighbors_bytes(&ws->plan)};
+    uint8_t *listing;
+    reference_scratch scratch =
+        carve_frame(&(carver){region_data(ws, REGION_INT_TEMP), 0}, &sizes, &listing);
+    scratch.neighbors = region_data(ws, REGION_UINT64_TEMP);
     if (job->source == FROM_CANDIDATES && !has(job, IN_OFFSETS)) {
-        uint8_t *listing = (uint8_t *)int_temp + sums_bytes(job->layout.natoms);
+
         TRY(evm_mark_listed_rows(job, listing, error));
         job->list.listing = listing;
     }
 
-    reference_function *function =
-        functions[job->traits.stage][variant_of(&ws->plan, job->traits.stage)];
+    reference_function *function = functions[job->traits.stage][variant_of(&ws->plan)];
     record call = {0};
     for (int64_t f = 0; f < job->layout.nframes; ++f) {
         frame_span frame = frame_at(&job->layout, f);
-        fault_cause fault = function(job, &frame, &scratch, &call);
+        fault_cause fault = function ? function(job, &frame, &scratch, &call) : CAUSE_NONE;
+        if (!function) TRY(evm_reference_evaluate(ws, job, &frame, &scratch, &call, &fault, error));
         if (has(job, OUT_FRAME_STATUS))
             *(int32_t *)row_at(&job->arrays[OUT_FRAME_STATUS], f) = cause_status(fault);
     }

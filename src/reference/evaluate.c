@@ -1,156 +1,236 @@
-/* A potential, from its networks as they were trained. Both modes get float64. */
-#include "common/potential/ensemble.h"
-#include "common/potential/inputs.h"
-#include "models/potential.h"
+/* A potential, one centre and one member at a time. Each of a model's choices goes through all the
+ * centre's neighbours by itself. Both modes get float64. */
+#include "reference/deviation.h"
+#include "reference/engine.h"
 #include "reference/search.h"
 #include "reference/sums.h"
 
-typedef struct model_scratch {
-    model_neighbor *pairs;
-    member_scratch members;
-    char *plain;
-} model_scratch;
+static const reference_engine *const engines[ARCHITECTURE_COUNT] = {[ARCHITECTURE_DEEPPOT_SE] =
+                                                                        &evm_reference_deeppot_se};
 
-static model_scratch carve_model(carver *from, const scratch_sizes *sizes) {
-    const potential *p = sizes->potential;
-    size_t plain = 0;
+/* The reference runs a model with all its types, whichever of them the potential has. */
+static const envmat_model *whole_model(const member *m) {
+    return m->model->whole ? m->model->whole : m->model;
+}
+
+static int32_t whole_type(const member *m, int32_t type) {
+    return m->model->whole ? m->model->whole_types[type] : type;
+}
+
+typedef struct row_room {
+    double *for_engine;
+    neighbor *list;
+    plain_neighbor *chosen;
+    int32_t capacity;
+} row_room;
+
+static size_t engine_bytes(const potential *p) {
+    int64_t doubles = 0;
     for (const member *m = p->members; m < p->members + p->nmembers; ++m)
-        plain = MAX(evm_plain_scratch_bytes(m->model), plain);
-    model_scratch s;
-    s.pairs = CARVE(from, model_neighbor, p->nnei);
-    s.members = carve_members(from, sizes);
-    s.plain = CARVE(from, char, (int64_t)plain);
-    return s;
+        doubles = MAX(engines[m->model->architecture]->scratch_doubles(whole_model(m)), doubles);
+    return (size_t)doubles * sizeof(double);
 }
 
-size_t evm_reference_model_bytes(const scratch_sizes *sizes) {
-    carver measure = {0};
-    carve_model(&measure, sizes);
-    return measure.used;
+enum { BYTES_PER_NEIGHBOR = sizeof(neighbor) + sizeof(plain_neighbor) };
+
+int evm_grow_reference_rows(envmat_workspace *ws, int64_t neighbors, envmat_error *error) {
+    return evm_grow(ws, REGION_UINT64_TEMP, ENVMAT_MEMORY_PAGEABLE,
+                    engine_bytes(ws->plan.potential) + (size_t)neighbors * BYTES_PER_NEIGHBOR,
+                    error);
 }
 
-static double *optional_row(const job *job, int id, int64_t row) {
-    return has(job, id) ? (double *)row_at(&job->arrays[id], row) : NULL;
+static row_room room_of(const envmat_workspace *ws) {
+    const size_t first = engine_bytes(ws->plan.potential);
+    const size_t capacity =
+        MIN((ws->regions[REGION_UINT64_TEMP].capacity - first) / BYTES_PER_NEIGHBOR, INT32_MAX);
+    char *data = region_data(ws, REGION_UINT64_TEMP);
+    neighbor *list = (neighbor *)(data + first);
+    return (row_room){(double *)data, list, (plain_neighbor *)(list + capacity), (int32_t)capacity};
 }
 
-/* Leaves in the row only those that have slots, nearest first. A slot counts for its section's
- * type, whatever the caller has put there. */
-static void keep_placed(row *r) {
+/* Of the caller's slots, each counts for its section's type, whatever it holds. */
+static void sort_slots(row *r) {
     const descriptor *desc = &r->g->job->descriptor;
-    int32_t kept = 0;
-    for (neighbor *n = r->list; n < r->list + r->length; ++n) {
-        if (n->slot < 0) continue;
-        if (desc->selection != ENVMAT_SELECT_MIXED)
-            for (n->type = 0; n->slot >= desc->section_start[n->type + 1];)
-                ++n->type;
-        r->list[kept++] = *n;
-    }
-    r->length = kept;
-    qsort(r->list, (size_t)kept, sizeof *r->list, compare);
+    for (neighbor *n = r->list; n < r->list + r->length && desc->selection != ENVMAT_SELECT_MIXED;
+         ++n)
+        for (n->type = 0; n->slot >= desc->section_start[n->type + 1];)
+            ++n->type;
+    qsort(r->list, (size_t)r->length, sizeof *r->list, compare);
 }
 
-/* Lists the row as the member sees it, and returns whether that cuts it. */
-static bool choose_pairs(const row *r, const member *m, model_neighbor *pairs) {
-    for (int32_t k = 0; k < r->length; ++k) {
-        const neighbor *n = &r->list[k];
-        pairs[k] = (model_neighbor){.d = {n->d[0], n->d[1], n->d[2]}, .type = n->type};
-    }
+/* Sets a choice's bit in the neighbours that it takes, and returns whether it cuts the row. */
+static bool run_choice(const row *r, const envmat_model *model, int number, const plain_centre *c) {
+    const neighbor_choice *choice = model->choices[number];
+    int32_t seen = 0, taken = 0, of_type[MOST_MODEL_TYPES] = {0};
     bool cut = false;
-    for (int number = 0; number < MOST_CHOICES; ++number) {
-        if (!choice_of(m->model, number)) continue;
-        cut |= evm_choose_plainly(m->model, number, pairs, r->length);
-        /* The caller's slots are used even beyond rcut. */
-        for (int32_t k = 0; k < r->length && r->g->job->source == FROM_SLOTS; ++k)
-            if (m->selector_of[number] == WHOLE_ROW) pairs[k].chosen |= 1U << number;
+    for (int32_t k = 0; k < c->count; ++k) {
+        plain_neighbor *n = &c->neighbors[k];
+        if (!is_within(n->d, choice->reach)) continue;
+        const bool pooled = ++seen <= choice->pool;
+        if (pooled && choice->rules[c->type * model->ntypes + n->type] == PAIR_DROPPED) continue;
+        if (pooled && ++taken <= choice->most && ++of_type[n->type] <= choice->sel[n->type])
+            n->chosen |= 1U << number;
+        else
+            cut |= is_within(r->list[k].d, choice->rcut);
     }
     return cut;
 }
 
-/* Finds what the search cannot know of a sound row. */
-static void check_centre(row *r, const frame_span *frame, model_neighbor *pairs, record *record) {
-    const job *job = r->g->job;
-    const potential *p = job->potential;
-    bool cut = false;
-    for (const member *m = p->members; m < p->members + p->nmembers; ++m)
-        cut |= choose_pairs(r, m, pairs);
-    record->summary.cut_rows += cut && !r->cut;
-    if (cut && job->descriptor.strict)
-        r->fault = CAUSE_CUT;
-    else if (!has_finite_parameters(job, first_model(p)->fparam.count, first_model(p)->aparam.count,
-                                    frame->index, frame->first_row + r->centre, 0, 1))
-        r->fault = CAUSE_PARAMETER;
+/* The row as a member sees it. `cut` is set if any of its choices cuts it. */
+static plain_centre choose_for(const row *r, const member *m, plain_neighbor *room, bool *cut) {
+    const plain_centre c = {
+        .type = whole_type(m, type_of(r->g, r->centre)), .count = r->length, .neighbors = room};
+    for (int32_t k = 0; k < r->length; ++k) {
+        const neighbor *n = &r->list[k];
+        room[k] =
+            (plain_neighbor){.d = {n->d[0], n->d[1], n->d[2]}, .type = whole_type(m, n->type)};
+    }
+    for (int number = 0; number < MOST_CHOICES; ++number) {
+        if (!whole_model(m)->choices[number]) continue;
+        *cut |= run_choice(r, whole_model(m), number, &c);
+        /* The caller's slots are used even beyond rcut. */
+        for (int32_t k = 0; k < r->length && r->g->job->source == FROM_SLOTS; ++k)
+            if (m->selector_of[number] == WHOLE_ROW) room[k].chosen |= 1U << number;
+    }
+    return c;
 }
 
-/* Returns the centre's energy, and adds to the sums. */
-static double evaluate_row(const row *r, const frame_span *frame, const member *m,
-                           const model_scratch *s, double (*sums)[12]) {
-    const job *job = r->g->job;
-    const int32_t i = r->centre, type = type_of(r->g, i);
-    const int64_t index = frame->first_row + i;
-    choose_pairs(r, m, s->pairs);
-    double energy = evm_plain_energy(
-        m->model, type, s->pairs, r->length, optional_row(job, IN_FPARAM, frame->index),
-        optional_row(job, IN_APARAM, index), optional_row(job, OUT_DESCRIPTOR, index), s->plain);
-    energy = evm_plain_pair_table(m->model, type, s->pairs, r->length, energy);
-    for (int32_t k = 0; k < r->length && isfinite(energy); ++k) {
+/* The caller's values, or else the default. Returns null if one is not finite. */
+static const double *parameters_of(const job *job, int id, int64_t row, const parameter_set *set) {
+    static const double none = 0;
+    const double *values =
+        has(job, id) ? (const double *)row_at(&job->arrays[id], row) : set->fallback;
+    for (int32_t k = 0; k < set->count; ++k)
+        if (!isfinite(values[k])) return NULL;
+    return set->count ? values : &none;
+}
+
+typedef struct member_run {
+    envmat_workspace *ws;
+    const geometry *g;
+    const frame_span *frame;
+    const member *member;
+    bool first; /* the member whose results are the call's own */
+    double (*sums)[12];
+    record *record;
+} member_run;
+
+/* Finds all the neighbours of atom `i`, with more room if need be. */
+static int find_whole_row(const member_run *run, int32_t i, row *r, bool *sound,
+                          envmat_error *error) {
+    for (;;) {
+        const row_room room = room_of(run->ws);
+        *r = (row){.g = run->g, .centre = i, .list = room.list, .room_for_all = room.capacity};
+        *sound = search_row(r, run->frame);
+        if (r->total <= room.capacity) break;
+        TRY(evm_grow_reference_rows(run->ws, r->total, error));
+    }
+    if (i >= run->frame->nrows) return ENVMAT_OK;
+    check_row(r, run->frame->index, run->record);
+    if (run->g->job->source == FROM_SLOTS) sort_slots(r);
+    const job *job = run->g->job;
+    const potential *p = job->potential;
+    bool cut = false;
+    for (const member *m = p->members; m < p->members + p->nmembers && *sound; ++m)
+        choose_for(r, m, room_of(run->ws).chosen, &cut);
+    run->record->summary.cut_rows += cut;
+    if (cut && job->descriptor.strict && !r->fault) r->fault = CAUSE_CUT;
+    *sound &= !r->fault;
+    return ENVMAT_OK;
+}
+
+/* Returns the centre's energy and adds to the sums, or sets the row's fault. */
+static double evaluate_row(const member_run *run, row *r) {
+    const job *job = run->g->job;
+    const envmat_model *model = whole_model(run->member);
+    const int64_t index = run->frame->first_row + r->centre;
+    const row_room room = room_of(run->ws);
+    plain_centre c = choose_for(r, run->member, room.chosen, &(bool){false});
+    c.fparam = parameters_of(job, IN_FPARAM, run->frame->index, &model->fparam);
+    c.aparam = parameters_of(job, IN_APARAM, index, &model->aparam);
+    if (run->first && has(job, OUT_DESCRIPTOR))
+        c.descriptor = (double *)row_at(&job->arrays[OUT_DESCRIPTOR], index);
+    if (!c.fparam || !c.aparam) r->fault = CAUSE_PARAMETER;
+    const double energy =
+        r->fault ? 0 : engines[model->architecture]->energy(model, &c, room.for_engine);
+    if (!isfinite(energy)) r->fault = CAUSE_ENERGY;
+    for (int32_t k = 0; k < r->length && !r->fault; ++k) {
         const neighbor *n = &r->list[k];
-        add_pair(sums, i, n->index, s->pairs[k].gradient, n->d);
+        add_pair(run->sums, r->centre, n->index, c.neighbors[k].gradient, n->d);
         for (int ab = 0; ab < 9; ++ab) {
-            sums[n->index][3 + ab] += s->pairs[k].shared[ab / 3] * n->d[ab % 3];
-            sums[i][3 + ab] -= s->pairs[k].shared[ab / 3] * n->d[ab % 3];
+            run->sums[n->index][3 + ab] += c.neighbors[k].shared[ab / 3] * n->d[ab % 3];
+            run->sums[r->centre][3 + ab] -= c.neighbors[k].shared[ab / 3] * n->d[ab % 3];
         }
     }
     return energy;
 }
 
-/* Writes the job's results from one member, and notes its faults. */
-static void run_member(const job *job, const frame_span *frame, const member *m,
-                       const reference_scratch *scratch, const model_scratch *s, record *record,
-                       summary *faults) {
-    double(*sums)[12] = (double(*)[12])scratch->sums, total = 0;
-    memset(sums, 0, frame->natoms * sizeof sums[0]);
-    geometry g = geometry_of(job, frame);
-    note_fault(faults, g.fault, (atom_pair){frame->index, -1, -1});
-
+/* Fills the sums and `total`, and notes the faults. */
+static int run_member(const member_run *run, double *total, summary *faults, envmat_error *error) {
+    const job *job = run->g->job;
+    const frame_span *frame = run->frame;
+    memset(run->sums, 0, frame->natoms * sizeof run->sums[0]);
+    *total = 0;
     for (int32_t i = 0; i < frame->natoms; ++i) {
-        row r = {.g = &g, .centre = i, .list = scratch->neighbors};
-        int64_t index = frame->first_row + i;
-        bool sound = find_row(&r, frame, record);
-        if (sound) {
-            keep_placed(&r);
-            check_centre(&r, frame, s->pairs, record);
-        }
-        double energy = sound && !r.fault ? evaluate_row(&r, frame, m, s, sums) : 0;
-        if (!isfinite(energy)) r.fault = CAUSE_ENERGY;
+        row r;
+        bool sound;
+        TRY(find_whole_row(run, i, &r, &sound, error));
+        double energy = sound ? evaluate_row(run, &r) : 0;
         note_fault(faults, r.fault, (atom_pair){frame->index, i, r.nearest.index});
         if (i >= frame->nrows) continue;
-
         if (r.fault) energy = NAN;
         for (int k = 0; k < 12 && r.fault; ++k)
-            sums[i][k] = NAN;
-        if (!sound || r.fault) blank_descriptor(job, index, m->model->ndescriptor, energy, 0, 1);
-        put_total(job, OUT_ATOM_ENERGY, index, 0, energy);
-        total += energy;
+            run->sums[i][k] = NAN;
+        *total += energy;
+        if (!run->first) continue;
+        if (!sound || r.fault)
+            fill_row(job, OUT_DESCRIPTOR, frame->first_row + i, run->member->model->ndescriptor,
+                     energy);
+        put_total(job, OUT_ATOM_ENERGY, frame->first_row + i, 0, energy);
     }
-    put_total(job, OUT_ENERGY, frame->index, 0, total);
-    put_sums(job, frame, sums);
+    return ENVMAT_OK;
 }
 
-fault_cause evm_reference_evaluate(const job *given, const frame_span *frame,
-                                   const reference_scratch *scratch, record *kept) {
-    const scratch_sizes sizes = sizes_of(given);
-    const model_scratch s = carve_model(&(carver){scratch->for_model, 0}, &sizes);
-    job whole = *given, own;
-    supply_members(&whole, s.members);
-    summary faults = {0};
-    run_member(&whole, frame, whole.potential->members, scratch, &s, kept, &faults);
-    for (int k = 0; k < whole.compared; ++k) {
-        record again = {0};
-        narrow_to_member(&own, &whole, k);
-        run_member(&own, frame, &whole.potential->members[k], scratch, &s, &again, &faults);
+static void keep_member(const member_run *run, int m, member_results *all) {
+    const job *job = run->g->job;
+    const frame_span *frame = run->frame;
+    put(job, OUT_MEMBER_ENERGY, frame->index, m, all->energy[m]);
+    for (int64_t i = 0; i < frame->natoms; ++i) {
+        for (int a = 0; a < 3; ++a) {
+            all->force[(3 * i + a) * job->compared + m] = run->sums[i][a];
+            put(job, OUT_MEMBER_FORCE, frame->first_atom + i, 3 * m + a, run->sums[i][a]);
+        }
+        for (int k = 0; k < 9; ++k)
+            all->virial[k][m] += run->sums[i][3 + k];
     }
-    if (wants_deviation(&whole))
-        write_deviation(&whole, frame->index, compare_forces(&whole, frame, 0, 1));
+    for (int k = 0; k < 9; ++k)
+        put(job, OUT_MEMBER_VIRIAL, frame->index, 9 * m + k, all->virial[k][m]);
+}
+
+int evm_reference_evaluate(envmat_workspace *ws, const job *job, const frame_span *frame,
+                           const reference_scratch *scratch, record *kept, fault_cause *fault,
+                           envmat_error *error) {
+    const geometry g = geometry_of(job, frame);
+    member_results all = {.force = scratch->member_forces};
+    summary faults = {0};
+    note_fault(&faults, g.fault, (atom_pair){frame->index, -1, -1});
+    for (int m = 0; m < MAX(job->compared, 1); ++m) {
+        record again = {0};
+        const member_run run = {ws,
+                                &g,
+                                frame,
+                                &job->potential->members[m],
+                                m == 0,
+                                (double(*)[12])scratch->sums,
+                                m ? &again : kept};
+        TRY(run_member(&run, &all.energy[m], &faults, error));
+        if (job->compared) keep_member(&run, m, &all);
+        if (m) continue;
+        put_total(job, OUT_ENERGY, frame->index, 0, all.energy[0]);
+        put_sums(job, frame, run.sums);
+    }
+    if (wants_deviation(job)) put_deviation(&g, frame, &all);
     note_fault(&kept->summary, faults.fault, faults.fault_at);
-    return faults.fault;
+    *fault = faults.fault;
+    return ENVMAT_OK;
 }

@@ -2,13 +2,13 @@
 #ifndef ENVMAT_REFERENCE_REFERENCE_H
 #define ENVMAT_REFERENCE_REFERENCE_H
 
-#include "common/record.h"
+#include "api/workspace.h"
 
 /* Scratch for one frame at a time. */
 typedef struct reference_scratch {
-    void *neighbors; /* room for reference_capacity of them */
-    double *sums;    /* [atoms of a frame][12] */
-    void *for_model; /* evm_reference_model_bytes */
+    void *neighbors;       /* room for reference_capacity of them */
+    double *sums;          /* [atoms of a frame][12] */
+    double *member_forces; /* [atoms of a frame][3][members] */
 } reference_scratch;
 
 enum { NEIGHBOR_BYTES = 64 };
@@ -24,8 +24,11 @@ typedef fault_cause reference_function(const job *job, const frame_span *frame,
 reference_function evm_reference_describe_f64, evm_reference_describe_f32;
 reference_function evm_reference_derive_f64, evm_reference_derive_f32;
 
-reference_function evm_reference_evaluate;
+/* The same for a potential, whose rows hold all neighbours and so may have to grow. */
+int evm_reference_evaluate(envmat_workspace *ws, const job *job, const frame_span *frame,
+                           const reference_scratch *scratch, record *record, fault_cause *fault,
+                           envmat_error *error);
 
-size_t evm_reference_model_bytes(const scratch_sizes *sizes);
+int evm_grow_reference_rows(envmat_workspace *ws, int64_t neighbors, envmat_error *error);
 
 #endif

@@ -20,6 +20,7 @@ typedef struct row {
     int32_t centre;
     neighbor *list, nearest;
     int32_t length;
+    int32_t room_for_all; /* if not 0, the row has no slots, and keeps up to so many neighbours */
     int32_t total, by_type[MAX_TYPES]; /* within rcut */
     bool cut;
     fault_cause fault;
@@ -67,6 +68,7 @@ static inline int compare(const void *first, const void *second) {
 static inline void select_nearest(row *r) {
     const descriptor *desc = &r->g->job->descriptor;
     qsort(r->list, (size_t)r->length, sizeof *r->list, compare);
+    if (r->room_for_all) return;
     int32_t filled[MAX_TYPES], kept = 0;
     memset(filled, 0, desc->nsections * sizeof *filled);
     for (int k = 0; k < r->length; ++k) {
@@ -85,8 +87,9 @@ static inline void consider(row *r, int32_t j, const int32_t shift[3]) {
     neighbor n = measure(r, j, shift);
     if (!count_if_within(r, &n)) return;
     n.tie = tie_of(&r->g->job->descriptor, &n);
-    if (r->length == reference_capacity(&r->g->job->descriptor)) select_nearest(r);
-    r->list[r->length++] = n;
+    if (!r->room_for_all && r->length == reference_capacity(&r->g->job->descriptor))
+        select_nearest(r);
+    if (!r->room_for_all || r->length < r->room_for_all) r->list[r->length++] = n;
 }
 
 static inline void search(row *r, int32_t natoms) {
@@ -159,9 +162,9 @@ static inline void check_row(row *r, int64_t frame, record *record) {
     if (!r->fault && desc->strict && r->cut) r->fault = CAUSE_CUT;
 }
 
-/* Finds the neighbours of the row's atom, or its fault. Returns whether it is a centre with a sound
- * row. */
-static inline bool find_row(row *r, const frame_span *frame, record *record) {
+/* Finds the neighbours of the row's atom, or its fault. Returns whether it is a centre that has
+ * any. */
+static inline bool search_row(row *r, const frame_span *frame) {
     const geometry *g = r->g;
     const job *job = g->job;
     r->fault = g->fault ? g->fault : atom_fault(g, r->centre);
@@ -175,7 +178,13 @@ static inline bool find_row(row *r, const frame_span *frame, record *record) {
     }
     if (active && job->source == FROM_SEARCH) search(r, frame->natoms);
     if (active && job->source == FROM_SLOTS) take_slots(r, index, frame->natoms);
-    check_row(r, frame->index, record);
+    return active;
+}
+
+/* The same, and checks the row. Returns whether it is a centre with a sound one. */
+static inline bool find_row(row *r, const frame_span *frame, record *record) {
+    const bool active = search_row(r, frame);
+    if (r->centre < frame->nrows) check_row(r, frame->index, record);
     return active && !r->fault;
 }
 

@@ -2,8 +2,8 @@
 #ifndef ENVMAT_TABULATE_BSPLINE_H
 #define ENVMAT_TABULATE_BSPLINE_H
 
-#include "models/deeppot_se/tabulated.h"
-#include "models/dense.h"
+#include "base/vectors.h"
+#include "tabulate/spline.h"
 
 /* The B-splines that are not zero at one s. */
 typedef struct spline_window {

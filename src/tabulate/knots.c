@@ -1,8 +1,6 @@
 /* Choosing knots: fit, then move them so that every interval has the same error, and again. */
 #include "tabulate/spline_fit.h"
 
-#include "models/deeppot_se/tabulated.h"
-
 enum {
     FREE_ROUNDS = 5, /* after these, any mesh that is good enough will do */
     MOST_ROUNDS = 24
@@ -106,9 +104,8 @@ static int keep_fit(const fitted_spline *from, int32_t channels, arena *memory, 
                           error);
 }
 
-/* For a section of which only the unused slots count. */
 static int fit_constant(const curve *c, arena *memory, fitted_spline *fit, envmat_error *error) {
-    int32_t channels = c->part->channels;
+    int32_t channels = c->channels;
     curve_sample *sample;
     TRY(evm_take_samples(c, memory, 1, &sample, error));
     TRY(evm_sample_curve(c, 0, sample, error));
@@ -120,20 +117,16 @@ static int fit_constant(const curve *c, arena *memory, fitted_spline *fit, envma
     for (int b = 0; b < SPLINE_ORDER; ++b) { /* each coefficient is the one before */
         fit->knots[SPLINE_ORDER + b] = LARGEST_S;
         add_scaled(fit->coefficients + b * channels, 1, sample->values, channels);
-        fit->band[b * SPLINE_ORDER] = b ? 1 : 4 * evm_weigh_sample(c, sample, 0).value;
+        fit->band[b * SPLINE_ORDER] = b ? 1 : 4 * c->weigh(c, sample, 0).value;
         fit->band[b * SPLINE_ORDER + 1] = -1;
     }
     add_scaled(fit->profile, fit->band[0], sample->values, channels);
     return ENVMAT_OK;
 }
 
-int evm_fit_curve(curve *c, arena *memory, arena *scratch, fitted_spline *fit,
+int evm_fit_curve(const curve *c, arena *memory, arena *scratch, fitted_spline *fit,
                   envmat_error *error) {
-    TRY(evm_open_curve(c, scratch, error));
-    *fit = (fitted_spline){.rule = c->rule, .slots = c->slots, .divisor = c->divisor};
-    if (c->constant) return fit_constant(c, memory, fit, error);
-    if (!c->embedding) return ENVMAT_OK;
-
+    if (!c->net && !c->table) return fit_constant(c, memory, fit, error);
     refinement r = {.curve = c};
     TRY(evm_survey_curve(c, scratch, &r.now, error));
     TRY(take_checks(&r, scratch, error));
@@ -142,7 +135,7 @@ int evm_fit_curve(curve *c, arena *memory, arena *scratch, fitted_spline *fit,
     TAKE(r.need, scratch, c->most_splines);
     fitted_spline latest;
     int status = refine(&r, &latest, error);
-    if (status == ENVMAT_OK) status = keep_fit(&latest, c->part->channels, memory, fit, error);
+    if (status == ENVMAT_OK) status = keep_fit(&latest, c->channels, memory, fit, error);
     evm_arena_free(r.round);
     return status;
 }

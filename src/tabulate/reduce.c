@@ -1,11 +1,7 @@
 #include "tabulate/reduce.h"
 
-/* A tier serves neighbours from some distance on. Those distances are multiples of the closest, and
- * have equal ratios. Tiers are stricter than the whole, since their errors are in every frame. */
-#define NEAREST_TIER 1.4
-#define TIER_RATIO 1.1
+/* Tiers are stricter than the whole, since their errors are in every frame. */
 #define TIER_SHARE 0.5 /* of the whole's error, for all tiers; each may take half of that */
-enum { TIERS = 14 };
 
 enum { POWER_STEPS = 3 };
 
@@ -94,12 +90,12 @@ static int32_t count_touched(const fitted_spline *fit, double s) {
 }
 
 /* Rotates the vectors that are `always` used, until fewer of them do for neighbours up to `s`. */
-static int split_tier(const model_part *p, const fitted_spline *fits, double s, arena *scratch,
-                      ranked_basis *basis, envmat_error *error) {
-    const int32_t own = p->channels, width = basis->always;
+static int split_tier(const basis_demand *d, double s, arena *scratch, ranked_basis *basis,
+                      envmat_error *error) {
+    const int32_t own = d->channels, width = basis->always;
     int32_t count = 0;
-    for (int32_t u = 0; u < count_sections(p); ++u)
-        count += count_touched(&fits[u], s);
+    for (int32_t u = 0; u < d->nfits; ++u)
+        count += count_touched(&d->fits[u], s);
     remainders left, rest;
     double *turn, *before;
     TRY(take_rows(count, width, scratch, &left, error));
@@ -107,7 +103,7 @@ static int split_tier(const model_part *p, const fitted_spline *fits, double s, 
     TAKE(turn, scratch, width * width);
     TRY(evm_arena_copy(scratch, basis->vectors, width * own, &before, error));
     double *next = left.rows;
-    for (const fitted_spline *fit = fits; fit < fits + count_sections(p); ++fit)
+    for (const fitted_spline *fit = d->fits; fit < d->fits + d->nfits; ++fit)
         for (int32_t k = 0, end = count_touched(fit, s) * width; k < end; ++k)
             *next++ = dot_product(fit->profile + k / width * own, before + k % width * own, own);
     basis->always = extend_basis(&left, basis->for_tiers / 2, turn, 0);
@@ -123,44 +119,23 @@ static int split_tier(const model_part *p, const fitted_spline *fits, double s, 
     return ENVMAT_OK;
 }
 
-int evm_rank_basis(const model_part *p, const fitted_spline *fits, const mode_limits *limits,
-                   arena *scratch, ranked_basis *basis, envmat_error *error) {
-    const int32_t channels = p->channels;
+int evm_rank_basis(const basis_demand *d, arena *scratch, ranked_basis *basis,
+                   envmat_error *error) {
+    const int32_t channels = d->channels;
     int32_t count = 0;
-    for (int32_t u = 0; u < count_sections(p); ++u)
-        count += fits[u].count;
+    for (int32_t u = 0; u < d->nfits; ++u)
+        count += d->fits[u].count;
     remainders left;
     TRY(take_rows(count, channels, scratch, &left, error));
     double *next = left.rows;
-    for (int32_t u = 0; u < count_sections(p); next += fits[u++].count * channels)
-        add_scaled(next, 1, fits[u].profile, fits[u].count * channels);
+    for (int32_t u = 0; u < d->nfits; next += d->fits[u++].count * channels)
+        add_scaled(next, 1, d->fits[u].profile, d->fits[u].count * channels);
 
     memset(basis->vectors, 0, sizeof *basis->vectors * channels * channels);
-    basis->always = basis->needed = extend_basis(&left, limits->basis_slack, basis->vectors, 0);
-    basis->for_tiers = TIER_SHARE * limits->basis_slack;
-    basis->largest_lift = limits->largest_lift;
-    for (int tier = 0; p->kind == PART_MATRIX && tier < TIERS; ++tier) {
-        const double r = NEAREST_TIER * pow(TIER_RATIO, tier) * closest_distance(p);
-        const double s = switched_inverse(p, r).value;
-        TRY(split_tier(p, fits, s, scratch, basis, error));
-    }
-    return ENVMAT_OK;
-}
-
-/* D[c][j] is the sum of basis[k][c] reduced[k][l] basis[l][j] over k, and over l below axis. */
-int evm_fold_basis(const model_part *p, const double *basis, int32_t channels, const layer *first,
-                   double *folded, arena *scratch, envmat_error *error) {
-    int64_t width = first->outputs, block = MAX(p->axis, 1) * width;
-    const double *weight = first->weight + p->first_input * width;
-    double *mixed; /* [j][output], for one k */
-    TAKE(mixed, scratch, block);
-    for (int32_t k = 0; k < channels; ++k) {
-        memset(mixed, 0, block * sizeof *mixed);
-        evm_add_product(p->axis ? mixed : folded + k * block, basis + k * p->channels, weight,
-                        p->channels, block, false);
-        for (int32_t l = 0; l < p->axis; ++l)
-            evm_add_product(folded + k * block + l * width, basis + l * p->channels, mixed, p->axis,
-                            width, false);
-    }
+    basis->always = basis->needed = extend_basis(&left, d->slack, basis->vectors, 0);
+    basis->for_tiers = TIER_SHARE * d->slack;
+    basis->largest_lift = d->largest_lift;
+    for (int tier = 0; tier < d->ntiers; ++tier)
+        TRY(split_tier(d, d->tier_s[tier], scratch, basis, error));
     return ENVMAT_OK;
 }

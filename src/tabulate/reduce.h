@@ -13,13 +13,18 @@ typedef struct ranked_basis {
     double largest_lift;
 } ranked_basis;
 
-/* `fits` are the splines of one centre type. basis->vectors is the caller's. */
-int evm_rank_basis(const model_part *p, const fitted_spline *fits, const mode_limits *limits,
-                   arena *scratch, ranked_basis *basis, envmat_error *error);
+/* Splines that are to share a basis. */
+typedef struct basis_demand {
+    const fitted_spline *fits;
+    int32_t nfits, channels;
+    double slack;        /* the length that the basis may leave of a row of their profiles */
+    double largest_lift; /* see tiers.h */
+    /* A tier serves the neighbours up to some s. These descend. */
+    const double *tier_s;
+    int32_t ntiers;
+} basis_demand;
 
-/* Gives the weights with which the first fitting layer takes the part's reduced D. `folded`
- * starts as zeros. */
-int evm_fold_basis(const model_part *p, const double *basis, int32_t channels, const layer *first,
-                   double *folded, arena *scratch, envmat_error *error);
+/* basis->vectors is the caller's. */
+int evm_rank_basis(const basis_demand *d, arena *scratch, ranked_basis *basis, envmat_error *error);
 
 #endif

@@ -82,7 +82,7 @@ static double misfit_at(const least_squares *q, const curve_sample *sample, slop
 
 int evm_fit_on_mesh(const curve *c, const mesh *m, sample_set checks, arena *memory,
                     fitted_spline *fit, double *misfit, envmat_error *error) {
-    least_squares q = {.channels = c->part->channels, .fit = fit};
+    least_squares q = {.channels = c->channels, .fit = fit};
     TRY(lay_knots(c, m, memory, fit, error));
     TAKE(fit->coefficients, memory, fit->count * q.channels);
     TAKE(fit->profile, memory, fit->count * q.channels);
@@ -98,12 +98,12 @@ int evm_fit_on_mesh(const curve *c, const mesh *m, sample_set checks, arena *mem
         const breakpoint *ends = &m->points[k / POINTS];
         double width = ends[1].s - ends[0].s;
         TRY(evm_sample_curve(c, ends[0].s + width * places[k % POINTS], &samples[k], error));
-        weights[k] = evm_weigh_sample(c, &samples[k], width);
+        weights[k] = c->weigh(c, &samples[k], width);
         add_sample(&q, &samples[k], weights[k]);
     }
     curve_sample *unused = &samples[count]; /* such slots are at s = 0 */
     TRY(evm_sample_curve(c, 0, unused, error));
-    add_sample(&q, unused, (sloped){4 * evm_weigh_sample(c, unused, 0).value, 0});
+    add_sample(&q, unused, (sloped){4 * c->weigh(c, unused, 0).value, 0});
     evm_solve_profile(fit, fit->profile, q.channels, fit->coefficients);
 
     for (int32_t i = 0, check = 0; i < m->intervals; ++i) {
@@ -113,7 +113,7 @@ int evm_fit_on_mesh(const curve *c, const mesh *m, sample_set checks, arena *mem
             misfit[i] = worse(misfit[i], misfit_at(&q, &samples[k], weights[k]));
         for (; check < checks.count && checks.samples[check].s < ends[1].s; ++check) {
             const curve_sample *sample = &checks.samples[check];
-            sloped weight = evm_weigh_sample(c, sample, ends[1].s - ends[0].s);
+            sloped weight = c->weigh(c, sample, ends[1].s - ends[0].s);
             misfit[i] = worse(misfit[i], misfit_at(&q, sample, weight));
         }
     }

@@ -5,9 +5,7 @@
 #include "tabulate/survey.h"
 
 typedef struct fitted_spline {
-    int32_t count, slots; /* these and the rule as in a spline */
-    pair_rule rule;
-    double divisor;       /* of the coefficients, on their way into A */
+    int32_t count;        /* of B-splines */
     double *knots;        /* [count + SPLINE_ORDER] */
     double *coefficients; /* [count][channels] */
     /* [count][channels]: the weighted values and slopes where each B-spline begins, condensed to
@@ -32,6 +30,7 @@ void evm_solve_profile(const fitted_spline *fit, const double *profile, int32_t 
                        double *coefficients);
 
 /* Finds few knots that are good enough. `memory` holds the result, and `scratch` the rest. */
-int evm_fit_curve(curve *c, arena *memory, arena *scratch, fitted_spline *fit, envmat_error *error);
+int evm_fit_curve(const curve *c, arena *memory, arena *scratch, fitted_spline *fit,
+                  envmat_error *error);
 
 #endif

@@ -1,8 +1,7 @@
 /* The survey watches the neurons, not the outputs: two steps that cancel make a bump that samples
  * of the outputs can miss, but no neuron can turn on unseen. */
 #include "tabulate/survey.h"
-
-#include "models/deeppot_se/embedding.h"
+#include "tabulate/stored_table.h"
 
 /* Points closer than this, relative to s + knee, are one. */
 #define RESOLUTION 1e-12
@@ -62,11 +61,11 @@ static void judge_neuron(const layer *l, double a, double b, step_verdict *verdi
 }
 
 static int try_step(const surveyor *v, double end, step_verdict *verdict, envmat_error *error) {
-    const network *net = v->curve->embedding->net;
+    const network *net = v->curve->net;
     *verdict = (step_verdict){true, 1};
     if (!net) return ENVMAT_OK;
     TRY(evm_sample_curve(v->curve, end, v->sample, error));
-    const double *a = v->start, *b = v->curve->scratch;
+    const double *a = v->start, *b = v->curve->rows;
     for (const layer *l = net->layers; l < net->layers + net->nlayers; ++l) {
         for (int32_t k = 0; k < l->outputs; ++k)
             judge_neuron(l, a[k], b[k], verdict);
@@ -92,14 +91,14 @@ static int find_kink(const surveyor *v, double start, breakpoint *end, envmat_er
 
 /* The length of the jump in a derivative, at a break within a stored table. */
 static double jump_at(const curve *c, int32_t at, int order) {
-    const stored_table *table = c->embedding->table;
-    const int32_t size = c->part->channels * TABLE_TERMS;
+    const stored_table *table = c->table;
+    const int32_t size = c->channels * TABLE_TERMS;
     const double *after = table->terms + (int64_t)at * size;
     const double width = table->breaks[at] - table->breaks[at - 1];
     double squares = 0;
     for (int32_t k = 0; k < size; k += TABLE_TERMS) {
-        double jump = evm_table_derivative(after + k, order, 0) -
-                      evm_table_derivative(after - size + k, order, width);
+        double jump = table_derivative(after + k, order, 0) -
+                      table_derivative(after - size + k, order, width);
         squares += jump * jump;
     }
     return sqrt(squares);
@@ -110,7 +109,7 @@ static double jump_at(const curve *c, int32_t at, int order) {
  * ripple that shows in the jumps of the third derivative. */
 static int knots_at_break(const surveyor *v, int32_t at, breakpoint *point, envmat_error *error) {
     const curve *c = v->curve;
-    const stored_table *table = c->embedding->table;
+    const stored_table *table = c->table;
     point->knots = SPLINE_ORDER - 2;
     if (at == 0 || at == table->rows) return ENVMAT_OK;
     const double width = table->breaks[at] - table->breaks[at - 1], step = width / fabs(c->rate);
@@ -119,11 +118,11 @@ static int knots_at_break(const surveyor *v, int32_t at, breakpoint *point, envm
         if (jump_at(c, at, order) * pow(width, order) > 1e-5 * c->size) return ENVMAT_OK;
     }
     TRY(evm_sample_curve(c, point->s, v->sample, error));
-    const sloped weight = evm_weigh_sample(c, v->sample, step);
+    const sloped weight = c->weigh(c, v->sample, step);
     const double ripple = jump_at(c, at, 3) * pow(width, 3);
     double harm = ripple * (1.3e-3 * weight.value + 4.5e-3 * weight.slope / step);
     point->knots = harm > 0.25 ? SPLINE_ORDER - 3 : 1;
-    if (!c->limits->follows_gaps) return ENVMAT_OK;
+    if (!c->follows_gaps) return ENVMAT_OK;
     harm += jump_at(c, at, 0) * (weight.value + weight.slope / step);
     if (harm > 0.25) point->knots = SPLINE_ORDER;
     return ENVMAT_OK;
@@ -132,9 +131,9 @@ static int knots_at_break(const surveyor *v, int32_t at, breakpoint *point, envm
 /* A stored table's next kink after `start`, or else a break a few rows on. */
 static int next_break(const surveyor *v, double start, breakpoint *next, envmat_error *error) {
     const curve *c = v->curve;
-    const stored_table *table = c->embedding->table;
+    const stored_table *table = c->table;
     const int32_t way = c->rate > 0 ? 1 : -1;
-    int32_t at = evm_table_row(table, (start - c->origin) * c->rate) + (way < 0);
+    int32_t at = table_row_at(table, (start - c->origin) * c->rate) + (way < 0);
     for (int32_t left = MAX(table->rows / 512, 4); at >= 0 && at <= table->rows; at += way) {
         breakpoint point = {c->origin + table->breaks[at] / c->rate, 1};
         if (point.s <= start) continue;
@@ -147,19 +146,16 @@ static int next_break(const surveyor *v, double start, breakpoint *next, envmat_
     return ENVMAT_OK;
 }
 
-/* The point where a smooth gate is fully open, if it lies between `start` and `next`; or `next`. */
-static breakpoint heed_gate(const curve *c, double start, breakpoint next) {
-    const model_part *p = c->part;
-    if (p->gate_switch == GATE_CONSTANT || p->rcut_smth <= 0) return next;
-    double full = 1 / (p->rcut_smth + (p->gate_switch == GATE_QUINTIC ? p->protection : 0));
-    return full > start && full <= next.s
-               ? (breakpoint){full, MAX(SPLINE_ORDER - 3, full == next.s ? next.knots : 0)}
+/* The curve's joint, if it lies between `start` and `next`; or `next`. */
+static breakpoint heed_joint(const curve *c, double start, breakpoint next) {
+    return c->joint > start && c->joint <= next.s
+               ? (breakpoint){c->joint, MAX(SPLINE_ORDER - 3, c->joint == next.s ? next.knots : 0)}
                : next;
 }
 
 int evm_survey_curve(const curve *c, arena *memory, mesh *m, envmat_error *error) {
     surveyor v = {.curve = c};
-    int64_t rows = c->network_scratch;
+    int64_t rows = c->row_doubles;
     TAKE(v.start, memory, rows);
     TRY(evm_take_samples(c, memory, 1, &v.sample, error));
     TRY(evm_start_mesh(c, memory, m, error));
@@ -171,11 +167,11 @@ int evm_survey_curve(const curve *c, arena *memory, mesh *m, envmat_error *error
         double least = RESOLUTION * (start + c->knee);
         if (m->points[m->intervals].knots > 1) start += least;
         TRY(evm_sample_curve(c, start, v.sample, error));
-        memcpy(v.start, c->scratch, rows * sizeof *v.start);
+        memcpy(v.start, c->rows, rows * sizeof *v.start);
 
         breakpoint landmark = {LARGEST_S, 1}; /* known beforehand to belong to the mesh */
-        if (c->embedding->table) TRY(next_break(&v, start + least, &landmark, error));
-        landmark = heed_gate(c, start + least, landmark);
+        if (c->table) TRY(next_break(&v, start + least, &landmark, error));
+        landmark = heed_joint(c, start + least, landmark);
         const double last = MIN(landmark.s, LARGEST_S);
         step = MIN(3 * step, 2 * expm1(LONGEST_STEP) * (start + c->knee));
         step_verdict verdict = {0};

@@ -3,12 +3,11 @@
 /* Makes the leading block of the vectors that are always used upper triangular, with zeros below.
  */
 static void triangulate(const tiered_basis *basis) {
-    const model_part *p = basis->part;
-    for (int32_t j = 0; j < p->axis; ++j) {
-        double *pivot = basis->vectors + j * p->channels;
+    for (int32_t j = 0; j < basis->axis; ++j) {
+        double *pivot = basis->vectors + j * basis->whole;
         for (int32_t k = j + 1; k < basis->always; ++k) {
-            double *row = basis->vectors + k * p->channels;
-            rotate(rotation_for(pivot[j], row[j]), pivot, row, p->channels);
+            double *row = basis->vectors + k * basis->whole;
+            rotate(rotation_for(pivot[j], row[j]), pivot, row, basis->whole);
             row[j] = 0;
         }
     }
@@ -17,7 +16,7 @@ static void triangulate(const tiered_basis *basis) {
 /* Gathers the later vectors' lifts of column j in the first of them, which is then always used.
  * Going backward in pairs makes each tier only one wider. */
 static void promote(tiered_basis *basis, int32_t j) {
-    const int32_t own = basis->part->channels, axis = basis->part->axis;
+    const int32_t own = basis->whole, axis = basis->axis;
     for (int32_t k = basis->channels - 1; k > basis->always; --k) {
         double *lift = basis->lifts + k * axis + j, *vector = basis->vectors + k * own;
         const rotation turn = rotation_for(lift[-axis], *lift);
@@ -29,7 +28,7 @@ static void promote(tiered_basis *basis, int32_t j) {
 
 /* Returns the first column that would need too large a lift, or else the axis. */
 static int32_t find_lifts(const tiered_basis *basis) {
-    const int32_t own = basis->part->channels, axis = basis->part->axis;
+    const int32_t own = basis->whole, axis = basis->axis;
     memset(basis->lifts, 0, sizeof *basis->lifts * basis->channels * axis);
     for (int32_t k = basis->always; k < basis->channels; ++k)
         add_scaled(basis->lifts + k * axis, 1, basis->vectors + k * own, axis);
@@ -48,28 +47,27 @@ static int32_t find_lifts(const tiered_basis *basis) {
     return axis;
 }
 
-int evm_tier_basis(const model_part *p, const ranked_basis *ranked, int32_t channels,
-                   arena *scratch, tiered_basis *made, envmat_error *error) {
-    const int32_t always = MAX(ranked->always, MAX(p->axis, 1));
-    *made = (tiered_basis){p, ranked, channels, always, NULL, NULL};
-    TRY(evm_arena_copy(scratch, ranked->vectors, channels * p->channels, &made->vectors, error));
-    TAKE(made->lifts, scratch, channels * p->axis);
+int evm_tier_basis(tiered_basis *made, arena *scratch, envmat_error *error) {
+    made->always = MAX(made->ranked->always, MAX(made->axis, 1));
+    TRY(evm_arena_copy(scratch, made->ranked->vectors, made->channels * made->whole, &made->vectors,
+                       error));
+    TAKE(made->lifts, scratch, made->channels * made->axis);
     for (;;) {
         triangulate(made);
         const int32_t column = find_lifts(made);
-        if (column == p->axis) return ENVMAT_OK;
+        if (column == made->axis) return ENVMAT_OK;
         promote(made, column);
     }
 }
 
 void evm_write_basis(const tiered_basis *basis, double *to) {
-    const model_part *p = basis->part;
-    memcpy(to, basis->vectors, sizeof *to * basis->channels * p->channels);
+    memcpy(to, basis->vectors, sizeof *to * basis->channels * basis->whole);
     for (int32_t k = basis->always; k < basis->channels; ++k) {
-        double *row = to + k * p->channels;
-        for (int32_t j = 0; j < p->axis; ++j)
-            add_scaled(row, -basis->lifts[k * p->axis + j], to + j * p->channels, p->channels);
-        memset(row, 0, p->axis * sizeof *row);
+        double *row = to + k * basis->whole;
+        for (int32_t j = 0; j < basis->axis; ++j)
+            add_scaled(row, -basis->lifts[k * basis->axis + j], to + j * basis->whole,
+                       basis->whole);
+        memset(row, 0, basis->axis * sizeof *row);
     }
 }
 
@@ -85,7 +83,7 @@ static int32_t width_for_row(const tiered_basis *basis, const double *row, int32
  * later B-splines make up for the rest. */
 int evm_reduce_spline(const tiered_basis *basis, const fitted_spline *fit, arena *scratch,
                       double *to, envmat_error *error) {
-    const int32_t own = basis->part->channels, axis = basis->part->axis, channels = basis->channels;
+    const int32_t own = basis->whole, axis = basis->axis, channels = basis->channels;
     double *profile;
     TAKE(profile, scratch, fit->count * channels);
     for (int32_t b = 0, width = basis->always; b < fit->count; ++b) {
@@ -100,20 +98,4 @@ int evm_reduce_spline(const tiered_basis *basis, const fitted_spline *fit, arena
         for (int32_t c = basis->always; c < channels; ++c)
             add_scaled(row, row[c], basis->lifts + c * axis, axis);
     return ENVMAT_OK;
-}
-
-void evm_find_onsets(const tabulated_part *part, double *onsets) {
-    const model_part *p = part->trained;
-    const bool tiered = part->reduced && p->kind == PART_MATRIX;
-    for (int32_t c = 0; c < part->channels; ++c)
-        onsets[c] = tiered && c >= p->axis ? LARGEST_S : -1;
-    for (int32_t k = 0; tiered && k < p->ntypes * count_sections(p); ++k) {
-        const spline *s = &part->types[k / count_sections(p)].splines[k % count_sections(p)];
-        for (int32_t b = 0; b < s->count; ++b)
-            for (int32_t c = 0; c < part->channels; ++c)
-                if (s->coefficients[b * part->channels + c] != 0)
-                    onsets[c] = MIN(onsets[c], b < SPLINE_ORDER ? -1 : s->knots[b]);
-    }
-    for (int32_t c = part->channels - 1; c > 0; --c)
-        onsets[c - 1] = MIN(onsets[c - 1], onsets[c]);
 }

@@ -9,24 +9,21 @@
  * rotation sees to that among the vectors that are always used. Rotating the others would spread
  * them over all distances, so each has multiples of the first axis vectors taken out instead. */
 typedef struct tiered_basis {
-    const model_part *part;
     const ranked_basis *ranked;
-    int32_t channels, always;
-    double *vectors; /* [channels][the part's own], orthonormal */
+    int32_t channels, whole, axis; /* the second is the number before the reduction */
+    int32_t always;
+    double *vectors; /* [channels][whole], orthonormal */
     double *lifts;   /* [channels][axis]: those multiples */
 } tiered_basis;
 
-int evm_tier_basis(const model_part *p, const ranked_basis *ranked, int32_t channels,
-                   arena *scratch, tiered_basis *made, envmat_error *error);
+/* Completes a basis of which the first four members are set. */
+int evm_tier_basis(tiered_basis *made, arena *scratch, envmat_error *error);
 
-/* Writes [channels][the part's own]: what each reduced channel stands for. */
+/* Writes [channels][whole]: what each reduced channel stands for. */
 void evm_write_basis(const tiered_basis *basis, double *to);
 
 /* Writes the spline's coefficients for the reduced channels, [fit->count][channels]. */
 int evm_reduce_spline(const tiered_basis *basis, const fitted_spline *fit, arena *scratch,
                       double *to, envmat_error *error);
-
-/* Writes the part's onsets, from the coefficients of all its types. */
-void evm_find_onsets(const tabulated_part *part, double *onsets);
 
 #endif

@@ -51,6 +51,12 @@ INLINE force_sums carve_sums(carver *from, const scratch_sizes *sizes) {
     return sums;
 }
 
+/* The sums of an ensemble's members follow each other. */
+INLINE force_sums sums_of_member(const job *job, force_sums all, int index) {
+    all.atoms += index * job->layout.natoms;
+    return all;
+}
+
 INLINE summation summation_of(const job *job, int pass) {
     return !job->deterministic ? SUM_FLOATING : pass ? SUM_FIXED : SUM_MEASURE;
 }

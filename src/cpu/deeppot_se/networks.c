@@ -1,21 +1,22 @@
 /* The steps of a block, in one number type. */
-#include "cpu/deeppot_se/fitting.h"
+#include "cpu/deeppot_se/inputs.h"
 #include "cpu/interleave.h"
-#include "cpu/moments/moments.h"
+#include "cpu/moments/sparse.h"
 
-static size_t scratch_bytes(const packed_header *packed) {
+static size_t scratch_bytes(const packed_networks *packed, block_bounds most) {
     carver measure = {0};
     CARVE(&measure, centre_block, 1);
-    carve_block(&measure, (const packed_model *)packed, 0);
+    carve_block(&measure, (const packed_model *)packed, 0, most);
     return measure.used;
 }
 
-static centre_block *begin(const packed_header *packed, int32_t type, int32_t count,
+static centre_block *begin(const packed_networks *packed, const row_block *rows, block_bounds most,
                            char *scratch) {
     carver from = {scratch, 0};
     centre_block *b = CARVE(&from, centre_block, 1);
-    *b = carve_block(&from, (const packed_model *)packed, type);
-    b->count = count;
+    *b = carve_block(&from, (const packed_model *)packed, rows->type, most);
+    b->count = rows->count;
+    b->rows.vectors = (int)divide_up(rows->count, LANES);
     return b;
 }
 
@@ -26,7 +27,10 @@ static int32_t groups_of(const centre_block *b) {
 static void add(centre_block *b, int part, int32_t centre, const used_slots *slots) {
     unsigned mode = flush_subnormals();
     advance_to_group(&b->parts[part], centre / GROUP, groups_of(b));
-    add_moments(b, &b->parts[part], slots, centre);
+    if (b->parts[part].part->sparse)
+        add_sparsely(&b->room, &b->parts[part], slots, centre);
+    else
+        add_moments(&b->room, &b->parts[part], slots, centre);
     restore_subnormals(mode);
 }
 
@@ -60,19 +64,18 @@ static void write_descriptors(const centre_block *b, int number, const job *job,
             A = b->model_A;
         }
         for (int32_t c = 0; c < trained->channels; ++c) {
-            form_row(p->part, A, c, length, b->slab.at);
+            form_row(p->part, A, c, length, b->rows.slab.at);
             for (int32_t i = v * LANES; i < MIN((v + 1) * LANES, b->count); ++i) {
                 double *to = (double *)row_at(&job->arrays[OUT_DESCRIPTOR], centres[i].row);
                 for (int32_t j = 0; j < length; ++j)
                     to[trained->first_input + c * length + j] =
-                        ((const real *)vector_at(b->slab, j, 0))[i % LANES];
+                        ((const real *)vector_at(b->rows.slab, j, 0))[i % LANES];
             }
         }
     }
 }
 
-static bool fit(centre_block *b, const job *job, block_centre *centres, bool describe,
-                bool derive) {
+static void fit(centre_block *b, const job *job, block_centre *centres, bool describe) {
     unsigned mode = flush_subnormals();
     for (int k = 0; k < b->model->nparts; ++k) {
         advance_to_group(&b->parts[k], groups_of(b), groups_of(b));
@@ -81,16 +84,18 @@ static bool fit(centre_block *b, const job *job, block_centre *centres, bool des
     }
     for (int32_t i = 0; i < b->count; ++i)
         centres[i].energy = b->fitting->bias;
-    if (b->fitting->layers) {
-        run_forward(b, job, centres);
-        read_energies(b, centres);
-    }
-    derive &= b->fitting->layers != NULL;
-    if (derive) run_backward(b);
-    for (int k = 0; k < b->model->nparts && derive; ++k)
+    if (b->fitting->network.layers) run_forward(b, job, centres);
+    restore_subnormals(mode);
+}
+
+static bool unfit(centre_block *b) {
+    if (!b->fitting->network.layers) return false;
+    unsigned mode = flush_subnormals();
+    run_backward(b);
+    for (int k = 0; k < b->model->nparts; ++k)
         transpose(b, b->parts[k].by_A, b->parts[k].live, true);
     restore_subnormals(mode);
-    return derive;
+    return true;
 }
 
 static void pull(centre_block *b, int part, int32_t centre, const used_slots *slots, bool located,
@@ -101,9 +106,12 @@ static void pull(centre_block *b, int part, int32_t centre, const used_slots *sl
     for (int32_t k = 0; k < slots->count && !located; ++k)
         slots->pieces[k] =
             find_piece(&p->tables->sections[slots->pieces[k]], p->tables->pieces, slots->R[k][0]);
-    pull_moments(b, p, slots, centre, by_R);
+    if (p->part->sparse)
+        pull_sparsely(&b->room, p, slots, centre, by_R);
+    else
+        pull_moments(&b->room, p, slots, centre, by_R);
     restore_subnormals(mode);
 }
 
 const cpu_networks VARIANT(evm_cpu_networks) = {
-    VARIANT(evm_cpu_pack), scratch_bytes, begin, add, fit, pull};
+    VARIANT(evm_cpu_pack), scratch_bytes, begin, add, fit, unfit, pull};

@@ -1,6 +1,8 @@
 /* From the tables to the packed model. */
 #define _DEFAULT_SOURCE /* NOLINT(bugprone-reserved-identifier): for madvise */
-#include "cpu/moments/pack_splines.h"
+#include "cpu/deeppot_se/pack_tables.h"
+#include "cpu/deeppot_se/packed.h"
+#include "cpu/dense/pack_layers.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -8,7 +10,7 @@
 enum {
     SLAB_INPUTS = 240,
     BLOCK_ROW_BYTES = 384, /* one number of each centre; the weights are read once for a block */
-    MOST_BLOCK_SLOTS = 1 << 18,
+    SPARSE_SPLINES = 1500, /* of one section, from which a part is sparse */
     HUGE_PAGE_BYTES = 2 << 20
 };
 
@@ -22,18 +24,20 @@ static slab next_slab(const packed_model *m, slab last) {
            (!s.inputs || s.inputs + row_length(part, s.end_channel) <= SLAB_INPUTS))
         s.inputs += row_length(part, s.end_channel++);
     if (s.inputs) return s;
-    int32_t all = m->descriptor_inputs + m->trained->fparam.count + m->trained->aparam.count;
+    int32_t all =
+        m->descriptor_inputs + m->trained->base.fparam.count + m->trained->base.aparam.count;
     s.inputs = MIN(all - s.first_input, SLAB_INPUTS);
     return s;
 }
 
-static void pack_slabs(carver *room, packed_model *m) {
-    for (slab s = {0}; (s = next_slab(m, s)).inputs; ++m->nslabs)
-        m->slab_rows = MAX(whole_tiles(s.inputs), m->slab_rows);
-    slab *slabs = CARVE(room, slab, m->nslabs);
-    for (int32_t k = 0; k < m->nslabs && filling(room); ++k)
-        slabs[k] = next_slab(m, k ? slabs[k - 1] : (slab){0});
-    m->slabs = slabs;
+/* Returns how many slabs there are, and lists them in either form that is not null. */
+static int32_t list_slabs(const packed_model *m, slab *slabs, dense_slab *inputs) {
+    int32_t count = 0;
+    for (slab s = {0}; (s = next_slab(m, s)).inputs; ++count) {
+        if (slabs) slabs[count] = s;
+        if (inputs) inputs[count] = (dense_slab){s.first_input, s.inputs, holds_descriptor(s)};
+    }
+    return count;
 }
 
 /* Writes the first layer's weights for the inputs as the slabs have them. */
@@ -52,77 +56,28 @@ static void fold_weights(const packed_model *m, const layer *l, double *to) {
     memcpy(to, from, (l->weight + l->inputs * width - from) * sizeof *to);
 }
 
-static matrix pack_forward(carver *room, const double *weight, int32_t inputs, int32_t outputs) {
-    return pack_matrix(room, weight, outputs, inputs, 1, outputs);
-}
-
-static matrix pack_backward(carver *room, const double *weight, int32_t inputs, int32_t outputs) {
-    return pack_matrix(room, weight, inputs, outputs, outputs, 1);
-}
-
-/* The weights lie in the order of their use, so looking ahead from one matrix finds the next. */
-static void pack_network(carver *room, const packed_model *m, const tabulated_fitting *type,
-                         double *folded, packed_fitting *made) {
-    const layer *from = type->hidden.layers;
-    int32_t width = from[0].outputs, last_width = from[m->nlayers - 1].outputs;
-    packed_layer *layers = CARVE(room, packed_layer, m->nlayers);
-    packed_weights *by_slab = CARVE(room, packed_weights, m->nslabs);
-    double *readout = CARVE(room, double, last_width);
-    if (filling(room)) {
-        memcpy(readout, type->readout, last_width * sizeof *readout);
-        fold_weights(m, from, folded);
-    }
-    for (int32_t k = 0; k < m->nlayers; ++k) {
-        const layer *l = &from[k];
-        packed_layer packed = {.inputs = l->inputs,
-                               .outputs = l->outputs,
-                               .activation = l->activation,
-                               .skip = l->skip,
-                               .threshold = (real)l->threshold};
-        packed.bias = pack_numbers(room, l->bias, l->outputs);
-        packed.timestep = pack_numbers(room, l->timestep, l->outputs);
-        if (filling(room)) layers[k] = packed;
-    }
-    slab s = {0};
-    for (int32_t k = 0; (s = next_slab(m, s)).inputs; ++k) {
-        matrix w = pack_forward(room, folded + (int64_t)s.first_input * width, s.inputs, width);
-        if (filling(room)) by_slab[k] = (packed_weights){.forward = w};
-    }
-    for (int32_t k = 1; k < m->nlayers; ++k) {
-        matrix w = pack_forward(room, from[k].weight, from[k].inputs, from[k].outputs);
-        if (filling(room)) layers[k].weights.forward = w;
-    }
-    for (int32_t k = m->nlayers - 1; k > 0; --k) {
-        matrix w = pack_backward(room, from[k].weight, from[k].inputs, from[k].outputs);
-        if (filling(room)) layers[k].weights.backward = w;
-    }
-    s = (slab){0};
-    for (int32_t k = 0; holds_descriptor(s = next_slab(m, s)); ++k) {
-        matrix w = pack_backward(room, folded + (int64_t)s.first_input * width, s.inputs, width);
-        if (filling(room)) by_slab[k].backward = w;
-    }
-    made->layers = layers;
-    made->slab_weights = by_slab;
-    made->readout = readout;
-}
-
-static int32_t block_capacity(const potential *p) {
-    int64_t capacity = MIN((int)(BLOCK_ROW_BYTES / sizeof(real)), MOST_BLOCK_SLOTS / p->nnei);
-    return (int32_t)(p->chunk_atoms ? MIN(p->chunk_atoms, capacity) : capacity);
+static bool is_sparse(const tabulated_part *part) {
+    const model_part *p = part->trained;
+    bool sparse = false;
+    for (int32_t k = 0; k < p->ntypes * count_sections(p) && p->kind != PART_ANGULAR; ++k)
+        sparse |= part->types[k / count_sections(p)].splines[k % count_sections(p)].count >=
+                  SPARSE_SPLINES;
+    return sparse;
 }
 
 static packed_part pack_part(carver *room, const tabulated_part *from, bool symmetric) {
     const model_part *p = from->trained;
     packed_tables *types = CARVE(room, packed_tables, p->ntypes);
     double *onsets = CARVE(room, double, from->channels);
-    packed_part part = {
-        from->channels, p->axis, count_sections(p), symmetric, 0, types, from->reduced, 0, onsets};
+    packed_part part = {from->channels, p->axis,       count_sections(p), symmetric, 0,
+                        types,          from->reduced, is_sparse(from),   0,         onsets};
     if (filling(room)) memcpy(onsets, from->onsets, from->channels * sizeof *onsets);
     while (part.always < part.channels && from->onsets[part.always] < 0)
         ++part.always;
     for (int32_t t = 0; t < p->ntypes; ++t) {
         packed_tables made = {.empty_A = pack_empty_A(room, from, t)};
-        int32_t rows = from->types ? pack_splines(room, from, &from->types[t], &made) : 0;
+        int32_t rows =
+            from->types ? pack_splines(room, from, &from->types[t], part.sparse, &made) : 0;
         part.moment_rows = MAX(rows, part.moment_rows);
         if (from->types && from->reduced)
             made.to_model_A = pack_forward(room, from->types[t].basis, from->channels, p->channels);
@@ -131,35 +86,56 @@ static packed_part pack_part(carver *room, const tabulated_part *from, bool symm
     return part;
 }
 
+/* What the first layer needs while it is packed. */
+typedef struct first_layer_room {
+    double *folded;
+    dense_slab *slabs;
+} first_layer_room;
+
+static packed_fitting pack_fitting(carver *room, const packed_model *m,
+                                   const tabulated_fitting *type, first_layer_room first) {
+    packed_fitting made = {.bias = type->bias};
+    if (!type->has_network) return made;
+    const int32_t width = type->hidden.layers[type->hidden.nlayers - 1].outputs;
+    double *readout = CARVE(room, double, width);
+    if (filling(room)) {
+        memcpy(readout, type->readout, width * sizeof *readout);
+        fold_weights(m, type->hidden.layers, first.folded);
+    }
+    made.readout = readout;
+    made.network = pack_network(room, &type->hidden, first.folded, first.slabs, m->shape.nslabs);
+    return made;
+}
+
 /* Returns the bytes of the embeddings' tables. */
-static size_t pack_model(carver *room, const potential *p, const tabulated *tables,
-                         double *folded) {
-    const envmat_model *trained = tables->model;
+static size_t pack_model(carver *room, const tabulated *tables, first_layer_room first) {
+    const deeppot_model *trained = tables->model;
     const network *shape = &tables->fittings[0].hidden;
     packed_model *place = CARVE(room, packed_model, 1);
-    packed_fitting *fittings = CARVE(room, packed_fitting, trained->ntypes);
-    packed_model m = {.header = {&VARIANT(evm_cpu_networks), LANES, block_capacity(p)},
-                      .trained = trained,
-                      .most_slots = p->nnei + ANGLES_AT_ONCE,
-                      .nparts = trained->nparts,
-                      .nlayers = shape->nlayers,
-                      .fittings = fittings};
+    packed_fitting *fittings = CARVE(room, packed_fitting, trained->base.ntypes);
+    packed_model m = {
+        .base = {{NULL, LANES, BLOCK_ROW_BYTES / sizeof(real)}, &VARIANT(evm_cpu_networks), {0}},
+        .trained = trained,
+        .nparts = trained->nparts,
+        .fittings = fittings};
     const size_t before = room->used;
     for (int k = 0; k < m.nparts; ++k) {
         m.parts[k] = pack_part(room, &tables->parts[k], !shape->layers[0].skip);
+        crowding_limit *limits = CARVE(room, crowding_limit, trained->base.ntypes);
+        for (int32_t t = 0; t < trained->base.ntypes && tables->parts[k].types && filling(room);
+             ++t)
+            limits[t] = tables->parts[k].types[t].limit;
+        m.base.limits[k] = limits;
         for (int32_t c = 0; c < m.parts[k].channels; ++c)
             m.descriptor_inputs += row_length(&m.parts[k], c);
     }
     const size_t table_bytes = room->used - before;
-    pack_slabs(room, &m);
-    for (int32_t k = 0; k < m.nlayers; ++k) {
-        m.layer_rows = MAX(whole_tiles(shape->layers[k].outputs), m.layer_rows);
-        m.gain_rows += whole_tiles(shape->layers[k].outputs);
-    }
-    for (int32_t t = 0; t < trained->ntypes; ++t) {
-        const tabulated_fitting *type = &tables->fittings[t];
-        packed_fitting made = {.bias = type->bias};
-        if (type->has_network) pack_network(room, &m, type, folded, &made);
+    m.shape = shape_network(shape, first.slabs, list_slabs(&m, NULL, first.slabs));
+    slab *slabs = CARVE(room, slab, m.shape.nslabs);
+    if (filling(room)) list_slabs(&m, slabs, NULL);
+    m.slabs = slabs;
+    for (int32_t t = 0; t < trained->base.ntypes; ++t) {
+        const packed_fitting made = pack_fitting(room, &m, &tables->fittings[t], first);
         if (filling(room)) fittings[t] = made;
     }
     if (filling(room)) *place = m;
@@ -177,14 +153,18 @@ static char *allocate(size_t bytes) {
     return block;
 }
 
-bool VARIANT(evm_cpu_pack)(potential *p, member *m, const tabulated *tables) {
-    const layer *first = tables->fittings[0].hidden.layers;
-    double *folded = malloc(sizeof *folded * first->inputs * first->outputs);
-    if (!folded) return false;
-    carver measure = {0};
-    p->table_bytes += (int64_t)pack_model(&measure, p, tables, folded);
-    m->packed = allocate(measure.used);
-    if (m->packed) pack_model(&(carver){m->packed, 0}, p, tables, folded);
-    free(folded);
-    return m->packed != NULL;
+packed_networks *VARIANT(evm_cpu_pack)(const tabulated *tables, int64_t *table_bytes) {
+    const layer *l = tables->fittings[0].hidden.layers;
+    const first_layer_room first = {malloc(sizeof(double) * l->inputs * l->outputs),
+                                    malloc(sizeof(dense_slab) * l->inputs)};
+    char *block = NULL;
+    if (first.folded && first.slabs) {
+        carver measure = {0};
+        *table_bytes += (int64_t)pack_model(&measure, tables, first);
+        block = allocate(measure.used);
+    }
+    if (block) pack_model(&(carver){block, 0}, tables, first);
+    free(first.folded);
+    free(first.slabs);
+    return (packed_networks *)block;
 }

@@ -2,7 +2,7 @@
 #ifndef ENVMAT_CPU_DENSE_PACK_MATRIX_H
 #define ENVMAT_CPU_DENSE_PACK_MATRIX_H
 
-#include "cpu/deeppot_se/packed.h"
+#include "cpu/dense/product.h"
 
 INLINE bool filling(const carver *room) {
     return room->base != NULL;
@@ -35,6 +35,16 @@ static inline const real *pack_numbers(carver *room, const double *values, int32
     for (int32_t k = 0; k < count && filling(room); ++k)
         to[k] = to_real(values[k]);
     return to;
+}
+
+static inline matrix pack_forward(carver *room, const double *weight, int32_t inputs,
+                                  int32_t outputs) {
+    return pack_matrix(room, weight, outputs, inputs, 1, outputs);
+}
+
+static inline matrix pack_backward(carver *room, const double *weight, int32_t inputs,
+                                   int32_t outputs) {
+    return pack_matrix(room, weight, inputs, outputs, outputs, 1);
 }
 
 #endif

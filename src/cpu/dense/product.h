@@ -32,6 +32,10 @@ INLINE wide *vector_at(operand x, int64_t row, unsigned vector) {
     return x.at + vector / PANEL * x.panel_step + row * PANEL + vector % PANEL;
 }
 
+INLINE operand carve_operand(carver *from, int32_t rows, int64_t vectors) {
+    return (operand){CARVE(from, wide, round_up(vectors, PANEL) * rows), rows * PANEL};
+}
+
 INLINE operand from_row(operand x, int64_t row) {
     return (operand){vector_at(x, row, 0), x.panel_step};
 }

@@ -5,7 +5,7 @@
 #ifndef ENVMAT_CPU_MOMENTS_MOMENTS_H
 #define ENVMAT_CPU_MOMENTS_MOMENTS_H
 
-#include "cpu/deeppot_se/block.h"
+#include "cpu/moments/block.h"
 
 INLINE quad quad_splat(real x) {
     return (quad){x, x, x, x};
@@ -17,6 +17,12 @@ INLINE int32_t *ends_of(const part_block *p) {
 
 INLINE operand moments_of(const part_block *p, const packed_section *section) {
     return (operand){(wide *)(p->moments + section->first_row), 0};
+}
+
+/* A sparse part keeps, in place of the moments, each centre's A or its gradient: a row of it here.
+ */
+INLINE wide *sums_of(const part_block *p, int32_t centre, int a) {
+    return (wide *)p->moments + (centre % GROUP * 4 + a) * (int64_t)channel_vectors(p->part);
 }
 
 typedef struct normalizer {
@@ -49,7 +55,7 @@ INLINE void extend_moments(group_row *moments, const packed_section *section, in
 }
 
 /* Also counts the slots of each section, and makes their moments and channels ready. */
-INLINE void find_pieces(part_block *p, used_slots slots, int32_t *taken) {
+INLINE void find_pieces(part_block *p, used_slots slots, int32_t *taken, bool sparse) {
     const packed_section *sections = p->tables->sections;
     const piece *pieces = p->tables->pieces;
     group_row *moments = p->moments;
@@ -61,7 +67,8 @@ INLINE void find_pieces(part_block *p, used_slots slots, int32_t *taken) {
         uint32_t u = slots.pieces[k];
         int32_t found = slots.pieces[k] = find_piece(&sections[u], pieces, slots.R[k][0]);
         ++taken[u];
-        extend_moments(moments, &sections[u], &ends[u], pieces[found].row + SPLINE_ORDER);
+        if (!sparse)
+            extend_moments(moments, &sections[u], &ends[u], pieces[found].row + SPLINE_ORDER);
     }
     while (p->live < p->part->channels && largest > p->part->onsets[p->live])
         ++p->live;
@@ -69,7 +76,7 @@ INLINE void find_pieces(part_block *p, used_slots slots, int32_t *taken) {
 
 /* Horner's rule, for a piece's B-splines side by side. The slopes are with respect to the place in
  * the piece. */
-INLINE void evaluate_bases(const centre_block *b, const packed_tables *tables, used_slots slots,
+INLINE void evaluate_bases(const slot_room *b, const packed_tables *tables, used_slots slots,
                            bool with_slopes) {
     const piece *pieces = tables->pieces;
     const piece_basis *bases = tables->bases;
@@ -92,9 +99,9 @@ INLINE void evaluate_bases(const centre_block *b, const packed_tables *tables, u
     }
 }
 
-static void add_moments(const centre_block *b, part_block *p, const used_slots *slots,
+static void add_moments(const slot_room *b, part_block *p, const used_slots *slots,
                         int32_t centre) {
-    find_pieces(p, *slots, b->taken);
+    find_pieces(p, *slots, b->taken, false);
     evaluate_bases(b, p->tables, *slots, false);
 
     const normalizer n = normalizer_of(p->tables);
@@ -128,6 +135,9 @@ static void close_group(const part_block *p) {
         for (int k = 0; k < GROUP; ++k)
             ((quad *)vector_at(A, c, 0))[k] = start;
     }
+    for (int32_t k = 0; k < GROUP * 4 && p->part->sparse; ++k)
+        for (int32_t c = 0; c < channels; ++c)
+            ((real *)vector_at(A, c, 0))[k] += ((const real *)sums_of(p, k / 4, k % 4))[c];
     for (int32_t u = 0; u < p->part->nsections; ++u) {
         const packed_section *s = &p->tables->sections[u];
         if (ends[u])
@@ -139,7 +149,10 @@ static void close_group(const part_block *p) {
 static void advance_to_group(part_block *p, int32_t group, int32_t count) {
     while (p->group < group) {
         if (p->group >= 0) close_group(p);
-        if (++p->group < count) memset(ends_of(p), 0, p->part->nsections * sizeof *p->ends);
+        if (++p->group >= count) continue;
+        memset(ends_of(p), 0, p->part->nsections * sizeof *p->ends);
+        if (p->part->sparse)
+            memset(p->moments, 0, sizeof *p->moments * channel_vectors(p->part) * LANES);
     }
 }
 
@@ -147,6 +160,10 @@ static void advance_to_group(part_block *p, int32_t group, int32_t count) {
 static void reopen_group(part_block *p, int32_t group) {
     p->group = group;
     const int32_t *ends = ends_of(p);
+    for (int32_t k = 0; k < GROUP * 4 && p->part->sparse; ++k)
+        for (int32_t c = 0; c < channel_vectors(p->part) * LANES; ++c)
+            ((real *)sums_of(p, k / 4, k % 4))[c] =
+                c < p->live ? ((const real *)vector_at(from_panel(p->by_A, group), c, 0))[k] : 0;
     for (int32_t u = 0; u < p->part->nsections; ++u) {
         const packed_section *s = &p->tables->sections[u];
         if (ends[u])
@@ -155,7 +172,7 @@ static void reopen_group(part_block *p, int32_t group) {
     }
 }
 
-static void pull_moments(const centre_block *b, const part_block *part, const used_slots *slots,
+static void pull_moments(const slot_room *b, const part_block *part, const used_slots *slots,
                          int32_t centre, double (*by_R)[4]) {
     const piece *pieces = part->tables->pieces;
     const used_slots own = *slots;

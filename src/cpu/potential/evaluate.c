@@ -1,7 +1,9 @@
 /* Energies and forces: a worker takes a block of centres from the search through every member. */
 #include "common/potential/ensemble.h"
-#include "cpu/deeppot_se/member.h"
-#include "cpu/potential/choose.h"
+#include "common/potential/inputs.h"
+#include "cpu/edges/choose.h"
+#include "cpu/edges/keep.h"
+#include "cpu/forces/sink.h"
 #include "cpu/potential/schedule.h"
 #include "cpu/search/search.h"
 
@@ -33,22 +35,59 @@ typedef struct member_sink {
 } member_sink;
 
 typedef struct block_scratch {
-    pair_list pairs;
+    packed_header limits; /* that suit every member */
+    block_bounds most;
+    edge_list edges;
     uint32_t *selected;
-    row_block block;
-    member_room room;
+    row_block block, deferred;
+    char *for_engine; /* members take turns at this */
     member_sink *sinks;
     share_buffer buffers[MOST_MEMBERS];
 } block_scratch;
 
+enum { MOST_BLOCK_EDGES = 1 << 18 };
+
+static packed_header common_limits(const scratch_sizes *sizes) {
+    const potential *p = sizes->potential;
+    int64_t capacity = MAX(MOST_BLOCK_EDGES / sizes->descriptor->nnei, 1);
+    if (p->chunk_atoms) capacity = MIN(p->chunk_atoms, capacity);
+    int32_t lanes = 1;
+    for (const member *m = p->members; m < p->members + p->nmembers; ++m) {
+        const packed_header *own = m->packed;
+        capacity = MIN(own->capacity, capacity);
+        lanes = MAX(own->lanes, lanes);
+    }
+    return (packed_header){NULL, lanes, (int32_t)capacity};
+}
+
+static size_t engine_bytes(const scratch_sizes *sizes, block_bounds most) {
+    const potential *p = sizes->potential;
+    size_t bytes = 0;
+    for (const member *m = p->members; m < p->members + p->nmembers; ++m) {
+        const packed_header *forms[] = {m->packed, sizes->refined ? m->refined : NULL};
+        for (int k = 0; k < 2 && forms[k]; ++k) {
+            const size_t own = forms[k]->engine->scratch_bytes(m, forms[k], most);
+            bytes = MAX(own, bytes);
+        }
+    }
+    return bytes;
+}
+
+static row_block carve_rows(carver *from, int32_t capacity) {
+    row_block block = {.rows = CARVE(from, edge_row, capacity)};
+    block.centres = CARVE(from, block_centre, capacity);
+    return block;
+}
+
 static void carve_block_scratch(carver *from, const scratch_sizes *sizes, block_scratch *s) {
-    const int64_t capacity = header_of(sizes->potential->members)->capacity;
-    const int64_t slots = capacity * padded_slots(sizes->descriptor);
-    s->pairs = carve_pairs(from, slots, true);
+    s->limits = common_limits(sizes);
+    s->most = (block_bounds){s->limits.capacity, sizes->descriptor->nnei};
+    const int64_t slots = s->most.centres * (int64_t)padded_slots(sizes->descriptor);
+    s->edges = carve_edges(from, slots, true);
     s->selected = CARVE(from, uint32_t, slots);
-    s->block.rows = CARVE(from, kept_row, capacity);
-    s->block.centres = CARVE(from, block_centre, capacity);
-    s->room = carve_member_room(from, sizes);
+    s->block = carve_rows(from, s->most.centres);
+    s->deferred = carve_rows(from, s->most.centres);
+    s->for_engine = CARVE(from, char, (int64_t)engine_bytes(sizes, s->most));
     s->sinks = CARVE(from, member_sink, MAX(sizes->compared, 1));
     for (int m = 0; m < MAX(sizes->compared, 1); ++m)
         s->buffers[m] = carve_buffer(from);
@@ -70,11 +109,27 @@ typedef struct evaluator {
     searcher search;
 } evaluator;
 
+/* For a centre that is virtual (`value` 0) or at fault (NaN). */
+static void blank_centre(const force_sink *sink, int64_t row, int64_t atom, double value) {
+    sink->sums.atoms[atom].energy = value;
+    if (isnan(value)) add_blank_share(sink, atom, value);
+    blank_descriptor(sink->job, row, first_model(sink->job->potential)->ndescriptor, value, 0, 1);
+}
+
+static void ask_for(const evaluator *w, unsigned need) {
+    atomic_fetch_or_explicit(&w->self->call->needs, need, memory_order_relaxed);
+}
+
+static bool must_start_again(const evaluator *w) {
+    return atomic_load_explicit(&w->self->call->needs, memory_order_relaxed) != 0;
+}
+
 /* What the search cannot know of a sound row. */
-static fault_cause check_centre(evaluator *w, int64_t row, uint32_t *selected) {
+static fault_cause check_centre(evaluator *w, int64_t row, int32_t type, uint32_t *selected) {
     const potential *p = w->job.potential;
     const envmat_model *model = first_model(p);
-    if (p->nselectors && run_selectors(p, &w->search.row, selected)) {
+    if (w->search.row.overflows) ask_for(w, NEEDS_LONGER_ROWS);
+    if (p->nselectors && run_selectors(p, type, &w->search.row, selected)) {
         w->self->record->summary.cut_rows += !w->search.row.cut;
         if (w->job.descriptor.strict) return CAUSE_CUT;
     }
@@ -87,7 +142,7 @@ static fault_cause check_centre(evaluator *w, int64_t row, uint32_t *selected) {
 static bool find_sound_row(evaluator *w, int64_t row, uint32_t *selected) {
     int32_t i = seek_row(&w->search, row), type = find_row(&w->search, i);
     const frame_span *frame = &w->search.frame;
-    fault_cause fault = type >= 0 ? check_centre(w, row, selected) : CAUSE_NONE;
+    fault_cause fault = type >= 0 ? check_centre(w, row, type, selected) : CAUSE_NONE;
     if (fault) {
         report_fault(w->self, fault, (atom_pair){frame->index, i, w->search.row.nearest});
         type = FAULTY_ATOM;
@@ -102,33 +157,85 @@ static bool find_sound_row(evaluator *w, int64_t row, uint32_t *selected) {
 static void fill_block(evaluator *w, range places) {
     row_block *block = &w->scratch.block;
     const frame_span *frame = &w->search.frame;
-    pair_list pairs = w->scratch.pairs;
+    edge_list edges = w->scratch.edges;
     block->count = 0;
     for (int64_t place = places.first; place < places.end; ++place) {
         int64_t row = w->shared.order.rows[place];
-        uint32_t *selected = w->scratch.selected + (pairs.index - w->scratch.pairs.index);
+        uint32_t *selected = w->scratch.selected + (edges.index - w->scratch.edges.index);
         if (!find_sound_row(w, row, selected)) continue;
-        pairs = keep_pairs(pairs, &w->search.row);
-        block->centres[block->count] = (block_centre){frame->index, row, 0};
+        edges = keep_edges(edges, &w->search.row);
+        block->centres[block->count] = (block_centre){.frame = frame->index, .row = row};
         block->rows[block->count++] =
-            (kept_row){pairs, selected, frame->first_atom, (int32_t)(row - frame->first_row),
+            (edge_row){edges, selected, frame->first_atom, (int32_t)(row - frame->first_row),
                        w->search.row.nearest};
-        pairs = pairs_after(pairs);
+        edges = edges_after(edges);
     }
 }
 
-static void pass_over_rows(evaluator *w, int pass) {
-    const member *members = w->job.potential->members;
+/* Takes the block through one form of a member. Crowded centres that it defers go to `deferred`. */
+static void run_engine(const engine_call *call, const force_sink *sink, row_block *deferred) {
+    const row_block *block = call->block;
+    call->packed->engine->forward(call);
+    for (int32_t k = 0; k < block->count; ++k) {
+        const block_centre *centre = &block->centres[k];
+        const edge_row *row = &block->rows[k];
+        const int64_t atom = row->first_atom + row->index;
+        if (centre->crowded && call->defers) {
+            deferred->rows[deferred->count] = *row;
+            deferred->centres[deferred->count++] = *centre;
+        } else if (isfinite(centre->energy)) {
+            sink->sums.atoms[atom].energy = centre->energy;
+        } else {
+            report_fault(sink->self, CAUSE_ENERGY,
+                         (atom_pair){centre->frame, row->index, row->nearest});
+            blank_centre(sink, centre->row, atom, NAN);
+        }
+    }
+    if (wants_forces(call->job)) call->packed->engine->backward(call, sink);
+}
+
+/* What is too crowded for float32 goes to the member's tables in float64, once those are made. */
+static void run_member(evaluator *w, int index, int pass) {
     block_scratch *s = &w->scratch;
-    schedule plan = make_schedule(w->self, &w->shared.order, header_of(members));
+    const member *m = &w->job.potential->members[index];
+    const force_sink *sink = &s->sinks[index].sink;
+    engine_call call = {m,
+                        m->packed,
+                        sink->job,
+                        &s->block,
+                        s->most,
+                        pass == 0 && has(sink->job, OUT_DESCRIPTOR),
+                        m->mixed && (!w->job.refined || m->refined),
+                        s->for_engine};
+    s->deferred.type = s->block.type;
+    s->deferred.count = 0;
+    run_engine(&call, sink, &s->deferred);
+    for (int32_t k = 0; k < s->block.count; ++k)
+        w->self->record->summary.crowded_rows += s->block.centres[k].crowded;
+    if (!s->deferred.count) return;
+    if (!w->job.refined) {
+        ask_for(w, NEEDS_REFINED_MEMBERS);
+        return;
+    }
+    call.packed = m->refined;
+    call.block = &s->deferred;
+    call.defers = false;
+    run_engine(&call, sink, NULL);
+}
+
+static void pass_over_rows(evaluator *w, int pass) {
+    block_scratch *s = &w->scratch;
+    schedule plan = make_schedule(w->self, &w->shared.order, &s->limits);
     for (int m = 0; m < w->running; ++m)
         s->sinks[m].sink.summation = summation_of(&w->job, pass);
-    w->self->record->summary.cut_rows = 0; /* each pass counts them all */
+    summary *counts = &w->self->record->summary;
+    counts->cut_rows = counts->crowded_rows = 0; /* each pass counts them all */
     for (range units; claim_share(w->self, &plan, pass, &units);)
         while (units.first < units.end) {
             fill_block(w, next_block(&plan, &units, &s->block.type));
-            for (int m = 0; m < w->running && s->block.count; ++m)
-                run_member(&members[m], &s->sinks[m].sink, &s->block, &s->room, pass == 0);
+            /* A call that must start again only goes on searching, to find its longest row. */
+            for (int m = 0; m < w->running && s->block.count && !must_start_again(w); ++m)
+                run_member(w, m, pass);
         }
     for (int m = 0; m < w->running; ++m)
         empty_buffer(&s->sinks[m].sink);
@@ -176,7 +283,7 @@ static void work(const worker *self) {
         pass_over_rows(&w, pass);
     }
     barrier(self);
-    deliver_results(&w);
+    if (!must_start_again(&w)) deliver_results(&w);
 }
 
 const cpu_kernel VARIANT(evm_cpu_evaluate) = {shared_bytes, worker_bytes, work};

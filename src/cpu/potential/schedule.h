@@ -3,7 +3,7 @@
 #define ENVMAT_CPU_POTENTIAL_SCHEDULE_H
 
 #include "cpu/cpu.h"
-#include "cpu/deeppot_se/networks.h"
+#include "cpu/potential/engine.h"
 
 /* Rows whose atom has no type of the model form one more class, after the types. */
 typedef struct row_order {

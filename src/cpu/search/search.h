@@ -40,7 +40,8 @@ static void check_row(searcher *s, int32_t i) {
         record->max_by_type[t] = MAX(r->by_type[t], record->max_by_type[t]);
     }
     record->summary.max_neighbors = MAX(total, record->summary.max_neighbors);
-    r->cut = r->placed < total;
+    r->cut = r->placed < total && !desc->open_rows;
+    r->overflows = r->placed < total && desc->open_rows;
     record->summary.cut_rows += r->cut;
     atom_pair pair = {s->frame.index, i, r->nearest};
     if (total) {

@@ -40,7 +40,7 @@ typedef struct row {
     int32_t placed, nearest;
     uint32_t twin_tries;
     real nearest_r2;
-    bool cut;
+    bool cut, overflows; /* the second takes the place of the first, if rows are open */
     fault_cause fault;
 } row;
 

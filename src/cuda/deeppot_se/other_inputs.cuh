@@ -1,9 +1,11 @@
-/* What follows from the embedded parts, other than the matrices that embed.cuh hands on itself. */
+/* What follows from the embedded parts, other than the matrices that moments/forward.cuh hands on
+ * itself. */
 #ifndef ENVMAT_CUDA_DEEPPOT_SE_OTHER_INPUTS_CUH
 #define ENVMAT_CUDA_DEEPPOT_SE_OTHER_INPUTS_CUH
 
 #include "common/potential/inputs.h"
-#include "cuda/deeppot_se/chunk.cuh"
+#include "cuda/deeppot_se/packed.h"
+#include "cuda/moments/chunk.cuh"
 
 /* The parts without an axis. Each has either A or constants. */
 struct tail_parts {
@@ -15,7 +17,7 @@ struct tail_parts {
     } at[MOST_PARTS];
 };
 
-KERNEL_INLINE number tail_input(const job &job, const packed_fitting &f, const tail_parts &parts,
+KERNEL_INLINE number tail_input(const job &job, const input_tail &f, const tail_parts &parts,
                                 const chunk_centre &c, int32_t type, int64_t position, int stored) {
     ROLLED
     for (int k = 0; k < parts.count; ++k) {
@@ -32,11 +34,12 @@ KERNEL_INLINE number tail_input(const job &job, const packed_fitting &f, const t
 
 /* Writes the last of the first layer's operands. A warp takes one patch of a tile. */
 static __global__ void __launch_bounds__(CENTRE_THREADS)
-    write_tail(const __grid_constant__ job job, const __grid_constant__ packed_fitting f,
-               const __grid_constant__ work_chunk chunk, const __grid_constant__ tail_parts parts) {
+    write_tail(const __grid_constant__ job job, const __grid_constant__ network_shape f,
+               const __grid_constant__ input_tail tail, const __grid_constant__ work_chunk chunk,
+               const __grid_constant__ tail_parts parts) {
     follow_previous_kernel();
-    const int patches = f.input_patches - f.first_tail, lane = lane_index();
-    const int32_t tile = warp_in_grid() / patches, k = f.first_tail + warp_in_grid() % patches;
+    const int patches = f.input_patches - tail.first_patch, lane = lane_index();
+    const int32_t tile = warp_in_grid() / patches, k = tail.first_patch + warp_in_grid() % patches;
     const type_span span = span_at({chunk.counts, f.ntypes}, chunk.granule, tile * PATCH);
     if (span.count <= 0) return;
     patch p;
@@ -44,11 +47,11 @@ static __global__ void __launch_bounds__(CENTRE_THREADS)
         const int centre = min(centre_in_row(chunk, lane / 4 + r * PATCH / 2), span.count - 1);
         const chunk_centre c = chunk.centres[number_at(chunk, span, centre)];
         for (int n = 0; n < 4; ++n)
-            p.row[r][n] = tail_input(job, f, parts, c, span.type, tile * PATCH + centre,
+            p.row[r][n] = tail_input(job, tail, parts, c, span.type, tile * PATCH + centre,
                                      k * PATCH + lane % 4 * 4 + n);
     }
-    store_operand(chunk.inputs + ((int64_t)tile * f.input_patches + k) * OPERAND_WORDS, lane,
-                  to_operand(p));
+    store_operand((word *)chunk.inputs + ((int64_t)tile * f.input_patches + k) * OPERAND_WORDS,
+                  lane, to_operand(p));
 }
 
 /* A part of the descriptor as the model has it, with all its channels. A block takes a position. */

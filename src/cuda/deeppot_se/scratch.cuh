@@ -34,9 +34,9 @@ static inline void carve_rows(carver *from, const potential *p, work_chunk &c) {
     c.by_type = CARVE(from, int32_t, ntypes * nrows);
     c.centres = CARVE(from, chunk_centre, nrows);
     if (!stores_rows(p, p->nmembers)) return;
-    c.most_neighbors = p->nnei;
+    c.most_edges = p->nnei;
     c.notes = CARVE(from, row_note, nrows);
-    c.neighbors = CARVE(from, neighbor_record, nrows * p->nnei);
+    c.edges = CARVE(from, edge, nrows * p->nnei);
     c.places = CARVE(from, int2, nrows * (p->nnei + ntypes + 1));
 }
 
@@ -61,7 +61,7 @@ static inline void carve_part(carver *from, const packed_tables &t, work_chunk &
     c.pairs = CARVE(from, pair_record, (int64_t)c.nrows * c.most_pairs);
     c.visits = CARVE(from, uint32_t, (t.most_windows + 1) * MOST_SHARERS * (positions / PATCH));
     chunk_centre *own = CARVE(from, chunk_centre, c.nrows);
-    if (c.neighbors) c.centres = own;
+    if (c.edges) c.centres = own;
 }
 
 /* A chunk as one member's kernels see it. */

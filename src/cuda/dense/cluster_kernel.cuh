@@ -1,4 +1,4 @@
-/* The fitting network of a call too small to fill the GPU, whose time is all latency.
+/* The layers of a call too small to fill the GPU, whose time is all latency.
  *
  * A cluster of blocks takes a tile through several layers, which meet in global memory. A block
  * works out two patches of a result at a time: its summers each take a share of the sum, straight
@@ -9,7 +9,7 @@
 #include "cuda/dense/layer_kernel.cuh"
 
 constexpr int SUMMERS = 8, FINISHERS = 2, CHAIN_THREADS = (SUMMERS + FINISHERS) * WARP;
-constexpr unsigned LARGEST_CLUSTER = 8;
+
 constexpr int LONGEST_CHAIN = 8;
 
 struct pass_chain {
@@ -138,7 +138,7 @@ KERNEL_INLINE void sum_shares(const chain_block &b, int summer, chain_memory &me
     }
 }
 
-KERNEL_INLINE void finish_sums(const packed_fitting &f, const work_chunk &chunk,
+KERNEL_INLINE void finish_sums(const network_shape &f, const dense_rows &chunk,
                                const chain_block &b, int finisher, chain_memory &memory) {
     word *requested = memory.requested[finisher];
     ROLLED
@@ -180,7 +180,7 @@ KERNEL_INLINE void finish_sums(const packed_fitting &f, const work_chunk &chunk,
 }
 
 static __global__ void __launch_bounds__(CHAIN_THREADS, 1)
-    run_chain(const __grid_constant__ packed_fitting f, const __grid_constant__ work_chunk chunk,
+    run_chain(const __grid_constant__ network_shape f, const __grid_constant__ dense_rows chunk,
               const __grid_constant__ pass_chain chain, const __grid_constant__ input_tiers tiers,
               int cluster) {
 #if __CUDA_ARCH__ >= 900
@@ -189,7 +189,7 @@ static __global__ void __launch_bounds__(CHAIN_THREADS, 1)
     follow_earlier_kernels();
     const int tile = (int)blockIdx.x / cluster, rank = (int)blockIdx.x % cluster;
     const type_counter types = early_counts(chunk, f.ntypes);
-    const int32_t live_inputs = tiers.live_patches(chunk, 0);
+    const int32_t live_inputs = live_patches(tiers, chunk, 0);
     const type_span span = span_at(types, chunk.granule, tile * PATCH);
     if (span.count <= 0) return follow_previous_kernel();
     const chain_block b = {chain,      span.type, tile, rank * FINISHERS, cluster * FINISHERS,

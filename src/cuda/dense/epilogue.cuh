@@ -1,34 +1,23 @@
-/* What becomes of a patch of a fitting layer's product, on the way up and on the way back. */
+/* What becomes of a patch of a layer's product, on the way up and on the way back. */
 #ifndef ENVMAT_CUDA_DENSE_EPILOGUE_CUH
 #define ENVMAT_CUDA_DENSE_EPILOGUE_CUH
 
-#include "cuda/deeppot_se/chunk.cuh"
 #include "cuda/dense/activation.cuh"
+#include "cuda/dense/rows.cuh"
 
 #include <cuda_pipeline_primitives.h>
-
-/* The end of the first layer's inputs, where that depends on the live channels. */
-struct input_tiers {
-    const float *onsets;
-    int32_t channels, padded_axis, first_patch;
-
-    __device__ int32_t live_patches(const work_chunk &chunk, int32_t all) const {
-        if (!onsets) return all;
-        return first_patch + stored_patches(live_channels(onsets, channels, chunk), padded_axis);
-    }
-};
 
 /* One layer in one direction. */
 struct layer_pass {
     packed_layer layer;
     bool backward;
-    bool first, last;                    /* of the network */
+    bool first, last;                    /* of the network; the second only if it has a readout */
     int32_t operand_pitch, result_pitch; /* patches from one tile to the next */
     const word *operands;                /* [tile][steps] */
     const word *weights;                 /* [type][across][steps] */
     int32_t steps, across;               /* patches: of the sum, and of the result */
     word *results;                       /* operands of the next pass, [tile][across] */
-    number *own_slopes;                  /* work_chunk's, of this layer */
+    number *own_slopes;                  /* of this layer */
     number *input_slopes;                /* of the layer before */
     bool keeps_gradient;                 /* the layer before has a skip */
     input_tiers tiers;
@@ -70,7 +59,7 @@ KERNEL_INLINE void request_skipped(const layer_pass &pass, const patch_place &at
 }
 
 /* The inputs that any other skip adds to these outputs. */
-KERNEL_INLINE patch skipped_inputs(const packed_fitting &f, const layer_pass &pass,
+KERNEL_INLINE patch skipped_inputs(const network_shape &f, const layer_pass &pass,
                                    const patch_place &at) {
     const packed_layer &l = pass.layer;
     patch p = {};
@@ -103,8 +92,8 @@ KERNEL_INLINE output_terms terms_at(const layer_pass &pass, const patch_place &a
     return {at.of_type(pass.layer.bias, pass.across), at.of_type(pass.layer.timestep, pass.across)};
 }
 
-/* The last layer leaves its share of the energy, and starts the way back. */
-KERNEL_INLINE void finish_forward(const packed_fitting &f, const work_chunk &chunk,
+/* The last layer leaves its share of the readout, and starts the way back. */
+KERNEL_INLINE void finish_forward(const network_shape &f, const dense_rows &chunk,
                                   const layer_pass &pass, const patch_place &at,
                                   const output_terms &terms, patch values, const word *requested) {
     const packed_layer &l = pass.layer;
@@ -114,7 +103,7 @@ KERNEL_INLINE void finish_forward(const packed_fitting &f, const work_chunk &chu
                                                : patch{};
     for (int k = 0; k < 8; ++k)
         values.row[k / 4][k % 4] += bias[k % 4];
-    patch slopes = activate(l, values);
+    patch slopes = activate_patch(l, values);
     for (int r = 0; r < 2; ++r)
         for (int c = 0; c < 4; ++c) {
             values.row[r][c] = fma(values.row[r][c], timestep[c], skipped.row[r][c]);
@@ -123,10 +112,11 @@ KERNEL_INLINE void finish_forward(const packed_fitting &f, const work_chunk &chu
     if (pass.last) {
         const quartet readout = at.of_type(f.readout, pass.across);
         for (int r = 0; r < 2; ++r) {
-            number energy = inner(values.row[r], readout);
-            energy += __shfl_xor_sync(ALL_LANES, energy, 1);
-            energy += __shfl_xor_sync(ALL_LANES, energy, 2);
-            if (at.lane % 4 == 0) chunk.energies[at.position(r) * pass.across + at.across] = energy;
+            number share = inner(values.row[r], readout);
+            share += __shfl_xor_sync(ALL_LANES, share, 1);
+            share += __shfl_xor_sync(ALL_LANES, share, 2);
+            if (at.lane % 4 == 0)
+                ((number *)chunk.readouts)[at.position(r) * pass.across + at.across] = share;
             for (int c = 0; c < 4; ++c)
                 values.row[r][c] = slopes.row[r][c] * readout[c];
         }
@@ -137,15 +127,15 @@ KERNEL_INLINE void finish_forward(const packed_fitting &f, const work_chunk &chu
     pass_on(pass, at, values);
 }
 
-/* dE/d output of the layer, in row `r`, if it has a skip. */
-KERNEL_INLINE const number *output_gradient(const packed_fitting &f, const layer_pass &pass,
+/* The gradient with respect to the outputs, in row `r`, if it has a skip. */
+KERNEL_INLINE const number *output_gradient(const network_shape &f, const layer_pass &pass,
                                             const patch_place &at, int r) {
     return pass.last ? (const number *)f.readout + at.type * pass.steps * PATCH
                      : pass.own_slopes + at.position(r) * pass.steps * PATCH;
 }
 
 /* What any other skip hands back to these inputs, in row `r`. */
-KERNEL_INLINE quartet skipped_gradient(const packed_fitting &f, const layer_pass &pass,
+KERNEL_INLINE quartet skipped_gradient(const network_shape &f, const layer_pass &pass,
                                        const patch_place &at, int r) {
     const packed_layer &l = pass.layer;
     const number *outputs = output_gradient(f, pass, at, r);
@@ -169,7 +159,7 @@ KERNEL_INLINE void request_slopes(const layer_pass &pass, const patch_place &at,
             sizeof(word));
 }
 
-KERNEL_INLINE void finish_backward(const packed_fitting &f, const work_chunk &chunk,
+KERNEL_INLINE void finish_backward(const network_shape &f, const dense_rows &chunk,
                                    const layer_pass &pass, const patch_place &at, patch gradient,
                                    const word *requested) {
     for (int r = 0; r < 2 && pass.first; ++r)

@@ -1,4 +1,4 @@
-/* The fitting network's kernel: one layer's product, for a block of centres of one type. */
+/* One layer's product, for a block of rows of one type. */
 #ifndef ENVMAT_CUDA_DENSE_LAYER_KERNEL_CUH
 #define ENVMAT_CUDA_DENSE_LAYER_KERNEL_CUH
 
@@ -30,6 +30,9 @@ using small_block = block_shape<2, 2, 1, 1, MIXED ? 4 : 2, 3>;
 /* For a multiprocessor of its own. Its memory keeps others away, which would start early and crowd
  * together. */
 using lone_block = block_shape<2, 8, 2, 1, MIXED ? 4 : 2, 1>;
+
+static_assert(large_block::TILES * PATCH == LARGEST_GRANULE &&
+              small_block::TILES * PATCH == SMALLEST_GRANULE);
 
 /* `to` is an address in shared memory. From Ampere on, the copy is done after
  * __pipeline_wait_prior. */
@@ -71,7 +74,7 @@ KERNEL_INLINE void shift_down(patch (&patches)[COUNT]) {
 
 /* On the way back, sums start from what a skip hands down, so that those loads are over early. */
 template <int COUNT, typename Place>
-KERNEL_INLINE void start_from_skip(const packed_fitting &f, const layer_pass &pass, Place place,
+KERNEL_INLINE void start_from_skip(const network_shape &f, const layer_pass &pass, Place place,
                                    float scale, patch (&sums)[COUNT]) {
     if (has_plain_skip(pass)) {
 #pragma unroll
@@ -94,20 +97,20 @@ KERNEL_INLINE void start_from_skip(const packed_fitting &f, const layer_pass &pa
 
 template <typename Shape, bool BACKWARD>
 static __global__ void __launch_bounds__(Shape::WARPS *WARP, Shape::RESIDENT)
-    run_layer(const __grid_constant__ packed_fitting f, const __grid_constant__ work_chunk chunk,
+    run_layer(const __grid_constant__ network_shape f, const __grid_constant__ dense_rows chunk,
               const __grid_constant__ layer_pass pass) {
     constexpr int DOWN = Shape::DOWN, ACROSS = Shape::ACROSS, STEPS = Shape::STEPS;
     constexpr int WEIGHTS_START = Shape::TILES * STEPS * OPERAND_WORDS;
     extern __shared__ word buffers[];
     follow_previous_kernel();
     const type_counter types = {chunk.counts, f.ntypes};
-    /* Blocks that share their centres run side by side, and meet in the cache. */
+    /* Blocks that share their rows run side by side, and meet in the cache. */
     const int blocks_across = (pass.across + Shape::PATCHES - 1) / Shape::PATCHES;
     const int block = (int)(pass.reversed ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
     const int first_tile = block / blocks_across * Shape::TILES;
     const int first_patch = block % blocks_across * Shape::PATCHES;
-    const int steps = BACKWARD ? pass.steps : pass.tiers.live_patches(chunk, pass.steps);
-    const int across = BACKWARD ? pass.tiers.live_patches(chunk, pass.across) : pass.across;
+    const int steps = BACKWARD ? pass.steps : live_patches(pass.tiers, chunk, pass.steps);
+    const int across = BACKWARD ? live_patches(pass.tiers, chunk, pass.across) : pass.across;
     const type_span span = span_at(types, chunk.granule, first_tile * PATCH);
     if (span.count <= 0 || first_patch >= across) return;
     const int tiles = min((span.count + PATCH - 1) / PATCH, Shape::TILES),

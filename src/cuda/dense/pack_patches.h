@@ -2,7 +2,7 @@
 #ifndef ENVMAT_CUDA_DENSE_PACK_PATCHES_H
 #define ENVMAT_CUDA_DENSE_PACK_PATCHES_H
 
-#include "cuda/deeppot_se/packed.h"
+#include "cuda/dense/network.h"
 
 typedef struct plain_patch {
     double at[PATCH][PATCH]; /* [the index that a product sums over][the other] */

@@ -1,7 +1,7 @@
 /* Products of 16 x 16 patches of matrices, by a warp on the tensor cores.
  *
  * Lane l holds rows l / 4 and l / 4 + 8, and columns 4 (l % 4) to 4 (l % 4) + 3. The instructions
- * order columns otherwise, but weights are stored so that this cancels (host/patches.c). A result
+ * order columns otherwise, but weights are stored so that this cancels (pack_patches.c). A result
  * is therefore the next product's operand as it stands.
  *
  * In mixed mode each factor is the sum of two float16 numbers, and three of the four products give
@@ -10,7 +10,7 @@
 #ifndef ENVMAT_CUDA_DENSE_PATCH_CUH
 #define ENVMAT_CUDA_DENSE_PATCH_CUH
 
-#include "cuda/deeppot_se/packed.h"
+#include "cuda/dense/network.h"
 #include "cuda/dense/number.cuh"
 
 #include <cuda_fp16.h>

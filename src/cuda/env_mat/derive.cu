@@ -3,7 +3,7 @@
 #include "cuda/forces/deliver.cuh"
 #include "cuda/report.cuh"
 
-static cudaError_t fit(const descriptor *, int device, occupancy *o) {
+static cudaError_t fit(const descriptor *, const struct potential *, int device, occupancy *o) {
     TRY_CUDA(fit_overlap(o));
     return resident_blocks(derive_rows<true>, device, DERIVE_WARPS * WARP, 0, &o->blocks);
 }

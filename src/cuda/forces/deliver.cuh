@@ -19,12 +19,12 @@ constexpr int DELIVERY_BLOCKS = 1;
 static __global__ void __launch_bounds__(DELIVERY_THREADS, DELIVERY_BLOCKS)
     deliver_forces(const __grid_constant__ job job, const force_sums sums, int parts,
                    const __grid_constant__ report_scratch report, record *record) {
-    constexpr int HALF = WARP / 2, AHEAD = 4;
+    constexpr int AHEAD = 4;
     if (record && blockIdx.x == gridDim.x - 1) return finish_report(job, report, record);
     __shared__ double partial[DELIVERY_THREADS];
     follow_previous_kernel();
     frame_span frame = frame_at(&job.layout, blockIdx.x / parts);
-    int part = (int)blockIdx.x % parts, component = (int)threadIdx.x % HALF;
+    int part = (int)blockIdx.x % parts, component = (int)threadIdx.x % HALF_WARP;
     uint32_t end =
         component < (has(&job, OUT_ENERGY) || has(&job, OUT_ATOM_ENERGY) ? DELIVERED_WIDTH
                                                                          : SHARE_WIDTH)
@@ -32,9 +32,9 @@ static __global__ void __launch_bounds__(DELIVERY_THREADS, DELIVERY_BLOCKS)
             : 0;
     const delivery to = delivery_of(&job, &frame, component);
     double sum = 0;
-    const uint32_t step = blockDim.x / HALF;
+    const uint32_t step = blockDim.x / HALF_WARP;
     ROLLED
-    for (uint32_t i = part_start(frame.natoms, part, parts) + threadIdx.x / HALF; i < end;
+    for (uint32_t i = part_start(frame.natoms, part, parts) + threadIdx.x / HALF_WARP; i < end;
          i += AHEAD * step) {
         double values[AHEAD];
         for (int k = 0; k < AHEAD; ++k)
@@ -47,7 +47,7 @@ static __global__ void __launch_bounds__(DELIVERY_THREADS, DELIVERY_BLOCKS)
     __syncthreads();
     if (threadIdx.x >= TOTAL_WIDTH) return;
     sum = 0;
-    for (unsigned k = FORCE_WIDTH + threadIdx.x; k < blockDim.x; k += HALF)
+    for (unsigned k = FORCE_WIDTH + threadIdx.x; k < blockDim.x; k += HALF_WARP)
         sum += partial[k];
     if (parts == 1)
         deliver_total(&job, frame.index, (int)threadIdx.x, sum);

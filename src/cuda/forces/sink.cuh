@@ -105,7 +105,7 @@ KERNEL_INLINE void add_own_share(const force_sink &sink, int32_t i, real *own) {
  * atom `j`, which is at `d`; or zeros, and a negative `j`. */
 KERNEL_INLINE void add_pairs(const force_sink &sink, int32_t j, const real force[3],
                              const real d[3], double &own) {
-    constexpr int HALF = WARP / 2, STRIDE = 7;
+    constexpr int STRIDE = 7;
     double *pairs = sink.buffer.values;
     for (int k = 0; k < 3; ++k) {
         pairs[sink.lane * STRIDE + k] = force[k];
@@ -113,11 +113,12 @@ KERNEL_INLINE void add_pairs(const force_sink &sink, int32_t j, const real force
     }
     pairs[sink.lane * STRIDE + 6] = -1;
     __syncwarp();
-    const int component = min(sink.lane % HALF, SHARE_WIDTH - 1), virial = component - FORCE_WIDTH;
-    const double *first = pairs + (sink.lane & HALF) * STRIDE;
+    const int component = min(sink.lane % HALF_WARP, SHARE_WIDTH - 1),
+              virial = component - FORCE_WIDTH;
+    const double *first = pairs + (sink.lane & HALF_WARP) * STRIDE;
     const double *a = first + (virial < 0 ? component : virial / 3),
                  *b = first + (virial < 0 ? 6 : 3 + virial % 3);
-    for (int k = 0; k < HALF; ++k)
+    for (int k = 0; k < HALF_WARP; ++k)
         own = fma(a[k * STRIDE], b[k * STRIDE], own);
     __syncwarp();
     real share[SHARE_WIDTH];
@@ -128,14 +129,13 @@ KERNEL_INLINE void add_pairs(const force_sink &sink, int32_t j, const real force
 
 /* Adds what add_pairs has left for each half's centre `i`, unless that is negative. */
 KERNEL_INLINE void add_centres(const force_sink &sink, int32_t i, double own) {
-    constexpr int HALF = WARP / 2;
     real share[SHARE_WIDTH];
     for (int k = 0; k < SHARE_WIDTH; ++k)
-        share[k] = __shfl_sync(ALL_LANES, own, k, HALF);
+        share[k] = __shfl_sync(ALL_LANES, own, k, HALF_WARP);
     if (has(&sink.job, OUT_VIRIAL) && !has(&sink.job, OUT_ATOM_VIRIAL))
-        scatter<SHARE_WIDTH>(sink, sink.lane % HALF ? -1 : i, share);
+        scatter<SHARE_WIDTH>(sink, sink.lane % HALF_WARP ? -1 : i, share);
     else
-        scatter<FORCE_WIDTH>(sink, sink.lane % HALF ? -1 : i, share);
+        scatter<FORCE_WIDTH>(sink, sink.lane % HALF_WARP ? -1 : i, share);
 }
 
 /* For a centre that is virtual (`value` 0) or at fault (NaN). */

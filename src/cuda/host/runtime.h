@@ -42,7 +42,8 @@ int evm_cuda_copy(const envmat_plan *plan, view to, view from, shape shape, void
                   envmat_error *error);
 
 /* pack.c */
-int evm_cuda_pack(const envmat_plan *plan, member *m, const tabulated *tables, envmat_error *error);
+int evm_cuda_pack(const envmat_plan *plan, member *m, const prepared_model *prepared,
+                  envmat_error *error);
 void evm_cuda_release_packed(const envmat_plan *plan, member *m);
 
 /* The status of an allocation, where lack of memory only leaves `*data` null. */

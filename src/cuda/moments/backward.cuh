@@ -3,7 +3,8 @@
 #ifndef ENVMAT_CUDA_MOMENTS_BACKWARD_CUH
 #define ENVMAT_CUDA_MOMENTS_BACKWARD_CUH
 
-#include "cuda/deeppot_se/energies.cuh"
+#include "cuda/edges/energies.cuh"
+#include "cuda/moments/tile.cuh"
 
 #include <cuda_pipeline_primitives.h>
 
@@ -161,7 +162,9 @@ KERNEL_INLINE void pull_moments(const packed_tables &t, int patches, uint32_t vi
 template <int SHARERS>
 static __global__ void __launch_bounds__(TILE_THREADS, tile_blocks(SHARERS))
     pull_tiles(const __grid_constant__ job job, const __grid_constant__ packed_tables t,
-               const __grid_constant__ work_chunk chunk, const __grid_constant__ settle_args args) {
+               const __grid_constant__ work_chunk chunk,
+               const __grid_constant__ network_shape fitting,
+               const __grid_constant__ settle_args args) {
     using share = tile_share<SHARERS>;
     /* A small call's blocks get ready while the fitting network still runs. */
     constexpr bool EARLY = SHARERS > 1;
@@ -195,13 +198,13 @@ static __global__ void __launch_bounds__(TILE_THREADS, tile_blocks(SHARERS))
     const word *table = request_backward(t, stage, patches, visit);
     follow();
     bool sound = share::is_present(span);
-    if (chunk.neighbors)
+    if (chunk.edges)
         sound &= chunk.notes[own_number].sound;
     else
-        sound &= settle_energy(job, args, c, network_energy(chunk, args.fitting, span.type, row),
+        sound &= settle_energy(job, args, c, read_out(chunk, fitting, span.type, row),
                                sound && sharer == 0);
     if (!wants_forces(&job)) return;
-    const number *by_D = input_gradient(chunk, args.fitting, row) + t.first_stored;
+    const number *by_D = input_gradient(chunk, fitting, row) + t.first_stored;
     if (t.axis)
         pull_descriptor<SHARERS>(t, live, by_D, in_place ? on_chip : A, in_place ? on_chip : by_A);
     else

@@ -199,7 +199,7 @@ static __global__ void __launch_bounds__(TILE_THREADS, tile_blocks(SHARERS))
     const int64_t first_patch = (int64_t)share::tile() * input_patches + t.first_stored / PATCH;
     write_inputs<SHARERS>(t, live, stays_on_chip(t) ? tile_memory() : embedded,
                           stays_on_chip(t) ? t.window + 1 : pitch,
-                          chunk.inputs + first_patch * OPERAND_WORDS);
+                          (word *)chunk.inputs + first_patch * OPERAND_WORDS);
 }
 
 static_assert(MOST_MODEL_TYPES <= TILE_THREADS, "a thread moves each type's count");

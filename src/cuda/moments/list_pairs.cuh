@@ -3,8 +3,8 @@
  * They come as entries: first `listed` places that may hold a neighbour, and then one for each
  * section's unused slots. A source of entries derives from entry_list, and has these too:
  *   holds(n), type_at(n), d_at(n), atom_at(n)   about a place
- *   filled()                                    room for a count of each section, on the chip
- *   spline_and_place()                          room for an int2 for each entry
+ *   filled()                                    room on the chip for a count of each section, and
+ * one more spline_and_place()                          room for an int2 for each entry
  */
 #ifndef ENVMAT_CUDA_MOMENTS_LIST_PAIRS_CUH
 #define ENVMAT_CUDA_MOMENTS_LIST_PAIRS_CUH
@@ -17,9 +17,14 @@ struct entry_list {
     const packed_tables &tables;
     const packed_section *sections; /* of the centre's type */
     int32_t listed;
+    crowding_limit limit;
 
     __device__ int32_t count() const { return listed + tables.nsections; }
 };
+
+KERNEL_INLINE entry_list entries_for(const packed_tables &t, int32_t type, int32_t listed) {
+    return {t, t.sections + type * t.nsections, listed, t.types[type].limit};
+}
 
 template <typename Entries>
 KERNEL_INLINE int32_t unused_slots(const Entries &e, int section) {
@@ -32,16 +37,18 @@ KERNEL_INLINE int32_t window_code(const packed_tables &t, uint32_t spline) {
     return (int32_t)(spline + window * (WIDEST_WINDOW - t.window_step));
 }
 
-/* The record of place `n`, which also counts for its section. */
+/* The record of place `n`, which also counts for its section and adds to `crowding`. */
 template <typename Entries>
-KERNEL_INLINE pair_record look_up(const Entries &e, int32_t n) {
+KERNEL_INLINE pair_record look_up(const Entries &e, int32_t n, int32_t &crowding) {
     pair_record pair = {{}, 0, 0, -1, NO_SPLINE};
     if (n >= e.listed || !e.holds(n)) return pair;
     const packed_section section = e.sections[e.type_at(n)];
     measure_pair(e.tables, e.d_at(n), pair);
     pair.atom = e.atom_at(n);
     if (section.home >= 0) atomicAdd(&e.filled()[section.home], 1);
-    if (section.varies) pair.spline = window_code(e.tables, find_spline(e.tables, section, pair.s));
+    if (!section.varies) return pair;
+    pair.spline = window_code(e.tables, find_spline(e.tables, section, pair.s));
+    crowding += crowding_of(e.limit, (float)pair.s);
     return pair;
 }
 
@@ -60,10 +67,10 @@ KERNEL_INLINE pair_record unused_pair(const Entries &e, int section) {
 
 /* Thread `first` of `step` finds the B-splines of its share of the neighbours. */
 template <typename Entries>
-KERNEL_INLINE void look_up_neighbors(const Entries &e, int first, int step) {
+KERNEL_INLINE void look_up_neighbors(const Entries &e, int first, int step, int32_t &crowding) {
     ROLLED
     for (int32_t round = 0; round < e.listed; round += step) { /* so that a warp stays together */
-        const int32_t n = round + first, spline = look_up(e, n).spline;
+        const int32_t n = round + first, spline = look_up(e, n, crowding).spline;
         if (n < e.listed) e.spline_and_place()[n].x = spline;
         __syncwarp();
     }
@@ -123,7 +130,8 @@ KERNEL_INLINE void write_pairs(const Entries &e, pair_record *pairs, int first, 
 
 /* A warp does all of that in one pass, if each type has a single window. */
 template <typename Entries>
-KERNEL_INLINE int32_t write_in_one_window(const Entries &e, pair_record *pairs, int lane) {
+KERNEL_INLINE int32_t write_in_one_window(const Entries &e, pair_record *pairs, int lane,
+                                          int32_t &crowding) {
     int32_t placed = 0;
     auto append = [&](const pair_record &pair) {
         const unsigned lanes = __ballot_sync(ALL_LANES, pair.spline != NO_SPLINE);
@@ -132,7 +140,7 @@ KERNEL_INLINE int32_t write_in_one_window(const Entries &e, pair_record *pairs, 
     };
     ROLLED
     for (int32_t round = 0; round < e.listed; round += WARP)
-        append(look_up(e, round + lane));
+        append(look_up(e, round + lane, crowding));
     __syncwarp();
     ROLLED
     for (int round = 0; round < e.tables.nsections; round += WARP)
@@ -140,22 +148,35 @@ KERNEL_INLINE int32_t write_in_one_window(const Entries &e, pair_record *pairs, 
     return placed;
 }
 
-/* By THREADS threads, which are a warp or a block, and of which this is number `thread`. The first
- * warp gets the number of pairs. */
+struct listed_pairs {
+    int32_t count; /* in the first warp */
+    bool crowded;
+};
+
+/* By THREADS threads, which are a warp or a block, and of which this is number `thread`. Any warp
+ * may know that the centre counts as `crowded` whatever its neighbours. */
 template <int THREADS, typename Entries>
-KERNEL_INLINE int32_t list_pairs(const Entries &e, pair_record *pairs, int thread) {
+KERNEL_INLINE listed_pairs list_pairs(const Entries &e, pair_record *pairs, int thread,
+                                      bool crowded) {
     auto meet = [] { THREADS == WARP ? __syncwarp() : __syncthreads(); };
     ROLLED
-    for (int u = thread; u < e.tables.nsections; u += THREADS)
+    for (int u = thread; u <= e.tables.nsections; u += THREADS)
         e.filled()[u] = 0;
     meet();
-    if (THREADS == WARP && e.tables.most_windows == 1) return write_in_one_window(e, pairs, thread);
-    look_up_neighbors(e, thread, THREADS);
+    int32_t crowding = 0, count = 0;
+    if (THREADS == WARP && e.tables.most_windows == 1) {
+        count = write_in_one_window(e, pairs, thread, crowding);
+        return {count, crowded || warp_sum(crowding) >= CROWDED};
+    }
+    look_up_neighbors(e, thread, THREADS, crowding);
+    crowding = crowded ? (int32_t)CROWDED : warp_sum(crowding);
+    if (THREADS > WARP && lane_index() == 0) atomicAdd(&e.filled()[e.tables.nsections], crowding);
     meet();
-    int32_t npairs = THREADS == WARP || thread < WARP ? order_by_window(e, thread) : 0;
+    if (THREADS > WARP) crowding = e.filled()[e.tables.nsections];
+    if (THREADS == WARP || thread < WARP) count = order_by_window(e, thread);
     meet();
     write_pairs(e, pairs, thread, THREADS);
-    return npairs;
+    return {count, crowding >= CROWDED};
 }
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef ENVMAT_CUDA_MOMENTS_PAIR_CUH
 #define ENVMAT_CUDA_MOMENTS_PAIR_CUH
 
-#include "cuda/deeppot_se/chunk.cuh"
+#include "cuda/moments/chunk.cuh"
 
 /* Sets d, s and its slope. */
 KERNEL_INLINE void measure_pair(const packed_tables &t, const real *d, pair_record &pair) {

@@ -6,6 +6,13 @@
 #define ENVMAT_CUDA_MOMENTS_STAGE_CUH
 
 #include "cuda/dense/patch.cuh"
+#include "cuda/moments/tables.h"
+
+#include <cuda_runtime_api.h>
+
+/* Before CUDA 12.8 a bulk copy can only be addressed to a cluster's memory. For GPUs of compute
+ * capability 12 that becomes a call with a stack, for which the driver reserves gigabytes. */
+#define STAGES_WINDOWS (CUDART_VERSION >= 12080)
 
 INLINE int window_words(const packed_tables *t) {
     return t->window / PATCH * t->channel_patches * WEIGHT_WORDS;
@@ -23,7 +30,7 @@ struct window_stage {
 
     /* Returns where the words are after `await`. */
     __device__ __forceinline__ const word *request(const word *from, int words) {
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && STAGES_WINDOWS
         if (!room) return from;
         if (threadIdx.x == 0 && !requests)
             asm volatile(
@@ -32,7 +39,7 @@ struct window_stage {
                 : "memory");
         if (threadIdx.x == 0)
             asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-                         " cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%2], "
+                         " cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%2], "
                          "[%3], %1, [%0];" ::"r"(arrivals()),
                          "r"(words * (int)sizeof(word)),
                          "r"((uint32_t)__cvta_generic_to_shared(room)), "l"(from)
@@ -45,7 +52,7 @@ struct window_stage {
     }
 
     __device__ __forceinline__ void await() const {
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && STAGES_WINDOWS
         for (uint32_t done = !room; !done;)
             asm volatile("{.reg .pred done; mbarrier.try_wait.parity.shared::cta.b64 done, [%1], "
                          "%2; selp.u32 %0, 1, 0, done;}"

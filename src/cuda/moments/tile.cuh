@@ -8,7 +8,7 @@
 #include "cuda/moments/pair.cuh"
 #include "cuda/moments/stage.cuh"
 
-constexpr int TILE_WARPS = 8, TILE_THREADS = TILE_WARPS * WARP, HALF_WARP = WARP / 2;
+constexpr int TILE_WARPS = 8, TILE_THREADS = TILE_WARPS * WARP;
 
 /* Resident on a multiprocessor, at best. */
 constexpr int tile_blocks(int sharers) {
@@ -88,11 +88,6 @@ KERNEL_INLINE pair_cursor<SHARERS> open_pairs(const work_chunk &chunk, int32_t i
     pair_cursor<SHARERS> cursor = {pairs + sharer, npairs - sharer, 0};
     cursor.advance(lane);
     return cursor;
-}
-
-/* How many of the lanes are in this lane's half of the warp. */
-KERNEL_INLINE int count_in_half(unsigned lanes) {
-    return __popc(lanes >> (lane_index() & HALF_WARP) & 0xffff);
 }
 
 /* The block's shared memory starts with room for a window of quartets for each centre. */

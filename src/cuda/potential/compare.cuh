@@ -3,8 +3,8 @@
 #define ENVMAT_CUDA_POTENTIAL_COMPARE_CUH
 
 #include "common/potential/ensemble.h"
-#include "cuda/deeppot_se/chunk.cuh"
 #include "cuda/forces/deliver.cuh"
+#include "cuda/moments/chunk.cuh"
 
 constexpr int COMPARING_THREADS = 512;
 

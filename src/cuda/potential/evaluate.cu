@@ -1,11 +1,11 @@
 /* Starts a potential's kernels, a chunk of centres at a time. Compiled once for each mode. */
+#include "cuda/deeppot_se/angles.cuh"
 #include "cuda/deeppot_se/other_inputs.cuh"
-#include "cuda/dense/launch.cuh"
-#include "cuda/moments/angles.cuh"
+#include "cuda/dense/layers.cu"
+#include "cuda/edges/choose.cuh"
 #include "cuda/moments/backward.cuh"
+#include "cuda/moments/collect.cuh"
 #include "cuda/moments/forward.cuh"
-#include "cuda/potential/choose.cuh"
-#include "cuda/potential/collect.cuh"
 #include "cuda/potential/compare.cuh"
 #include "cuda/report.cuh"
 #include "cuda/search/launch.cuh"
@@ -42,7 +42,7 @@ static evaluate_scratch scratch_of(const launcher *l) {
     share_out_frames(l, &s.search);
     s.rows.tallied = l->tally->rows_by_type;
     s.rows.closest = &l->tally->closest;
-    if (!stores_rows(l->job->potential, l->job->compared)) s.rows.neighbors = nullptr;
+    if (!stores_rows(l->job->potential, l->job->compared)) s.rows.edges = nullptr;
     return s;
 }
 
@@ -105,7 +105,7 @@ static cudaError_t start_embedding(const launcher *l, const packed_member *m,
     work_chunk c = chunk.parts[index];
     if (t.kind == PART_CONSTANT) return cudaSuccess;
     if (t.kind == PART_ANGULAR) return start(l, embed_angles, angles_of(t, c, false), t, c);
-    if (c.neighbors)
+    if (c.edges)
         TRY_CUDA(start(l, collect_part, warp_for_each(c.nrows), t, c,
                        (const chunk_centre *)chunk.whole.centres));
     const launch_shape shape = tiles_of(m, t, c, embed_bytes(&t));
@@ -149,7 +149,7 @@ static cudaError_t start_member(const launcher *l, const packed_member *m,
     }
     TRY_CUDA(start_tail(l, m, chunk));
     TRY_CUDA(start_fitting(l, m, chunk.whole));
-    if (chunk.whole.neighbors) {
+    if (chunk.whole.edges) {
         TRY_CUDA(start(l, settle_centres, warp_for_each(positions), *l->job, chunk.whole, args,
                        m->pair_table, m->table_selector));
         if (!wants_forces(l->job)) return cudaSuccess;
@@ -165,7 +165,7 @@ static pair_collector collector_of(const launcher *l, const evaluate_scratch &s,
     member_chunk chunk;
     carve_member(s.for_member, first, s.rows, chunk);
     return {first->parts[0],
-            s.rows.neighbors ? chunk.whole : chunk.parts[0],
+            s.rows.edges ? chunk.whole : chunk.parts[0],
             s.sums,
             first->fitting.ndescriptor,
             clears ? MAX(l->job->compared, 1) : 0,
@@ -178,7 +178,7 @@ static cudaError_t start_chunk(const launcher *l, const evaluate_scratch &s, int
     const bool clears = has_few_rows(l) && pass == 0 && rows.first_row == 0;
     TRY_CUDA(start_search(l, s.search, collector_of(l, s, clears), rows.first_row,
                           rows.first_row + rows.nrows));
-    if (rows.neighbors) {
+    if (rows.edges) {
         choose_args args = {s.search, packed_of(p)->selectors, p->nselectors, pass > 0};
         TRY_CUDA(start(l, choose_neighbors, warp_for_each(p->nselectors ? rows.nrows : 1), *l->job,
                        rows, args));

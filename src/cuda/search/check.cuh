@@ -25,7 +25,8 @@ KERNEL_INLINE void check_row(const Row &r, const job &job, const search_scratch 
     total = warp_sum(total);
     real r2 = REAL_MAX;
     if (total) r2 = SQUARED_LENGTH(r.d(k));
-    const bool cut = result.cut = result.placed < total;
+    const bool cut = result.cut = result.placed < total && !job.descriptor.open_rows;
+    result.overflows = result.placed < total && !cut;
     if (!result.fault && coincident(r2, job.descriptor.protection)) result.fault = CAUSE_COINCIDENT;
     if (!result.fault && job.descriptor.strict && cut) result.fault = CAUSE_CUT;
     if (r.lane != 0) return;

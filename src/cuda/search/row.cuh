@@ -123,7 +123,7 @@ struct outcome {
     int32_t nearest; /* its place in the row */
     fault_cause fault;
     bool unsorted; /* the slots are not filled in: the first `placed` neighbours have them all */
-    bool cut;      /* set by check_row */
+    bool cut, overflows; /* set by check_row; the second in place of the first, if rows are open */
 };
 
 /* A row's centre, as a consumer gets it. */

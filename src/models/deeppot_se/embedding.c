@@ -1,37 +1,15 @@
 #include "models/deeppot_se/embedding.h"
+#include "tabulate/stored_table.h"
 
 #include "models/deeppot_se/slot.h"
-#include "models/model.h"
-
-int32_t evm_table_row(const stored_table *table, double x) {
-    int32_t low = 0, high = table->rows;
-    while (high - low > 1) {
-        int32_t middle = (low + high) / 2;
-        *(table->breaks[middle] <= x ? &low : &high) = middle;
-    }
-    return low;
-}
-
-double evm_table_derivative(const double terms[TABLE_TERMS], int order, double offset) {
-    double sum = 0;
-    for (int power = TABLE_TERMS - 1; power >= order; --power) {
-        double factor = 1;
-        for (int k = 0; k < order; ++k)
-            factor *= power - k;
-        sum = sum * offset + factor * terms[power];
-    }
-    return sum;
-}
 
 static void look_up(const stored_table *table, int32_t channels, sloped x, double *values,
                     double *slopes) {
-    double within = MIN(MAX(x.value, table->breaks[0]), table->breaks[table->rows]);
-    int32_t row = evm_table_row(table, within);
-    const double *terms = table->terms + (int64_t)row * channels * TABLE_TERMS;
-    for (int32_t c = 0; c < channels; ++c, terms += TABLE_TERMS) {
-        double offset = within - table->breaks[row], slope = evm_table_derivative(terms, 1, offset);
-        values[c] = evm_table_derivative(terms, 0, offset) + slope * (x.value - within);
-        slopes[c] = slope * x.slope;
+    const int32_t row = table_row_at(table, x.value);
+    for (int32_t c = 0; c < channels; ++c) {
+        const sloped y = table_channel_at(table, channels, row, c, x.value);
+        values[c] = y.value;
+        slopes[c] = y.slope * x.slope;
     }
 }
 
@@ -72,7 +50,7 @@ static double last_tabulated(const model_part *p, int32_t type, const stored_tab
     return least * sqrt(MAX(MIN(-low, high), 0));
 }
 
-double evm_table_distance(const envmat_model *model) {
+double evm_table_distance(const deeppot_model *model) {
     double furthest = 0;
     for (const model_part *p = model->parts; p < model->parts + model->nparts; ++p) {
         double s = INFINITY;

@@ -1,6 +1,7 @@
 #include "models/deeppot_se/measure.h"
+#include "models/deeppot_se/descriptor.h"
+#include "models/run_network.h"
 
-#include "models/deeppot_se/slot.h"
 #include "tabulate/bspline.h"
 
 typedef struct moment {
@@ -195,11 +196,11 @@ static int run_fitting(const tabulated_fitting *fitting, bool single, double *in
     return ENVMAT_OK;
 }
 
-/* As evm_plain_energy, for the type, neighbours and parameters of `p`. It sets the neighbours'
+/* As evm_direct_energy, for the type, neighbours and parameters of `p`. It sets the neighbours'
  * gradients, p->energy, and p->A in the model's own channels. */
 static int run_tables(const tabulated *tables, bool single, probe *p, arena *scratch,
                       envmat_error *error) {
-    const envmat_model *m = tables->model;
+    const deeppot_model *m = tables->model;
     const tabulated_fitting *fitting = &tables->fittings[p->type];
     double *input, *by_input;
     TAKE(input, scratch, fitting->hidden.layers[0].inputs);
@@ -236,23 +237,43 @@ static void compare(difference *so_far, const double *exact, const double *got, 
     }
 }
 
-int evm_measure_probe(const tabulated *tables, bool single, const probe *exact, arena *scratch,
-                      probe_errors *errors, envmat_error *error) {
-    const envmat_model *m = tables->model;
-    probe got = *exact;
-    TAKE(got.neighbors, scratch, got.count);
-    memcpy(got.neighbors, exact->neighbors, got.count * sizeof *got.neighbors);
-    TRY(run_tables(tables, single, &got, scratch, error));
+/* `got` becomes the probe as the tables see it. */
+static int rerun(const tabulated *tables, bool single, const probe *p, arena *scratch, probe *got,
+                 envmat_error *error) {
+    *got = *p;
+    TAKE(got->neighbors, scratch, p->count);
+    memcpy(got->neighbors, p->neighbors, p->count * sizeof *p->neighbors);
+    return run_tables(tables, single, got, scratch, error);
+}
 
-    difference force = {0}, descriptor = {0};
+static difference compare_forces(const probe *exact, const probe *got) {
+    difference force = {0};
     double exact_centre[3] = {0}, got_centre[3] = {0};
-    for (int32_t k = 0; k < got.count; ++k) {
-        compare(&force, exact->neighbors[k].gradient, got.neighbors[k].gradient, 3);
+    for (int32_t k = 0; k < got->count; ++k) {
+        compare(&force, exact->neighbors[k].gradient, got->neighbors[k].gradient, 3);
         add_scaled(exact_centre, 1, exact->neighbors[k].gradient, 3);
-        add_scaled(got_centre, 1, got.neighbors[k].gradient, 3);
+        add_scaled(got_centre, 1, got->neighbors[k].gradient, 3);
     }
     compare(&force, exact_centre, got_centre, 3);
+    return force;
+}
 
+int evm_measure_rounding(const tabulated *tables, const probe *p, arena *scratch, double *change,
+                         envmat_error *error) {
+    probe wide, rounded;
+    TRY(rerun(tables, false, p, scratch, &wide, error));
+    TRY(rerun(tables, true, p, scratch, &rounded, error));
+    *change = worse(fabs(wide.energy - rounded.energy), compare_forces(&wide, &rounded).error);
+    return ENVMAT_OK;
+}
+
+int evm_measure_probe(const tabulated *tables, bool single, const probe *exact, arena *scratch,
+                      probe_errors *errors, envmat_error *error) {
+    const deeppot_model *m = tables->model;
+    probe got;
+    TRY(rerun(tables, single, exact, scratch, &got, error));
+    const difference force = compare_forces(exact, &got);
+    difference descriptor = {0};
     for (int k = 0; k < m->nparts; ++k) {
         const model_part *p = &m->parts[k];
         double *D;
@@ -263,6 +284,7 @@ int evm_measure_probe(const tabulated *tables, bool single, const probe *exact, 
     }
 
     errors->energy = fabs(got.energy - exact->energy);
+    errors->absolute = force.error;
     errors->force = force.error / MAX(1, force.size);
     errors->cautious = worse(worse(errors->energy, force.error / MAX(1, force.size / 10)),
                              descriptor.error / MAX(1, descriptor.size));

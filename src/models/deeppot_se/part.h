@@ -2,36 +2,9 @@
 #ifndef ENVMAT_MODELS_DEEPPOT_SE_PART_H
 #define ENVMAT_MODELS_DEEPPOT_SE_PART_H
 
-#include "base/portable.h"
-#include "envmat.h"
+#include "common/moments/columns.h"
+#include "models/choice.h"
 #include "models/network.h"
-
-/* What a neighbour of some type means to a centre. */
-typedef enum pair_rule {
-    PAIR_NORMAL,
-    PAIR_MASKED, /* it takes a slot, whose em is zero; the unused slots add as usual */
-    PAIR_IGNORED /* its slot counts as unused */
-} pair_rule;
-
-/* Which neighbours get slots: of the `pool` nearest within reach, the nearest sel[t] of type t. A
- * row is cut if that leaves out one within rcut. */
-typedef struct neighbor_choice {
-    double rcut, reach;
-    int32_t selection;      /* an envmat_selection */
-    int32_t pool;           /* INT32_MAX for selection by type */
-    int32_t nnei;           /* as trained, with the slots of types that are left out */
-    const int32_t *sel;     /* [ntypes]; each is nnei in mixed selection */
-    const pair_rule *rules; /* [centre type][neighbour type] */
-} neighbor_choice;
-
-enum { TABLE_TERMS = 6 };
-
-/* The embedding of a compressed model. */
-typedef struct stored_table {
-    int32_t rows;
-    const double *breaks; /* [rows + 1] */
-    const double *terms;  /* [rows][channels][TABLE_TERMS] */
-} stored_table;
 
 /* G for a centre's type and a section. Without a network or a table, the section adds nothing. */
 typedef struct embedding {
@@ -45,10 +18,7 @@ typedef enum gate_switch { GATE_CONSTANT, GATE_QUINTIC, GATE_CUBIC } gate_switch
 
 typedef enum part_kind { PART_MATRIX, PART_RADIAL, PART_ANGULAR, PART_CONSTANT } part_kind;
 
-/* Each part sums A[4][channels]. The radial and angular kinds use only this row, which is their D.
- */
-enum { LINEAR_COLUMN = 1 };
-
+/* Each part sums A[4][channels]. The radial and angular kinds have no axis. */
 typedef struct model_part {
     part_kind kind;
     int32_t ntypes, channels;
@@ -70,10 +40,6 @@ typedef struct model_part {
      * slots of the types that are left out. */
     const double *constants;
 } model_part;
-
-INLINE int32_t width_for(int32_t channels, int32_t axis) {
-    return channels * MAX(axis, 1);
-}
 
 INLINE int32_t part_width(const model_part *p) {
     return width_for(p->channels, p->axis);

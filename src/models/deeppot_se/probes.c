@@ -2,9 +2,11 @@
  * allows. Some crowds are surfaces, and half have one more neighbour that comes close. Each part of
  * the descriptor gets all those, made for its own cutoff and sel. */
 #include "models/deeppot_se/probes.h"
+#include "models/deeppot_se/descriptor.h"
+#include "models/run_network.h"
 
-#include "models/deeppot_se/plain.h"
-#include "tabulate/curve.h"
+#include "models/deeppot_se/direct.h"
+#include "models/deeppot_se/section_curve.h"
 
 #include <stdlib.h>
 
@@ -32,19 +34,19 @@ static double uniform(builder *b) {
 }
 
 /* A dimer costs little but the fitting network, so a small model can afford more of them. */
-static int32_t count_dimers(const envmat_model *m) {
-    int32_t wanted = m->ndescriptor > SMALL_DESCRIPTOR ? DIMERS : 4 * DIMERS;
-    return MAX(wanted / m->ntypes, DIMERS_PER_SECTION) * m->ntypes;
+static int32_t count_dimers(const deeppot_model *m) {
+    int32_t wanted = m->base.ndescriptor > SMALL_DESCRIPTOR ? DIMERS : 4 * DIMERS;
+    return MAX(wanted / m->base.ntypes, DIMERS_PER_SECTION) * m->base.ntypes;
 }
 
-static int32_t probes_per_part(const envmat_model *m) {
+static int32_t probes_per_part(const deeppot_model *m) {
     return 1 + count_dimers(m) + CROWDS;
 }
 
-int32_t evm_count_probes(const envmat_model *m) {
+int32_t evm_count_probes(const deeppot_model *m) {
     int32_t count = 0;
     for (int k = 0; k < m->nparts; ++k)
-        count += choice_of(m, k) ? probes_per_part(m) : 0;
+        count += m->base.choices[k] ? probes_per_part(m) : 0;
     return count;
 }
 
@@ -71,20 +73,25 @@ static int32_t draw_section(builder *b) {
     return section;
 }
 
-/* The statistics tell the sum of s^2 over a centre's neighbours in training. A crowd grows inward
- * from rcut until it has about that sum, so it has a hole around the centre as real matter does. */
+double evm_usual_squares(const model_part *p, int32_t type) {
+    const double *davg = p->davg[type], *dstd = p->dstd[type];
+    double mean_square = p->kind == PART_RADIAL ? davg[0] * davg[0] + dstd[0] * dstd[0]
+                                                : dot_product(dstd + 1, dstd + 1, 3);
+    return p->choice.nnei * mean_square;
+}
+
+/* A crowd grows inward from rcut until it has about the usual sum of s^2, so it has a hole around
+ * the centre as real matter does. */
 static void add_crowd(builder *b, int32_t index) {
     const model_part *p = b->part;
     const double rcut = p->choice.rcut;
+
     if (index % 2)
         add_neighbor(b, index / 2 % p->ntypes, ladder(b, index / 4, CROWDS / 4, rcut / 2), true);
     bool surface = index % 3 == 2;
     int32_t room = MIN(MIN(b->all_free, p->choice.nnei - b->probe->count), LARGEST_CROWD);
     int32_t count = index ? (int32_t)ceil(room * (0.1 + 0.7 * uniform(b))) : room;
-    const double *davg = p->davg[b->probe->type], *dstd = p->dstd[b->probe->type];
-    double mean_square = p->kind == PART_RADIAL ? davg[0] * davg[0] + dstd[0] * dstd[0]
-                                                : dot_product(dstd + 1, dstd + 1, 3);
-    double allowance = p->choice.nnei * mean_square * (0.5 + 2 * uniform(b));
+    double allowance = evm_usual_squares(p, b->probe->type) * (0.5 + 2 * uniform(b));
     if (surface) {
         count = (count + 1) / 2;
         allowance /= 2;
@@ -112,16 +119,28 @@ static int compare_distances(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-static int evaluate(const envmat_model *m, probe *p, arena *memory, arena *scratch,
+static void choose_neighbors(const deeppot_model *m, int number, probe *p) {
+    const neighbor_choice *choice = &m->parts[number].choice;
+    int32_t seen = 0, taken = 0, of_type[MOST_MODEL_TYPES] = {0};
+    for (model_neighbor *n = p->neighbors; n < p->neighbors + p->count; ++n) {
+        if (dot_product(n->d, n->d, 3) > choice->reach * choice->reach) continue;
+        const bool kept = ++seen <= choice->pool &&
+                          rule_of(&m->parts[number], p->type, n->type) != PAIR_DROPPED &&
+                          ++taken <= choice->most && ++of_type[n->type] <= choice->sel[n->type];
+        n->chosen |= (uint32_t)kept << number;
+    }
+}
+
+static int evaluate(const deeppot_model *m, probe *p, arena *memory, arena *scratch,
                     envmat_error *error) {
     qsort(p->neighbors, (size_t)p->count, sizeof *p->neighbors, compare_distances);
     for (int k = 0; k < m->nparts; ++k)
-        if (choice_of(m, k)) evm_choose_plainly(m, k, p->neighbors, p->count);
+        if (m->base.choices[k]) choose_neighbors(m, k, p);
     char *block;
-    TAKE(block, scratch, (int64_t)evm_plain_scratch_bytes(m));
+    TAKE(block, scratch, (int64_t)evm_lay_out_direct(m, p->count, NULL).bytes);
     p->energy =
-        evm_plain_energy(m, p->type, p->neighbors, p->count, p->fparam, p->aparam, NULL, block);
-    const plain_scratch left = evm_lay_out_plain(m, block);
+        evm_direct_energy(m, p->type, p->neighbors, p->count, p->fparam, p->aparam, NULL, block);
+    const direct_scratch left = evm_lay_out_direct(m, p->count, block);
     for (int k = 0; k < m->nparts; ++k) {
         const int32_t size = 4 * m->parts[k].channels;
         p->sensitivity[k] = length_of(left.parts[k].by_A, size);
@@ -134,33 +153,69 @@ static int evaluate(const envmat_model *m, probe *p, arena *memory, arena *scrat
     return ENVMAT_OK;
 }
 
-int evm_make_probe(const envmat_model *m, int32_t type, int32_t index, double swell, arena *memory,
+int evm_make_probe(const deeppot_model *m, int32_t type, int32_t index, double swell, arena *memory,
                    arena *scratch, probe *made, envmat_error *error) {
     *made = (probe){.type = type};
     builder b = {.part = m->parts, .probe = made, .random = (uint64_t)type << 32 | (uint64_t)index};
     for (; index >= probes_per_part(m) || b.part->kind == PART_CONSTANT; ++b.part)
         if (b.part->kind != PART_CONSTANT) index -= probes_per_part(m);
     const neighbor_choice *choice = &b.part->choice;
-    for (int32_t u = 0; u < m->ntypes; ++u)
-        b.all_free += b.free_slots[u] = choice->sel[u];
+    for (int32_t u = 0; u < m->base.ntypes; ++u)
+        b.all_free += b.free_slots[u] = usual_slots(choice, u);
     int32_t dimers = count_dimers(m), dimer = index - 1;
     TAKE(made->neighbors, memory, 1 + (dimer < dimers ? 0 : MIN(choice->nnei, LARGEST_CROWD)));
     if (dimer >= dimers)
         add_crowd(&b, dimer - dimers);
     else if (dimer >= 0)
-        add_neighbor(&b, dimer % m->ntypes,
-                     ladder(&b, dimer / m->ntypes, dimers / m->ntypes, 0.8 * choice->rcut), false);
+        add_neighbor(
+            &b, dimer % m->base.ntypes,
+            ladder(&b, dimer / m->base.ntypes, dimers / m->base.ntypes, 0.8 * choice->rcut), false);
     for (int32_t k = 0; k < made->count; ++k)
         for (int a = 0; a < 3; ++a)
             made->neighbors[k].d[a] *= swell;
-    TRY(draw_parameters(&b, &m->fparam, memory, &made->fparam, error));
-    TRY(draw_parameters(&b, &m->aparam, memory, &made->aparam, error));
+    TRY(draw_parameters(&b, &m->base.fparam, memory, &made->fparam, error));
+    TRY(draw_parameters(&b, &m->base.aparam, memory, &made->aparam, error));
+    return evaluate(m, made, memory, scratch, error);
+}
+
+/* The sites within `reach` steps of the origin, of a lattice whose points are whole numbers: simple
+ * cubic, fcc or bcc. A step is `step` long. */
+static void add_sites(builder *b, int lattice, double step, double reach) {
+    const int most = (int)reach;
+    const double shake = 0.02 * step;
+    for (int n = 0, side = 2 * most + 1; n < side * side * side; ++n) {
+        const int x[3] = {n / side / side - most, n / side % side - most, n % side - most};
+        const int square = x[0] * x[0] + x[1] * x[1] + x[2] * x[2];
+        const bool present[] = {true, square % 2 == 0, square % 4 == 0 || square % 4 == 3};
+        if (!square || square > reach * reach || !present[lattice]) continue;
+        model_neighbor *site = &b->probe->neighbors[b->probe->count++];
+        site->type = draw_section(b);
+        for (int a = 0; a < 3; ++a)
+            site->d[a] = step * x[a] + shake * (uniform(b) - 0.5);
+    }
+}
+
+int evm_make_crystal_probe(const deeppot_model *m, int32_t type, int32_t index, double spacing,
+                           arena *memory, arena *scratch, probe *made, envmat_error *error) {
+    /* For each lattice: the square of the nearest distance, and the radius of about 900 sites. */
+    static const double nearest[] = {1, 2, 3}, widest[] = {6, 7.5, 9.5};
+    enum { MOST_SITES = 1024 };
+    *made = (probe){.type = type};
+    builder b = {.probe = made, .random = ~((uint64_t)type << 32 | (uint64_t)index)};
+    for (int32_t u = 0; u < m->base.ntypes; ++u)
+        b.all_free += b.free_slots[u] = MAX(usual_slots(m->base.choices[0], u), 1);
+    const int lattice = index % 3;
+    const double step = spacing / sqrt(nearest[lattice]);
+    TAKE(made->neighbors, memory, MOST_SITES);
+    add_sites(&b, lattice, step, MIN(largest_rcut(&m->base) / step, widest[lattice]));
+    TRY(draw_parameters(&b, &m->base.fparam, memory, &made->fparam, error));
+    TRY(draw_parameters(&b, &m->base.aparam, memory, &made->aparam, error));
     return evaluate(m, made, memory, scratch, error);
 }
 
 /* Surroundings that the network was not trained on can saturate it, and would then make it seem
  * insensitive. So this gives dE/dD with every neuron of the first layer where it is steep. */
-static int wake_network(const network *net, const plain_scratch *s, arena *scratch,
+static int wake_network(const network *net, const direct_scratch *s, arena *scratch,
                         envmat_error *error) {
     layer *layers;
     double *bias;
@@ -174,11 +229,11 @@ static int wake_network(const network *net, const plain_scratch *s, arena *scrat
     return ENVMAT_OK;
 }
 
-int evm_gauge_sensitivity(const envmat_model *m, const probe *probes, arena *scratch,
+int evm_gauge_sensitivity(const deeppot_model *m, const probe *probes, arena *scratch,
                           double sensitivity[MOST_PARTS], envmat_error *error) {
     char *block;
-    TAKE(block, scratch, (int64_t)evm_plain_scratch_bytes(m));
-    plain_scratch s = evm_lay_out_plain(m, block);
+    TAKE(block, scratch, (int64_t)evm_lay_out_direct(m, 0, NULL).bytes);
+    direct_scratch s = evm_lay_out_direct(m, 0, block);
     if (m->fitting[probes->type]) TRY(wake_network(m->fitting[probes->type], &s, scratch, error));
     for (int k = 0; k < m->nparts; ++k) {
         const model_part *part = &m->parts[k];

@@ -1,87 +1,16 @@
 #include "models/deeppot_se/read_networks.h"
-
-#include "models/dense.h"
-
-/* In the order of `activation`. */
-static const char *const activation_names[] = {"linear",  "tanh", "relu", "relu6", "softplus",
-                                               "sigmoid", "gelu", "silu", "silut", NULL};
-
-static int read_activation(catalog *c, name_maker *names, layer *l, envmat_error *error) {
-    int32_t index = ACTIVATION_LINEAR;
-    if (evm_find_array(c, evm_name(names, "activation")))
-        TRY(evm_read_word(c, names->name, activation_names, &index, error));
-    l->activation = (activation)index;
-    const char *name = evm_name(names, "threshold");
-    if (l->activation == ACTIVATION_SILUT) return evm_read_real(c, name, &l->threshold, error);
-    EXPECT(!evm_find_array(c, name), "%s is for the activation silut only", name);
-    return ENVMAT_OK;
-}
-
-static int read_layer(catalog *c, name_maker *names, int32_t inputs, int32_t most_width, layer *l,
-                      envmat_error *error) {
-    l->inputs = inputs;
-    TRY(evm_read_extent(c, evm_name(names, "weight"), 2, 1, most_width, &l->outputs, error));
-    TRY(evm_read_reals(c, names->name, (extents){2, {inputs, l->outputs}}, &l->weight, error));
-    TRY(evm_read_optional_reals(c, evm_name(names, "bias"), l->outputs, 0, &l->bias, error));
-    TRY(evm_read_optional_reals(c, evm_name(names, "timestep"), l->outputs, 1, &l->timestep,
-                                error));
-    TRY(evm_read_optional_integer(c, evm_name(names, "skip"), 0, 1, 0, &l->skip, error));
-    EXPECT(!l->skip || l->outputs == inputs || l->outputs == 2 * inputs,
-           "%s is set, but the layer's %d outputs are neither its %d inputs nor twice those",
-           names->name, l->outputs, inputs);
-    return read_activation(c, names, l, error);
-}
-
-/* Leaves `net` null if there is no such network. */
-static int read_network(catalog *c, envmat_model *m, const char *prefix, int32_t inputs,
-                        int32_t most_width, const network **net, envmat_error *error) {
-    int32_t depth = 0;
-    for (;; ++depth) {
-        name_maker names = evm_names_from("%s.%d", prefix, depth);
-        if (!evm_find_array(c, evm_name(&names, "weight"))) break;
-        EXPECT(depth < MOST_LAYERS, "%s is past the limit of %d layers", names.name, MOST_LAYERS);
-    }
-    if (!depth) return ENVMAT_OK;
-    layer *layers;
-    network *made;
-    TAKE(layers, c->memory, depth);
-    TAKE(made, c->memory, 1);
-    for (int32_t k = 0; k < depth; ++k) {
-        name_maker names = evm_names_from("%s.%d", prefix, k);
-        TRY(read_layer(c, &names, k ? layers[k - 1].outputs : inputs, most_width, &layers[k],
-                       error));
-    }
-    *made = (network){depth, layers};
-    m->network_scratch = MAX(m->network_scratch, evm_network_scratch(made));
-    *net = made;
-    return ENVMAT_OK;
-}
-
-static int read_table(catalog *c, name_maker *names, const stored_table **table, int32_t *channels,
-                      envmat_error *error) {
-    stored_table *t;
-    TAKE(t, c->memory, 1);
-    *table = t;
-    TRY(evm_read_extent(c, evm_name(names, "table"), 3, 0, MOST_TABLE_ROWS, &t->rows, error));
-    TRY(evm_read_extent(c, names->name, 3, 1, MOST_CHANNELS, channels, error));
-    TRY(evm_read_reals(c, names->name, (extents){3, {t->rows, *channels, TABLE_TERMS}}, &t->terms,
-                       error));
-    TRY(evm_read_reals(c, evm_name(names, "breaks"), (extents){1, {t->rows + 1}}, &t->breaks,
-                       error));
-    for (int32_t k = 0; k < t->rows; ++k)
-        EXPECT(t->breaks[k] < t->breaks[k + 1], "%s must ascend", names->name);
-    return ENVMAT_OK;
-}
+#include "models/read_network.h"
 
 /* Leaves `e` empty if there is no such embedding. The first sets the part's channels. */
-static int read_embedding(catalog *c, envmat_model *m, model_part *p, name_maker names,
+static int read_embedding(catalog *c, deeppot_model *m, model_part *p, name_maker names,
                           embedding *e, envmat_error *error) {
     int32_t inputs = 1 + p->nneighbor_inputs + p->ncentre_inputs, channels = 0;
-    TRY(read_network(c, m, names.prefix, inputs, MOST_CHANNELS, &e->net, error));
+    TRY(evm_read_network(c, names.prefix, inputs, MOST_CHANNELS, &e->net, &m->network_scratch,
+                         error));
     if (e->net) channels = e->net->layers[e->net->nlayers - 1].outputs;
     if (evm_find_array(c, evm_name(&names, "table"))) {
         EXPECT(!e->net && inputs == 1, "%s cannot go with layers or type embeddings", names.name);
-        TRY(read_table(c, &names, &e->table, &channels, error));
+        TRY(evm_read_table(c, &names, &e->table, &channels, error));
     }
     if (!p->channels) p->channels = channels;
     EXPECT(!channels || channels == p->channels,
@@ -119,7 +48,7 @@ static int read_gates(catalog *c, name_maker *names, model_part *p, int32_t colu
     return ENVMAT_OK;
 }
 
-int evm_read_embeddings(catalog *c, envmat_model *m, name_maker *names, model_part *p,
+int evm_read_embeddings(catalog *c, deeppot_model *m, name_maker *names, model_part *p,
                         envmat_error *error) {
     const envmat_model_array *choices = evm_find_array(c, evm_name(names, "network"));
     p->one_section |= p->kind == PART_MATRIX && choices && choices->rank == 2 &&
@@ -179,21 +108,23 @@ static int check_fitting(const char *name, const network *net, const network *fi
     return ENVMAT_OK;
 }
 
-int evm_read_fittings(catalog *c, envmat_model *m, envmat_error *error) {
-    const int32_t inputs = m->ndescriptor + m->fparam.count + m->aparam.count, *numbers;
-    TRY(evm_read_integers(c, "fitting.network", (extents){1, {m->ntypes}}, -1, m->ntypes - 1,
-                          &numbers, error));
+int evm_read_fittings(catalog *c, deeppot_model *m, envmat_error *error) {
+    const int32_t inputs = m->base.ndescriptor + m->base.fparam.count + m->base.aparam.count,
+                  *numbers;
+    TRY(evm_read_integers(c, "fitting.network", (extents){1, {m->base.ntypes}}, -1,
+                          m->base.ntypes - 1, &numbers, error));
     const network **stored, **of_type, *first = NULL;
-    TAKE(stored, c->memory, m->ntypes);
-    TAKE(of_type, c->memory, m->ntypes);
+    TAKE(stored, c->memory, m->base.ntypes);
+    TAKE(of_type, c->memory, m->base.ntypes);
     m->fitting = of_type;
-    for (int32_t n = 0; n < m->ntypes; ++n) {
+    for (int32_t n = 0; n < m->base.ntypes; ++n) {
         name_maker names = evm_names_from("fitting.%d", n);
-        TRY(read_network(c, m, names.prefix, inputs, MOST_WIDTH, &stored[n], error));
+        TRY(evm_read_network(c, names.prefix, inputs, MOST_WIDTH, &stored[n], &m->network_scratch,
+                             error));
         if (!first) first = stored[n];
         if (stored[n]) TRY(check_fitting(names.prefix, stored[n], first, error));
     }
-    for (int32_t t = 0; t < m->ntypes; ++t) {
+    for (int32_t t = 0; t < m->base.ntypes; ++t) {
         if (numbers[t] < 0) continue;
         of_type[t] = stored[numbers[t]];
         EXPECT(of_type[t],

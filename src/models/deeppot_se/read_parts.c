@@ -1,65 +1,7 @@
 #include "models/deeppot_se/read_parts.h"
+#include "models/read_choice.h"
 
 #include "models/deeppot_se/read_networks.h"
-
-/* As for any plan. */
-#define SMALLEST_RCUT 1e-15
-#define LARGEST_LENGTH 1e15
-
-static int read_length(catalog *c, const char *name, double least, double *value,
-                       envmat_error *error) {
-    TRY(evm_read_real(c, name, value, error));
-    EXPECT(*value >= least && *value <= LARGEST_LENGTH, "%s is %g; it must be between %g and 1e15",
-           name, *value, least);
-    return ENVMAT_OK;
-}
-
-static int read_slots(catalog *c, name_maker *names, int32_t ntypes, neighbor_choice *choice,
-                      envmat_error *error) {
-    static const char *const selections[] = {[ENVMAT_SELECT_BY_TYPE] = "by_type",
-                                             [ENVMAT_SELECT_POOLED] = "pooled",
-                                             [ENVMAT_SELECT_MIXED] = "mixed",
-                                             NULL};
-    TRY(evm_read_integers(c, evm_name(names, "sel"), (extents){1, {ntypes}}, 0, MOST_MODEL_SLOTS,
-                          &choice->sel, error));
-    for (int32_t t = 0; t < ntypes; ++t)
-        choice->nnei += choice->sel[t];
-    EXPECT(choice->nnei >= 1 && choice->nnei <= MOST_MODEL_SLOTS,
-           "%s adds up to %d; the limits are 1 and %d", names->name, choice->nnei,
-           MOST_MODEL_SLOTS);
-    TRY(evm_read_word(c, evm_name(names, "selection"), selections, &choice->selection, error));
-    choice->pool = choice->selection == ENVMAT_SELECT_BY_TYPE ? INT32_MAX : choice->nnei;
-    if (choice->selection == ENVMAT_SELECT_POOLED)
-        TRY(evm_read_optional_integer(c, evm_name(names, "pool"), 1, MOST_MODEL_SLOTS, choice->nnei,
-                                      &choice->pool, error));
-    if (choice->selection != ENVMAT_SELECT_MIXED) return ENVMAT_OK;
-    int32_t *all;
-    TAKE(all, c->memory, ntypes);
-    for (int32_t t = 0; t < ntypes; ++t)
-        all[t] = choice->nnei;
-    choice->sel = all;
-    return ENVMAT_OK;
-}
-
-static int read_choice(catalog *c, name_maker *names, int32_t ntypes, neighbor_choice *choice,
-                       envmat_error *error) {
-    TRY(read_slots(c, names, ntypes, choice, error));
-    TRY(read_length(c, evm_name(names, "rcut"), SMALLEST_RCUT, &choice->rcut, error));
-    choice->reach = choice->rcut;
-    if (evm_find_array(c, evm_name(names, "reach")))
-        TRY(read_length(c, names->name, choice->rcut, &choice->reach, error));
-
-    pair_rule *rules;
-    TAKE(rules, c->memory, ntypes * ntypes);
-    choice->rules = rules;
-    if (!evm_find_array(c, evm_name(names, "pair_rule"))) return ENVMAT_OK;
-    const int32_t *numbers;
-    TRY(evm_read_integers(c, names->name, (extents){2, {ntypes, ntypes}}, PAIR_NORMAL, PAIR_IGNORED,
-                          &numbers, error));
-    for (int32_t k = 0; k < ntypes * ntypes; ++k)
-        rules[k] = (pair_rule)numbers[k];
-    return ENVMAT_OK;
-}
 
 static int read_switch(catalog *c, name_maker *names, model_part *p, envmat_error *error) {
     const double rcut = p->choice.rcut;
@@ -76,7 +18,7 @@ static int read_switch(catalog *c, name_maker *names, model_part *p, envmat_erro
            names->name, p->switch_width, width);
 
     if (!evm_find_array(c, evm_name(names, "protection"))) return ENVMAT_OK;
-    return read_length(c, names->name, 0, &p->protection, error);
+    return evm_read_length(c, names->name, 0, &p->protection, error);
 }
 
 /* Reads davg or dstd, in either of its shapes. Columns that the part lacks get `filler`. */
@@ -120,12 +62,13 @@ static int read_statistics(catalog *c, name_maker *names, model_part *p, envmat_
 
 /* A section without an embedding adds nothing, so its slots are none of those that are alike. */
 static int pool_slots(catalog *c, model_part *p, envmat_error *error) {
+    const bool has_sections = p->choice.selection != ENVMAT_SELECT_MIXED && !takes_all(&p->choice);
     int32_t *slots;
     TAKE(slots, c->memory, p->ntypes);
     p->pooled_slots = slots;
     for (int32_t t = 0; t < p->ntypes; ++t) {
         slots[t] = p->choice.nnei;
-        for (int32_t u = 0; u < p->ntypes && p->choice.selection != ENVMAT_SELECT_MIXED; ++u) {
+        for (int32_t u = 0; u < p->ntypes && has_sections; ++u) {
             if (is_present(embedding_of(p, t, u))) continue;
             slots[t] -= p->choice.sel[u];
             ((pair_rule *)p->choice.rules)[t * p->ntypes + u] = PAIR_IGNORED;
@@ -134,26 +77,31 @@ static int pool_slots(catalog *c, model_part *p, envmat_error *error) {
     return ENVMAT_OK;
 }
 
-static int read_part(catalog *c, envmat_model *m, name_maker *names, model_part *p,
+static int read_part(catalog *c, deeppot_model *m, name_maker *names, model_part *p,
                      envmat_error *error) {
-    p->ntypes = m->ntypes;
+    p->ntypes = m->base.ntypes;
     if (p->kind == PART_CONSTANT) {
         TRY(evm_read_extent(c, evm_name(names, "values"), 2, 1, MOST_CHANNELS, &p->channels,
                             error));
         return evm_read_reals(c, names->name, (extents){2, {p->ntypes, p->channels}}, &p->constants,
                               error);
     }
-    TRY(read_choice(c, names, p->ntypes, &p->choice, error));
+    TRY(evm_read_choice(c, names, p->ntypes, &p->choice, error));
     const int32_t nnei = p->choice.nnei;
-    p->one_section = p->choice.selection == ENVMAT_SELECT_MIXED;
-    EXPECT(p->kind == PART_MATRIX || !p->one_section, "%s.selection can be mixed for se_e2_a only",
-           names->prefix);
+    p->one_section = p->choice.selection == ENVMAT_SELECT_MIXED || takes_all(&p->choice);
+    EXPECT(p->kind == PART_MATRIX || !p->one_section,
+           "%s.selection can be mixed or all for se_e2_a only", names->prefix);
     EXPECT(p->kind != PART_ANGULAR || nnei <= MOST_ANGULAR_SLOTS,
            "%s.sel adds up to %d; the limit for se_e3 is %d", names->prefix, nnei,
            MOST_ANGULAR_SLOTS);
     TRY(read_switch(c, names, p, error));
     TRY(read_statistics(c, names, p, error));
     TRY(evm_read_embeddings(c, m, names, p, error));
+    for (int32_t t = 0; t < p->ntypes && takes_all(&p->choice); ++t)
+        EXPECT(!is_present(embedding_of(p, t, p->ntypes)),
+               "%s.network must be -1 in its last column, since no slot is unused when all "
+               "neighbours count",
+               names->prefix);
     if (p->one_section) TRY(pool_slots(c, p, error));
     EXPECT(nnei * p->channels <= MOST_SLOT_CHANNELS,
            "%s.sel has %d slots of %d channels; the limit of their product is %d", names->prefix,
@@ -172,21 +120,23 @@ static int read_pair_table(catalog *c, int32_t ntypes, pair_table *t, envmat_err
     TRY(evm_read_extent(c, names.name, 4, 2, MOST_TABLE_ROWS, &t->rows, error));
     TRY(evm_read_reals(c, names.name, (extents){4, {ntypes, ntypes, t->rows, 4}}, &t->coefficients,
                        error));
-    TRY(read_choice(c, &names, ntypes, &t->choice, error));
-    TRY(read_length(c, evm_name(&names, "start"), -LARGEST_LENGTH, &t->start, error));
-    TRY(read_length(c, evm_name(&names, "step"), SMALLEST_RCUT, &t->step, error));
-    TRY(read_length(c, evm_name(&names, "alpha"), SMALLEST_RCUT, &t->alpha, error));
-    TRY(read_length(c, evm_name(&names, "inner"), -LARGEST_LENGTH, &t->inner, error));
-    TRY(read_length(c, evm_name(&names, "outer"), -LARGEST_LENGTH, &t->outer, error));
+    TRY(evm_read_choice(c, &names, ntypes, &t->choice, error));
+    TRY(evm_read_length(c, evm_name(&names, "start"), -LARGEST_LENGTH, &t->start, error));
+    TRY(evm_read_length(c, evm_name(&names, "step"), SMALLEST_RCUT, &t->step, error));
+    TRY(evm_read_length(c, evm_name(&names, "alpha"), SMALLEST_RCUT, &t->alpha, error));
+    TRY(evm_read_length(c, evm_name(&names, "inner"), -LARGEST_LENGTH, &t->inner, error));
+    TRY(evm_read_length(c, evm_name(&names, "outer"), -LARGEST_LENGTH, &t->outer, error));
     EXPECT(t->outer - t->inner >= SMALLEST_RCUT, "pair_table.outer must be above pair_table.inner");
     TRY(evm_read_optional_reals(c, evm_name(&names, "bias"), ntypes, 0, &t->bias, error));
+    if (evm_find_array(c, evm_name(&names, "least_sum")))
+        TRY(evm_read_length(c, names.name, 0, &t->least_sum, error));
     int32_t shared;
     TRY(evm_read_optional_integer(c, evm_name(&names, "shared_virial"), 0, 1, 0, &shared, error));
     t->shared_virial = shared;
     return ENVMAT_OK;
 }
 
-int evm_read_parts(catalog *c, envmat_model *m, envmat_error *error) {
+int evm_read_parts(catalog *c, deeppot_model *m, envmat_error *error) {
     static const char *const kinds[] = {[PART_MATRIX] = "se_e2_a",
                                         [PART_RADIAL] = "se_e2_r",
                                         [PART_ANGULAR] = "se_e3",
@@ -200,19 +150,15 @@ int evm_read_parts(catalog *c, envmat_model *m, envmat_error *error) {
         TRY(evm_read_word(c, names.name, kinds, &kind, error));
         if (!m->nparts) {
             EXPECT(kind != PART_CONSTANT, "%s must not be constant", names.name);
-            TRY(evm_read_extent(c, evm_name(&names, "sel"), 1, 0, MOST_MODEL_TYPES, &m->ntypes,
+            TRY(evm_read_extent(c, evm_name(&names, "sel"), 1, 0, MOST_MODEL_TYPES, &m->base.ntypes,
                                 error));
         }
         model_part *p = &m->parts[m->nparts];
         p->kind = (part_kind)kind;
-        p->first_input = m->ndescriptor;
+        p->first_input = m->base.ndescriptor;
         TRY(read_part(c, m, &names, p, error));
-        m->ndescriptor += part_width(p);
+        m->base.ndescriptor += part_width(p);
     }
-    TRY(read_pair_table(c, m->ntypes, &m->pair_table, error));
-    for (int k = 0; k < MOST_CHOICES; ++k)
-        EXPECT(!choice_of(m, k) || choice_of(m, k)->reach <= largest_rcut(m),
-               "a reach is %g; it must not be above the model's largest rcut, which is %g",
-               choice_of(m, k)->reach, largest_rcut(m));
+    TRY(read_pair_table(c, m->base.ntypes, &m->pair_table, error));
     return ENVMAT_OK;
 }

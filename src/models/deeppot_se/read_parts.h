@@ -3,9 +3,9 @@
 #define ENVMAT_MODELS_DEEPPOT_SE_READ_PARTS_H
 
 #include "file/catalog.h"
-#include "models/model.h"
+#include "models/deeppot_se/model.h"
 
 /* Also sets ntypes and ndescriptor. */
-int evm_read_parts(catalog *c, envmat_model *m, envmat_error *error);
+int evm_read_parts(catalog *c, deeppot_model *m, envmat_error *error);
 
 #endif

@@ -1,9 +1,16 @@
-/* The steps of a centre's energy that the networks themselves and their tables have in common. */
+/* A slot's em, and the way back from it to the neighbour. Scalar, for the host and for kernels. */
 #ifndef ENVMAT_MODELS_DEEPPOT_SE_SLOT_H
 #define ENVMAT_MODELS_DEEPPOT_SE_SLOT_H
 
-#include "models/dense.h"
-#include "models/model.h"
+#include "base/sloped.h"
+#include "models/deeppot_se/model.h"
+
+typedef struct model_neighbor {
+    double d[3];
+    int32_t type;
+    uint32_t chosen;    /* a bit for each choice that gives it a slot */
+    double gradient[3]; /* out: of the centre's energy with respect to d */
+} model_neighbor;
 
 /* The quintic that falls from 1 to 0 as x goes from `start` over `width`. */
 INLINE sloped quintic_switch(double x, double start, double width) {
@@ -44,9 +51,10 @@ typedef struct slot_geometry {
 
 /* A null `d` is an unused slot. */
 INLINE slot_geometry place_slot(const model_part *p, int32_t type, const double *d) {
-    slot_geometry g = {0};
+    slot_geometry g;
+    memset(&g, 0, sizeof g);
     if (d) {
-        g.r = length_of(d, 3);
+        g.r = sqrt(d[0] * d[0] + d[1] * d[1] + d[2] * d[2]);
         g.q = g.r + p->protection;
         g.em[0] = (g.s = switched_inverse(p, g.r)).value;
         g.sw = gate_switch_at(p, g.r);
@@ -81,47 +89,6 @@ INLINE void pull_back(const model_part *p, int32_t type, const slot_geometry *g,
     for (int k = 0; k < 3; ++k)
         neighbor->gradient[k] +=
             (g->r > 0 ? by_r * neighbor->d[k] / g->r : 0) + by_em[k + 1] / dstd[k + 1] * ratio;
-}
-
-/* D from A[4][channels]. An `axis` of 0 stands for the kinds whose D is a row of A. */
-INLINE void form_descriptor(const double *A, int32_t channels, int32_t axis, double *D) {
-    memset(D, 0, sizeof *D * width_for(channels, axis));
-    if (!axis) add_scaled(D, 1, A + LINEAR_COLUMN * channels, channels);
-    for (int a = 0; axis && a < 4; ++a, A += channels)
-        for (int32_t c = 0; c < channels; ++c)
-            add_scaled(D + c * axis, A[c], A, axis);
-}
-
-/* The gradient with respect to A, from that with respect to D. */
-INLINE void unform_descriptor(const double *A, int32_t channels, int32_t axis, const double *by_D,
-                              double *by_A) {
-    memset(by_A, 0, sizeof *by_A * 4 * channels);
-    if (!axis) add_scaled(by_A + LINEAR_COLUMN * channels, 1, by_D, channels);
-    for (int a = 0; axis && a < 4; ++a, A += channels, by_A += channels) {
-        for (int32_t c = 0; c < channels; ++c)
-            by_A[c] = dot_product(by_D + c * axis, A, axis);
-        evm_add_product(by_A, A, by_D, channels, axis, false);
-    }
-}
-
-/* A constant part has an A too, so that all parts can be treated alike. */
-INLINE void fill_constant(const model_part *p, int32_t type, double *A) {
-    add_scaled(A + LINEAR_COLUMN * p->channels, 1, p->constants + type * p->channels, p->channels);
-}
-
-INLINE bool is_chosen(const model_neighbor *neighbor, int number) {
-    return neighbor->chosen >> number & 1;
-}
-
-/* Writes fparam and aparam as the fitting network takes them. Null stands for the default. */
-INLINE void normalize_parameters(const envmat_model *m, const double *fparam, const double *aparam,
-                                 double *to) {
-    const parameter_set *sets[] = {&m->fparam, &m->aparam};
-    const double *given[] = {fparam ? fparam : m->fparam.fallback,
-                             aparam ? aparam : m->aparam.fallback};
-    for (int p = 0; p < 2; ++p)
-        for (int32_t k = 0; k < sets[p]->count; ++k)
-            *to++ = (given[p][k] - sets[p]->mean[k]) * sets[p]->scale[k];
 }
 
 #endif

@@ -1,8 +1,10 @@
 /* From a model to its tables: probe it, fit and reduce to tolerances that follow from the probes,
- * measure, and try again more strictly if that was not enough. */
+ * measure, and try again more strictly if that was not enough. Tables that float32 cannot hold for
+ * ordinary surroundings are made again in float64. */
 #include "base/tasks.h"
 #include "models/deeppot_se/assemble.h"
 #include "models/deeppot_se/measure.h"
+#include "models/deeppot_se/trust.h"
 #include "tabulate/tiers.h"
 
 #include <fenv.h>
@@ -20,23 +22,31 @@ enum {
 /* Parts of the promised error. A frame has far more centres than there are probes, and each force
  * takes errors from many of them. */
 #define GOAL 0.2      /* of the tables, on the cautious measure: beyond it, try again */
-#define TOLERABLE 0.5 /* of the result, with the mode's rounding: beyond it, fail */
+#define TOLERABLE 0.5 /* at a kink: beyond it, move the probe */
+
+/* A tier serves neighbours from some distance on. Those distances are multiples of the closest, and
+ * have equal ratios. */
+#define NEAREST_TIER 1.4
+#define TIER_RATIO 1.1
+enum { TIERS = 14 };
 
 typedef struct part_work {
-    fitted_spline *fits; /* [type][section] */
-    ranked_basis *bases; /* [type] */
-    type_tables *tables; /* [type] */
+    section_terms *terms; /* [type][section] */
+    fitted_spline *fits;  /* [type][section] */
+    ranked_basis *bases;  /* [type] */
+    type_tables *tables;  /* [type] */
 } part_work;
 
 typedef struct tabulation {
-    const envmat_model *model;
+    const deeppot_model *model;
     const mode_limits *limits;
     bool single, rounding; /* the mixed mode; whether its rounding is being measured */
-    bool has_kinks;
+    bool has_kinks, noisy; /* the second is for tables that were stored in float32 */
     int threads;
     int32_t nprobes, most_splines;     /* of each type, and of each section */
     probe *probes;                     /* [type][nprobes] */
     probe_errors *errors;              /* likewise */
+    type_trust *trust;                 /* [type] */
     double (*sensitivity)[MOST_PARTS]; /* [type] */
     double *strictness, *excess;       /* [type] */
     part_work parts[MOST_PARTS];
@@ -68,16 +78,17 @@ static int fit_section(void *context, int32_t index, arena *memory, arena *scrat
     const model_part *p = &w->model->parts[w->part];
     // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a part without sections has no tasks
     const int32_t type = index / count_sections(p);
-    curve c = {.part = p,
-               .type = type,
-               .section = index % count_sections(p),
-               .single = w->single,
-               .limits = w->limits,
-               .network_scratch = w->model->network_scratch,
-               .sensitivity = w->sensitivity[type][w->part],
-               .strictness = w->strictness[type],
-               .most_splines = w->most_splines};
-    return evm_fit_curve(&c, memory, scratch, &w->parts[w->part].fits[index], error);
+    section_curve c = {.base = {.single = w->single, .most_splines = w->most_splines},
+                       .part = p,
+                       .type = type,
+                       .section = index % count_sections(p),
+                       .limits = w->limits,
+                       .sensitivity = w->sensitivity[type][w->part],
+                       .strictness = w->strictness[type]};
+    const part_work *own = &w->parts[w->part];
+    TRY(evm_fit_section(&c, w->model->network_scratch, memory, scratch, &own->fits[index], error));
+    own->terms[index] = (section_terms){c.rule, c.slots, c.divisor};
+    return ENVMAT_OK;
 }
 
 static int rank_type(void *context, int32_t type, arena *memory, arena *scratch,
@@ -86,8 +97,18 @@ static int rank_type(void *context, int32_t type, arena *memory, arena *scratch,
     const model_part *p = &w->model->parts[w->part];
     const part_work *own = &w->parts[w->part];
     TAKE(own->bases[type].vectors, memory, p->channels * p->channels);
-    return evm_rank_basis(p, &own->fits[type * count_sections(p)], w->limits, scratch,
-                          &own->bases[type], error);
+    double tier_s[TIERS];
+    for (int tier = 0; tier < TIERS; ++tier)
+        tier_s[tier] =
+            switched_inverse(p, NEAREST_TIER * pow(TIER_RATIO, tier) * closest_distance(p)).value;
+    const basis_demand demand = {&own->fits[type * count_sections(p)],
+                                 count_sections(p),
+                                 p->channels,
+                                 w->limits->basis_slack,
+                                 w->limits->largest_lift,
+                                 tier_s,
+                                 p->kind == PART_MATRIX ? TIERS : 0};
+    return evm_rank_basis(&demand, scratch, &own->bases[type], error);
 }
 
 static int assemble_type(void *context, int32_t type, arena *memory, arena *scratch,
@@ -98,7 +119,8 @@ static int assemble_type(void *context, int32_t type, arena *memory, arena *scra
         const int32_t nsections = count_sections(&w->model->parts[k]);
         if (nsections)
             TRY(evm_assemble_tables(&w->tables->parts[k], type, &own->fits[type * nsections],
-                                    &own->bases[type], memory, scratch, &own->tables[type], error));
+                                    &own->terms[type * nsections], &own->bases[type], memory,
+                                    scratch, &own->tables[type], error));
     }
     return evm_assemble_fitting(w->tables, type, memory, scratch, &w->fittings[type], error);
 }
@@ -122,6 +144,7 @@ static int fit_part(tabulation *w, tabulated_part *part, envmat_error *error) {
     const model_part *p = part->trained;
     part_work *own = &w->parts[w->part];
     TAKE(own->fits, &w->fitting, p->ntypes * count_sections(p));
+    TAKE(own->terms, &w->fitting, p->ntypes * count_sections(p));
     TAKE(own->bases, &w->fitting, p->ntypes);
     TAKE(own->tables, &w->result, p->ntypes);
     part->types = own->tables;
@@ -129,6 +152,7 @@ static int fit_part(tabulation *w, tabulated_part *part, envmat_error *error) {
                       error));
     const network *shape = evm_fitting_shape(w->model);
     if (shape && shape->layers[0].skip) return ENVMAT_OK; /* it passes D itself on */
+    if (w->limits->follows_gaps) return ENVMAT_OK;        /* noise fills all channels */
     TRY(evm_run_tasks(rank_type, w, p->ntypes, w->threads, &w->fitting, error));
     int32_t needed = MAX(p->axis, 1), always = needed;
     for (int32_t t = 0; t < p->ntypes; ++t) {
@@ -141,27 +165,28 @@ static int fit_part(tabulation *w, tabulated_part *part, envmat_error *error) {
 }
 
 static int measure(tabulation *w, envmat_error *error) {
-    return evm_run_tasks(measure_probe, w, w->model->ntypes * w->nprobes, w->threads, &w->fitting,
-                         error);
+    return evm_run_tasks(measure_probe, w, w->model->base.ntypes * w->nprobes, w->threads,
+                         &w->fitting, error);
 }
 
 static int attempt(tabulation *w, envmat_error *error) {
-    const envmat_model *m = w->model;
+    const deeppot_model *m = w->model;
     evm_arena_free(w->fitting);
     evm_arena_free(w->result);
     w->fitting = w->result = NULL;
     TAKE(w->tables, &w->result, 1);
-    TAKE(w->fittings, &w->result, m->ntypes);
-    *w->tables = (tabulated){.model = m, .fittings = w->fittings};
+    TAKE(w->fittings, &w->result, m->base.ntypes);
+    *w->tables = (tabulated){.base.mixed = w->single, .model = m, .fittings = w->fittings};
     for (w->part = 0; w->part < m->nparts; ++w->part) {
         const model_part *p = &m->parts[w->part];
         tabulated_part *part = &w->tables->parts[w->part];
         *part = (tabulated_part){
             .trained = p, .channels = p->channels, .first_input = w->tables->ndescriptor};
         if (p->kind != PART_CONSTANT) TRY(fit_part(w, part, error));
+        if (p->kind != PART_CONSTANT) w->tables->base.channels += part->channels;
         w->tables->ndescriptor += part->width = width_for(part->channels, p->axis);
     }
-    TRY(evm_run_tasks(assemble_type, w, m->ntypes, w->threads, &w->result, error));
+    TRY(evm_run_tasks(assemble_type, w, m->base.ntypes, w->threads, &w->result, error));
     for (tabulated_part *part = w->tables->parts; part < w->tables->parts + m->nparts; ++part) {
         double *onsets;
         TAKE(onsets, &w->result, part->channels);
@@ -174,7 +199,7 @@ static int attempt(tabulation *w, envmat_error *error) {
 /* Returns whether any type has missed the goal, other than one that no longer gains. */
 static bool tighten(tabulation *w) {
     bool missed = false;
-    for (int32_t t = 0; t < w->model->ntypes; ++t) {
+    for (int32_t t = 0; t < w->model->base.ntypes; ++t) {
         double worst = 0;
         for (int32_t k = 0; k < w->nprobes; ++k)
             worst = worse(worst, w->errors[t * w->nprobes + k].cautious);
@@ -187,6 +212,20 @@ static bool tighten(tabulation *w) {
     return missed;
 }
 
+static int gauge_trust(void *context, int32_t type, arena *memory, arena *scratch,
+                       envmat_error *error) {
+    (void)memory;
+    (void)scratch;
+    tabulation *w = context;
+    const type_trial trial = {w->tables,
+                              w->single,
+                              w->limits->promise,
+                              &w->probes[type * w->nprobes],
+                              &w->errors[type * w->nprobes],
+                              w->nprobes};
+    return evm_gauge_trust(&trial, &w->trust[type], error);
+}
+
 static int judge(tabulation *w, envmat_error *error) {
     tabulated *tables = w->tables;
     if (w->single) {
@@ -194,18 +233,24 @@ static int judge(tabulation *w, envmat_error *error) {
         w->rounding = true;
         TRY(measure(w, error));
     }
-    for (int32_t k = 0; k < w->model->ntypes * w->nprobes; ++k) {
-        tables->energy_error = worse(tables->energy_error, w->errors[k].energy);
-        tables->force_error = worse(tables->force_error, w->errors[k].force);
+    TRY(evm_run_tasks(gauge_trust, w, w->model->base.ntypes, w->threads, &w->fitting, error));
+    prepared_model *made = &tables->base;
+    bool serves = true;
+    for (int32_t t = 0; t < w->model->base.ntypes; ++t) {
+        const type_trust *trust = &w->trust[t];
+        serves &= trust->serves_ordinary;
+        made->energy_error = worse(made->energy_error, trust->energy_error);
+        made->force_error = worse(made->force_error, trust->force_error);
+        for (int k = 0; k < w->model->nparts; ++k)
+            if (w->model->parts[k].kind != PART_CONSTANT)
+                w->parts[k].tables[t].limit = trust->limits[k];
     }
-    double promise = w->limits->promise;
-    if (worse(tables->energy_error, tables->force_error) <= TOLERABLE * promise) return ENVMAT_OK;
-    return FAIL(
-        error, ENVMAT_ERROR_MODEL,
-        "the %s mode cannot be trusted to keep this model within %.0e: on probes its errors "
-        "reach %.1e in energy and %.1e in force; use %s",
-        w->single ? "mixed" : "float64", promise, tables->energy_error, tables->force_error,
-        w->single ? "float64" : "the reference back end");
+    if (serves) return ENVMAT_OK;
+    return FAIL(error, ENVMAT_ERROR_MODEL,
+                "tables cannot be trusted to keep this model within %.0e, even in float64: on "
+                "probes their errors "
+                "reach %.1e in energy and %.1e in force; use the reference back end",
+                w->limits->promise, made->energy_error, made->force_error);
 }
 
 /* Returns the network's number of weights. */
@@ -227,19 +272,20 @@ typedef struct workload {
 } workload;
 
 static workload weigh_model(tabulation *w) {
-    const envmat_model *m = w->model;
+    const deeppot_model *m = w->model;
     workload load = {0};
     for (const model_part *p = m->parts; p < m->parts + m->nparts; ++p) {
         load.widest = MAX(p->channels, load.widest);
-        const int64_t copies = p->kind == PART_ANGULAR ? m->ntypes : 1;
-        for (int32_t pair = 0; p->kind != PART_CONSTANT && pair < m->ntypes * m->ntypes; ++pair) {
-            const embedding *e = embedding_of(p, pair / m->ntypes, pair % m->ntypes);
+        const int64_t copies = p->kind == PART_ANGULAR ? m->base.ntypes : 1;
+        for (int32_t pair = 0; p->kind != PART_CONSTANT && pair < m->base.ntypes * m->base.ntypes;
+             ++pair) {
+            const embedding *e = embedding_of(p, pair / m->base.ntypes, pair % m->base.ntypes);
             load.embedding_weights += copies * inspect(w, e->net);
             load.columns += is_present(e) ? copies * p->channels : 0;
             load.compressed |= e->table != NULL;
         }
     }
-    for (int32_t t = 0; t < m->ntypes; ++t)
+    for (int32_t t = 0; t < m->base.ntypes; ++t)
         load.fitting_weights += inspect(w, evm_fitting_shape(m));
     return load;
 }
@@ -262,14 +308,15 @@ static int set_budget(tabulation *w, int threads, envmat_error *error) {
     w->most_splines = (int32_t)MIN(MAX(MOST_COEFFICIENTS / cost, FEWEST_SPLINES), MOST_SPLINES);
     bool tiny = load.embedding_weights + load.fitting_weights < PARALLEL_WEIGHTS;
     w->threads = tiny ? 1 : threads ? threads : omp_get_max_threads();
-    const bool noisy = load.compressed && w->model->trained_in_float32;
-    w->limits = limits_of(noisy ? SMOOTHING_NOISE : w->single ? MIXED_LIMITS : FLOAT64_LIMITS);
+    w->noisy = load.compressed && w->model->base.trained_in_float32;
     return ENVMAT_OK;
 }
 
-static int meet_limits(tabulation *w, envmat_error *error) {
+static int meet_limits(tabulation *w, limits_id limits, bool single, envmat_error *error) {
+    w->limits = limits_of(limits);
+    w->single = single;
     w->rounding = false;
-    for (int32_t t = 0; t < w->model->ntypes; ++t) {
+    for (int32_t t = 0; t < w->model->base.ntypes; ++t) {
         w->strictness[t] = 1;
         w->excess[t] = INFINITY;
     }
@@ -280,42 +327,43 @@ static int meet_limits(tabulation *w, envmat_error *error) {
     return judge(w, error);
 }
 
-static int tabulate(tabulation *w, envmat_error *error) {
-    int32_t ntypes = w->model->ntypes;
+static int tabulate(tabulation *w, int mode, envmat_error *error) {
+    int32_t ntypes = w->model->base.ntypes;
     TAKE(w->probes, &w->lasting, ntypes * w->nprobes);
     TAKE(w->errors, &w->lasting, ntypes * w->nprobes);
     TAKE(w->sensitivity, &w->lasting, ntypes);
     TAKE(w->strictness, &w->lasting, ntypes);
+    TAKE(w->trust, &w->lasting, ntypes);
     TAKE(w->excess, &w->lasting, ntypes);
     TRY(evm_run_tasks(make_probe, w, ntypes * w->nprobes, w->threads, &w->lasting, error));
     TRY(evm_run_tasks(gauge_type, w, ntypes, w->threads, &w->lasting, error));
-    int status = meet_limits(w, error);
-    if (status != ENVMAT_ERROR_MODEL || w->limits != limits_of(SMOOTHING_NOISE)) return status;
+    const bool mixed = mode == ENVMAT_MODE_MIXED;
+    int status = meet_limits(w,
+                             w->noisy ? SMOOTHING_NOISE
+                             : mixed  ? MIXED_LIMITS
+                                      : FLOAT64_LIMITS,
+                             mixed, error);
+    if (status != ENVMAT_ERROR_MODEL || !(mixed || w->noisy)) return status;
     evm_clear_error(error);
-    w->limits = limits_of(FOLLOWING_NOISE);
-    return meet_limits(w, error);
+    return meet_limits(w, w->noisy ? FOLLOWING_NOISE : FLOAT64_LIMITS, false, error);
 }
 
-int evm_tabulate(const envmat_model *model, int mode, int threads, tabulated **made,
+int evm_tabulate(const envmat_model *model, int mode, int threads, prepared_model **made,
                  envmat_error *error) {
-    tabulation w = {
-        .model = model, .single = mode == ENVMAT_MODE_MIXED, .nprobes = evm_count_probes(model)};
+    tabulation w = {.model = as_deeppot(model), .nprobes = evm_count_probes(as_deeppot(model))};
     *made = NULL;
     TRY(set_budget(&w, threads, error));
     fenv_t environment; /* errors that are NaN are compared here, outside any task */
     feholdexcept(&environment);
-    int status = tabulate(&w, error);
+    int status = tabulate(&w, mode, error);
     fesetenv(&environment);
     evm_arena_free(w.lasting);
     evm_arena_free(w.fitting);
-    *made = status == ENVMAT_OK ? w.tables : NULL;
-    if (*made)
-        w.tables->blocks = w.result;
-    else
+    if (status != ENVMAT_OK) {
         evm_arena_free(w.result);
-    return status;
-}
-
-void evm_free_tabulated(tabulated *made) {
-    if (made) evm_arena_free(made->blocks);
+        return status;
+    }
+    *made = &w.tables->base;
+    (*made)->blocks = w.result;
+    return ENVMAT_OK;
 }

@@ -16,32 +16,17 @@
 #ifndef ENVMAT_MODELS_DEEPPOT_SE_TABULATED_H
 #define ENVMAT_MODELS_DEEPPOT_SE_TABULATED_H
 
-#include "models/model.h"
-
-#include <stdbool.h>
-
-/* B-splines that are not zero at one s: the degree plus one. */
-enum { SPLINE_ORDER = 8 };
-
-/* Atoms closer than 1e-6 are a fault, so s stays below this. That of PART_ANGULAR is clamped. */
-#define LARGEST_S 1048576.0
-
-/* The embedding of one section, over its divisor. Knots ascend and may repeat. The first
- * SPLINE_ORDER are 0, so an unused slot has the first row of coefficients. The last SPLINE_ORDER
- * are LARGEST_S. For the mixed mode, every knot is a float32 number. */
-typedef struct spline {
-    int32_t count; /* of B-splines; 0 if the whole section adds nothing */
-    int32_t slots; /* those that no neighbour takes are unused */
-    pair_rule rule;
-    const double *knots;        /* [count + SPLINE_ORDER] */
-    const double *coefficients; /* [count][channels] */
-} spline;
+#include "common/moments/crowding.h"
+#include "models/deeppot_se/model.h"
+#include "models/family.h"
+#include "tabulate/spline.h"
 
 /* What a part has for one type of centre. */
 typedef struct type_tables {
     double scale[4], offset[4];
-    const spline *splines; /* [count_sections] */
-    const double *basis;   /* [channels][the part's own]: A times this is the model's own A */
+    const spline *splines; /* [count_sections], each over its divisor */
+    crowding_limit limit;
+    const double *basis; /* [channels][the part's own]: A times this is the model's own A */
 } type_tables;
 
 typedef struct tabulated_part {
@@ -86,17 +71,19 @@ typedef struct tabulated_fitting {
 } tabulated_fitting;
 
 typedef struct tabulated {
-    const envmat_model *model; /* which must outlive this */
+    prepared_model base;
+    const deeppot_model *model; /* which must outlive this */
     tabulated_part parts[MOST_PARTS];
     int32_t ndescriptor;               /* the sum of the parts' widths */
     const tabulated_fitting *fittings; /* [ntypes] */
-    double energy_error, force_error;  /* as in envmat_potential_info */
-    struct arena_block *blocks;        /* the memory of all the above */
 } tabulated;
 
-/* `mode` is an envmat_mode. */
-C_LINKAGE int evm_tabulate(const envmat_model *model, int mode, int threads, tabulated **made,
+INLINE const tabulated *as_tabulated(const prepared_model *prepared) {
+    return (const tabulated *)prepared;
+}
+
+/* The family's `prepare`. */
+C_LINKAGE int evm_tabulate(const envmat_model *model, int mode, int threads, prepared_model **made,
                            envmat_error *error);
-C_LINKAGE void evm_free_tabulated(tabulated *made);
 
 #endif

@@ -1,0 +1,225 @@
+/* The family's engine: a block's way from edges through the networks and the pair table, and back.
+ */
+#include "common/potential/inputs.h"
+#include "cpu/deeppot_se/angles.h"
+#include "cpu/deeppot_se/short_range.h"
+#include "models/deeppot_se/direct.h"
+
+/* It lies at the start of the call's scratch. */
+typedef struct block_state {
+    const engine_call *call;
+    const deeppot_model *model;
+    const packed_networks *packed;
+    centre_block *block;
+    edge_list room[MOST_PARTS];     /* for the whole block */
+    edge_list (*edges)[MOST_PARTS]; /* each centre's, in that room */
+    table_blend *blends;
+    double (*R)[4], (*by_R)[4]; /* of one centre */
+    angles angles;
+    char *for_networks;
+    /* For crowded centres: each edge's gradient, and room for one centre at a time. */
+    double (*gradients)[3];
+    model_neighbor *neighbors;
+    char *for_direct;
+} block_state;
+
+static block_state carve_state(carver *from, const member *m, const packed_header *packed,
+                               block_bounds most) {
+    const int64_t slots = (int64_t)round_up(most.edges, BLOCK_SLOTS);
+    block_state s = {.model = as_deeppot(m->model), .packed = (const packed_networks *)packed};
+    CARVE(from, block_state, 1);
+    for (int k = 0; k < s.model->nparts; ++k)
+        s.room[k] = carve_edges(from, most.centres * slots + LANES, m->selector_of[k] != WHOLE_ROW);
+    s.edges = carve(from, most.centres, sizeof *s.edges);
+    s.blends = CARVE(from, table_blend, most.centres);
+    s.R = carve(from, slots, sizeof *s.R);
+    s.by_R = carve(from, slots + LANES, sizeof *s.by_R);
+    s.angles.terms.R = carve(from, slots + ANGLES_AT_ONCE, sizeof *s.R);
+    s.angles.terms.pieces = CARVE(from, int32_t, slots + ANGLES_AT_ONCE);
+    s.angles.by_terms = carve(from, slots + ANGLES_AT_ONCE, sizeof *s.R);
+    s.for_networks = CARVE(from, char, (int64_t)s.packed->networks->scratch_bytes(s.packed, most));
+    s.gradients = carve(from, most.centres * slots, sizeof *s.gradients);
+    s.neighbors = CARVE(from, model_neighbor, slots);
+    s.for_direct = CARVE(from, char, (int64_t)evm_lay_out_direct(s.model, most.edges, NULL).bytes);
+    return s;
+}
+
+static size_t scratch_bytes(const member *m, const packed_header *packed, block_bounds most) {
+    carver measure = {0};
+    carve_state(&measure, m, packed, most);
+    return measure.used;
+}
+
+INLINE switching switching_of(const model_part *p) {
+    return (switching){p->rcut_smth, 1 / p->switch_width, p->protection};
+}
+
+/* The slots' pieces must still be types. */
+static bool is_crowded(const block_state *s, int number, used_slots slots) {
+    const model_part *part = &s->model->parts[number];
+    const int32_t type = s->call->block->type;
+    const crowding_limit limit = s->packed->limits[number][type];
+    double squares = 0; /* of all slots, which settles nearly every centre at once */
+#pragma omp simd reduction(+ : squares)
+    for (int32_t k = 0; k < slots.count; ++k)
+        squares += slots.R[k][0] * slots.R[k][0];
+    if (crowding_of(limit, (float)sqrt(squares)) < CROWDED) return false;
+    int64_t weight = 0;
+    for (int32_t k = 0; k < slots.count; ++k)
+        if (rule_of(part, type, slots.pieces[k]) == PAIR_NORMAL)
+            weight += crowding_of(limit, (float)slots.R[k][0]);
+    return weight >= CROWDED;
+}
+
+static void embed_part(block_state *s, int number) {
+    const model_part *part = &s->model->parts[number];
+    const row_block *rows = s->call->block;
+    edge_list room = s->room[number];
+    for (int32_t k = 0; k < rows->count; ++k) {
+        s->edges[k][number] =
+            take_chosen(&room, &rows->rows[k], s->call->member->selector_of[number]);
+        used_slots slots = form_R(switching_of(part), s->edges[k][number], s->R);
+        rows->centres[k].crowded |= is_crowded(s, number, slots);
+        if (rows->centres[k].crowded) slots.count = 0;
+        if (part->kind != PART_ANGULAR) {
+            s->packed->networks->add(s->block, number, k, &slots);
+            continue;
+        }
+        aim_angles(&s->angles, part, rows->type, slots);
+        for (int32_t j = 0; j < slots.count;) {
+            j = list_angles(&s->angles, j);
+            s->packed->networks->add(s->block, number, k, &s->angles.terms);
+        }
+    }
+}
+
+static double *optional_row(const job *job, int id, int64_t row) {
+    return has(job, id) ? (double *)row_at(&job->arrays[id], row) : NULL;
+}
+
+INLINE double (*gradients_of(const block_state *s, int32_t k))[3] {
+    return s->gradients + k * (int64_t)s->call->most.edges;
+}
+
+/* The networks' energy of a crowded centre. It keeps their gradients. */
+static double run_directly(const block_state *s, int32_t k) {
+    const engine_call *call = s->call;
+    const edge_row *row = &call->block->rows[k];
+    const block_centre *centre = &call->block->centres[k];
+    const edge_list *e = &row->edges;
+    for (int32_t n = 0; n < e->count; ++n) {
+        s->neighbors[n] =
+            (model_neighbor){.d = {e->d[0][n], e->d[1][n], e->d[2][n]}, .type = e->pieces[n]};
+        for (int number = 0; number < s->model->nparts; ++number) {
+            const int32_t selector = call->member->selector_of[number];
+            s->neighbors[n].chosen |=
+                (uint32_t)(selector == WHOLE_ROW || is_kept(selector, row->selected[n])) << number;
+        }
+    }
+    const double energy = evm_direct_energy(
+        s->model, call->block->type, s->neighbors, e->count,
+        optional_row(call->job, IN_FPARAM, centre->frame),
+        optional_row(call->job, IN_APARAM, centre->row),
+        call->describes ? optional_row(call->job, OUT_DESCRIPTOR, centre->row) : NULL,
+        s->for_direct);
+    for (int32_t n = 0; n < e->count; ++n)
+        memcpy(gradients_of(s, k)[n], s->neighbors[n].gradient, sizeof *s->gradients);
+    return energy;
+}
+
+static void forward(const engine_call *call) {
+    const row_block *rows = call->block;
+    block_state *s = (block_state *)call->scratch;
+    *s = carve_state(&(carver){call->scratch, 0}, call->member, call->packed, call->most);
+    s->call = call;
+    s->block = s->packed->networks->begin(s->packed, rows, call->most, s->for_networks);
+    for (int32_t k = 0; k < rows->count; ++k)
+        rows->centres[k].crowded = false;
+    for (int number = 0; number < s->model->nparts; ++number)
+        if (s->model->parts[number].kind != PART_CONSTANT) embed_part(s, number);
+    s->packed->networks->fit(s->block, call->job, rows->centres, call->describes);
+    for (int32_t k = 0; k < rows->count; ++k) {
+        block_centre *centre = &rows->centres[k];
+        if (centre->crowded && call->defers) continue;
+        const table_row table = {call->member, rows->type, &rows->rows[k]};
+        /* Deep inside the pair table's range, the networks have no say. */
+        if (centre->crowded)
+            centre->energy =
+                call->describes || blend_row(&table, 0).share < 1 ? run_directly(s, k) : 0;
+        s->blends[k] = blend_row(&table, centre->energy);
+        centre->energy = s->blends[k].energy;
+    }
+}
+
+/* Adds `weight` times the forces that come through one part of centre `k`. */
+static void pull_part(block_state *s, const force_sink *sink, int number, int32_t k,
+                      double weight) {
+    const model_part *part = &s->model->parts[number];
+    const cpu_networks *networks = s->packed->networks;
+    const edge_row *row = &s->call->block->rows[k];
+    const edge_list edges = s->edges[k][number];
+    expect_shares(sink, row->first_atom, edges.index, edges.count);
+    const used_slots slots = form_R(switching_of(part), edges, s->R);
+    if (part->kind == PART_ANGULAR) {
+        aim_angles(&s->angles, part, s->call->block->type, slots);
+        memset(s->by_R, 0, slots.count * sizeof *s->by_R);
+        for (int32_t j = 0, end; j < slots.count; j = end) {
+            end = list_angles(&s->angles, j);
+            networks->pull(s->block, number, k, &s->angles.terms, false, s->angles.by_terms);
+            pull_angles(&s->angles, j, end, s->by_R);
+        }
+    } else {
+        networks->pull(s->block, number, k, &slots, true, s->by_R);
+    }
+    for (int32_t n = 0; n < slots.count && weight != 1; ++n)
+        *(double_quad *)s->by_R[n] *= weight;
+    add_pair_forces(sink, switching_of(part), edges, s->by_R, row->first_atom, row->index);
+}
+
+static void add_direct_forces(const block_state *s, const force_sink *sink, int32_t k,
+                              double weight) {
+    const edge_row *row = &s->call->block->rows[k];
+    double own[SHARE_WIDTH] = {0};
+    for (int32_t n = 0; n < row->edges.count; ++n) {
+        double share[SHARE_WIDTH];
+        for (int a = 0; a < 3; ++a) {
+            own[a] -= share[a] = -weight * gradients_of(s, k)[n][a];
+            for (int c = 0; c < 3; ++c)
+                share[FORCE_WIDTH + 3 * a + c] = share[a] * row->edges.d[c][n];
+        }
+        add_share(sink, row->first_atom + row->edges.index[n], share, SHARE_WIDTH);
+    }
+    add_share(sink, row->first_atom + row->index, own, SHARE_WIDTH);
+}
+
+static void backward(const engine_call *call, const force_sink *sink) {
+    block_state *s = (block_state *)call->scratch;
+    const row_block *rows = call->block;
+    const bool pulls = s->packed->networks->unfit(s->block);
+    for (int32_t k = 0; k < rows->count; ++k) {
+        const block_centre *centre = &rows->centres[k];
+        if ((centre->crowded && call->defers) || !isfinite(centre->energy)) continue;
+        const table_blend *blend = &s->blends[k];
+        if (centre->crowded && blend->share < 1) add_direct_forces(s, sink, k, 1 - blend->share);
+        for (int number = 0; number < s->model->nparts && pulls && !centre->crowded; ++number)
+            if (s->model->parts[number].kind != PART_CONSTANT)
+                pull_part(s, sink, number, k, 1 - blend->share);
+        if (blend->share > 0)
+            add_table_forces(sink, &(table_row){call->member, rows->type, &rows->rows[k]}, blend);
+    }
+}
+
+extern const cpu_networks PASTE(VARIANT(evm_cpu_networks), f64),
+    PASTE(VARIANT(evm_cpu_networks), f32);
+extern const cpu_engine VARIANT(evm_cpu_deeppot_se);
+
+static packed_header *pack(const prepared_model *prepared, int64_t *table_bytes) {
+    const cpu_networks *networks = prepared->mixed ? &PASTE(VARIANT(evm_cpu_networks), f32)
+                                                   : &PASTE(VARIANT(evm_cpu_networks), f64);
+    packed_networks *packed = networks->pack(as_tabulated(prepared), table_bytes);
+    if (!packed) return NULL;
+    packed->header.engine = &VARIANT(evm_cpu_deeppot_se);
+    return &packed->header;
+}
+
+const cpu_engine VARIANT(evm_cpu_deeppot_se) = {pack, scratch_bytes, forward, backward};

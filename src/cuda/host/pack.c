@@ -1,0 +1,55 @@
+/* Has a member of a potential laid out for the kernels, and copies it to the GPU in one block. */
+#include "cuda/host/runtime.h"
+#include "cuda/potential/packed.h"
+
+#include <stdlib.h>
+
+static const cuda_packing *const packings[ARCHITECTURE_COUNT] = {[ARCHITECTURE_DEEPPOT_SE] =
+                                                                     &evm_cuda_pack_deeppot_se};
+
+/* Returns the bytes of the embeddings' tables. */
+static size_t lay_out(packer *p, const potential *own, const member *m,
+                      const prepared_model *prepared) {
+    const size_t table_bytes = packings[m->model->architecture]->lay_out(p, m, prepared);
+    neighbor_choice selectors[MOST_SELECTORS];
+    for (int k = 0; k < own->nselectors; ++k)
+        selectors[k] = copy_choice(p, *own->selectors[k], m->model->ntypes);
+    ((packed_header *)m->packed)->selectors = COPY(p, selectors, own->nselectors);
+    return table_bytes;
+}
+
+int evm_cuda_pack(const envmat_plan *plan, member *m, const prepared_model *prepared,
+                  envmat_error *error) {
+    potential *own = plan->potential;
+    packed_header *packed = m->packed = calloc(1, packings[m->model->architecture]->packed_bytes);
+    if (!packed) return FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory for the plan");
+    TRY_CUDA(cudaDeviceGetAttribute(&packed->device.processors, cudaDevAttrMultiProcessorCount,
+                                    plan->device));
+    TRY_CUDA(cudaDeviceGetAttribute(&packed->device.shared_limit,
+                                    cudaDevAttrMaxSharedMemoryPerBlockOptin, plan->device));
+    packer p = {.mixed = m->mixed};
+    own->table_bytes += (int64_t)lay_out(&p, own, m, prepared);
+    size_t bytes = p.device.used;
+    if (p.failed) return FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory for the plan");
+    TRY(evm_cuda_allocate(plan, ENVMAT_MEMORY_DEVICE, bytes, &packed->block, error));
+    if (!packed->block)
+        return FAIL(error, ENVMAT_ERROR_DEVICE_MEMORY,
+                    "out of device memory: %zu bytes for the model", bytes);
+    p.device = (carver){packed->block, 0};
+    p.image = calloc(bytes, 1);
+    if (p.image) lay_out(&p, own, m, prepared);
+    int status =
+        !p.image || p.failed
+            ? FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory: %zu bytes for the model",
+                   bytes)
+            : evm_cuda_copy(plan, (view){.data = packed->block}, (view){.data = p.image},
+                            (shape){.rows = 1, .row_bytes = bytes}, cudaStreamPerThread, error);
+    free(p.image);
+    return status;
+}
+
+void evm_cuda_release_packed(const envmat_plan *plan, member *m) {
+    packed_header *packed = m->packed;
+    if (packed->block) evm_cuda_release(plan, ENVMAT_MEMORY_DEVICE, packed->block);
+    free(packed);
+}

@@ -1,0 +1,30 @@
+/* What a member's `packed` starts with on the CUDA back end. */
+#ifndef ENVMAT_CUDA_POTENTIAL_PACKED_H
+#define ENVMAT_CUDA_POTENTIAL_PACKED_H
+
+#include "cuda/dense/network.h"
+#include "cuda/packer.h"
+#include "models/potential.h"
+
+typedef struct packed_header {
+    device_limits device;
+    const neighbor_choice *selectors; /* the potential's, on the device */
+    void *block;                      /* all that the member has there */
+} packed_header;
+
+/* How a family lays a member out. */
+typedef struct cuda_packing {
+    size_t packed_bytes;
+    /* Runs twice, as packer.h says. Returns the bytes of the embeddings' tables. */
+    size_t (*lay_out)(packer *p, const member *m, const prepared_model *prepared);
+} cuda_packing;
+
+C_LINKAGE const cuda_packing evm_cuda_pack_deeppot_se;
+
+static inline neighbor_choice copy_choice(packer *p, neighbor_choice choice, int64_t ntypes) {
+    choice.sel = (const int32_t *)COPY(p, choice.sel, ntypes);
+    choice.rules = (const pair_rule *)COPY(p, choice.rules, ntypes * ntypes);
+    return choice;
+}
+
+#endif

@@ -1,0 +1,254 @@
+/* A centre's energy as docs/model-file.md defines it. Each part goes over its terms twice: to add
+ * them up, and then to take the gradient back to the neighbours. */
+#include "reference/deeppot_se/formulas.h"
+#include "reference/network.h"
+
+/* A slot's em and its gate's switch, each with the gradient with respect to d. */
+typedef struct slot {
+    double em[4], em_gradient[4][3];
+    double sw, sw_gradient[3];
+} slot;
+
+typedef struct part_sums {
+    const deeppot_model *model;
+    const plain_centre *centre;
+    int number;
+    const model_part *part;
+    double *tape;
+    double A[4][MOST_CHANNELS], by_A[4][MOST_CHANNELS]; /* without an axis, row 0 is D */
+    bool back;
+} part_sums;
+
+/* A null neighbour gives an unused slot. */
+static slot slot_for(const model_part *p, int32_t type, const plain_neighbor *n) {
+    slot o = {0};
+    if (n) {
+        const double r = distance_of(n), q = r + p->protection;
+        with_slope sw = quintic(r, p->rcut_smth, p->switch_width);
+        const with_slope s = {sw.value / q, sw.slope / q - sw.value / (q * q)};
+        const double rest = fmin(fmax(1 - p->rcut_smth * s.value, 0), 1);
+        if (p->gate_switch == GATE_CUBIC)
+            sw = (with_slope){1 - pow(rest, 3), 3 * rest * rest * fmax(p->rcut_smth, 0) * s.slope};
+        o.em[0] = s.value;
+        o.sw = sw.value;
+        for (int k = 0; k < 3; ++k) {
+            const double unit = r > 0 ? n->d[k] / r : 0;
+            o.em[k + 1] = s.value * n->d[k] / q;
+            o.sw_gradient[k] = sw.slope * unit;
+            o.em_gradient[0][k] = s.slope * unit;
+            for (int a = 0; a < 3; ++a)
+                o.em_gradient[a + 1][k] =
+                    (s.slope - s.value / q) / q * unit * n->d[a] + (a == k) * s.value / q;
+        }
+    }
+    for (int a = 0; a < 4; ++a) {
+        o.em[a] = (o.em[a] - p->davg[type][a]) / p->dstd[type][a];
+        for (int k = 0; k < 3; ++k)
+            o.em_gradient[a][k] /= p->dstd[type][a];
+    }
+    return o;
+}
+
+static with_slope from_table(const stored_table *t, int32_t channels, int32_t row, int32_t c,
+                             double x) {
+    const double inside = fmin(fmax(x, t->breaks[0]), t->breaks[t->rows]),
+                 u = inside - t->breaks[row];
+    const double *a = t->terms + ((int64_t)row * channels + c) * TABLE_TERMS;
+    const double slope = a[1] + u * (2 * a[2] + u * (3 * a[3] + u * (4 * a[4] + u * 5 * a[5])));
+    const double value = a[0] + u * (a[1] + u * (a[2] + u * (a[3] + u * (a[4] + u * a[5]))));
+    return (with_slope){value + slope * (x - inside), slope};
+}
+
+/* Sets G at x, before any gate. Returns the derivative of by_G . G, if there is a `by_G`. */
+static double embed(const part_sums *w, const embedding *e, double x, double *G,
+                    const double *by_G) {
+    const model_part *p = w->part;
+    double by_x[1 + 2 * MOST_TYPE_INPUTS];
+    by_x[0] = 0;
+    if (e->table) {
+        int32_t row = 0;
+        for (int32_t step = MOST_TABLE_ROWS; step; step /= 2)
+            if (row + step < e->table->rows && e->table->breaks[row + step] <= x) row += step;
+        for (int32_t c = 0; c < p->channels; ++c) {
+            const with_slope y = from_table(e->table, p->channels, row, c, x);
+            G[c] = y.value;
+            by_x[0] += by_G ? by_G[c] * y.slope : 0;
+        }
+        return by_x[0];
+    }
+    double input[1 + 2 * MOST_TYPE_INPUTS];
+    input[0] = x;
+    for (int32_t k = 0; k < p->nneighbor_inputs; ++k)
+        input[1 + k] = e->neighbor_inputs[k];
+    for (int32_t k = 0; k < p->ncentre_inputs; ++k)
+        input[1 + p->nneighbor_inputs + k] = e->centre_inputs[k];
+    memcpy(G, evm_plain_forward(e->net, input, w->tape), p->channels * sizeof *G);
+    if (by_G) evm_plain_backward(e->net, w->tape, by_G, by_x);
+    return by_x[0];
+}
+
+static const embedding *embedding_at(const model_part *p, int32_t row, int32_t column) {
+    const embedding *e = &p->embeddings[row * (p->ntypes + 1) + column];
+    return e->net || e->table ? e : NULL;
+}
+
+static void add_gradient(plain_neighbor *n, const slot *o, const double by_em[4], double by_sw) {
+    for (int k = 0; k < 3; ++k) {
+        n->gradient[k] += by_sw * o->sw_gradient[k];
+        for (int a = 0; a < 4; ++a)
+            n->gradient[k] += by_em[a] * o->em_gradient[a][k];
+    }
+}
+
+/* `copies` equal slots of se_e2_a or se_e2_r. Only one that has a neighbour `n` has a gradient. */
+static void visit_slots(part_sums *w, int32_t column, const slot *o, int32_t copies,
+                        plain_neighbor *n) {
+    const model_part *p = w->part;
+    const embedding *e = embedding_at(p, w->centre->type, column);
+    if (!e || !copies || (w->back && !n)) return;
+    const bool radial = p->kind == PART_RADIAL, smooth = p->gate_switch != GATE_CONSTANT;
+    const double weight = copies / ((radial ? 5.0 : 1.0) * p->choice.nnei);
+    const double *factor = radial ? (const double[4]){1} : o->em;
+    double G[MOST_CHANNELS], gate[MOST_CHANNELS], by_gated[MOST_CHANNELS], by_G[MOST_CHANNELS];
+    for (int32_t c = 0; c < p->channels; ++c) {
+        gate[c] = e->gate ? 1 + e->gate[c] * (smooth ? o->sw : 1) : 1;
+        by_gated[c] = 0;
+        for (int a = 0; a < 4; ++a)
+            by_gated[c] += weight * factor[a] * w->by_A[a][c];
+        by_G[c] = by_gated[c] * gate[c];
+    }
+    double by_em[4] = {embed(w, e, o->em[0], G, w->back ? by_G : NULL)}, by_sw = 0;
+    for (int32_t c = 0; c < p->channels; ++c) {
+        if (e->gate && smooth) by_sw += by_gated[c] * G[c] * e->gate[c];
+        for (int a = 0; a < 4; ++a) {
+            if (!w->back) w->A[a][c] += weight * factor[a] * G[c] * gate[c];
+            if (!radial) by_em[a] += weight * w->by_A[a][c] * G[c] * gate[c];
+        }
+    }
+    if (w->back) add_gradient(n, o, by_em, by_sw);
+}
+
+static void visit_row(part_sums *w) {
+    const model_part *p = w->part;
+    const plain_centre *c = w->centre;
+    int32_t used[MOST_MODEL_TYPES] = {0}, all_used = 0;
+    for (plain_neighbor *n = c->neighbors; n < c->neighbors + c->count; ++n) {
+        const pair_rule rule = p->choice.rules[c->type * p->ntypes + n->type];
+        if (!(n->chosen >> w->number & 1) || rule == PAIR_IGNORED) continue;
+        ++used[n->type];
+        ++all_used;
+        const slot o = rule == PAIR_MASKED ? (slot){0} : slot_for(p, c->type, n);
+        visit_slots(w, n->type, &o, 1, rule == PAIR_MASKED ? NULL : n);
+    }
+    const slot unused = slot_for(p, c->type, NULL);
+    if (p->one_section)
+        visit_slots(w, p->ntypes, &unused, p->pooled_slots[c->type] - all_used, NULL);
+    for (int32_t u = 0; u < p->ntypes && !p->one_section; ++u)
+        visit_slots(w, u, &unused, p->choice.sel[u] - used[u], NULL);
+}
+
+/* The term of se_e3 for two slots. Within a section they come in both orders. */
+static void visit_angle(part_sums *w, plain_neighbor *j, const slot *first, plain_neighbor *k) {
+    const model_part *p = w->part;
+    const embedding *e = embedding_at(p, j->type, k->type);
+    if (!e) return;
+    const slot second = slot_for(p, w->centre->type, k);
+    const double orders = j != k && j->type == k->type ? 2 : 1;
+    const double weight = orders / p->choice.sel[j->type] / p->choice.sel[k->type];
+    const double x =
+        first->em[1] * second.em[1] + first->em[2] * second.em[2] + first->em[3] * second.em[3];
+    double G[MOST_CHANNELS], by_x = x * embed(w, e, x, G, w->back ? w->by_A[0] : NULL);
+    for (int32_t c = 0; c < p->channels; ++c) {
+        if (!w->back) w->A[0][c] += weight * x * G[c];
+        by_x += w->by_A[0][c] * G[c];
+    }
+    if (!w->back) return;
+    by_x *= weight;
+    add_gradient(j, first,
+                 (double[4]){0, by_x * second.em[1], by_x * second.em[2], by_x * second.em[3]}, 0);
+    add_gradient(k, &second,
+                 (double[4]){0, by_x * first->em[1], by_x * first->em[2], by_x * first->em[3]}, 0);
+}
+
+static void visit_terms(part_sums *w) {
+    const plain_centre *c = w->centre;
+    if (w->part->kind == PART_MATRIX || w->part->kind == PART_RADIAL) visit_row(w);
+    for (plain_neighbor *j = c->neighbors;
+         w->part->kind == PART_ANGULAR && j < c->neighbors + c->count; ++j) {
+        if (!counts_for(w->model, w->number, c, j)) continue;
+        const slot first = slot_for(w->part, c->type, j);
+        for (plain_neighbor *k = c->neighbors; k <= j; ++k)
+            if (counts_for(w->model, w->number, c, k)) visit_angle(w, j, &first, k);
+    }
+}
+
+static void describe(part_sums *w, double *D) {
+    const model_part *p = w->part;
+    visit_terms(w);
+    for (int32_t c = 0; c < p->channels; ++c) {
+        if (!p->axis)
+            D[c] = p->kind == PART_CONSTANT ? p->constants[w->centre->type * p->channels + c]
+                                            : w->A[0][c];
+        for (int32_t j = 0; j < p->axis; ++j)
+            D[c * p->axis + j] = w->A[0][c] * w->A[0][j] + w->A[1][c] * w->A[1][j] +
+                                 w->A[2][c] * w->A[2][j] + w->A[3][c] * w->A[3][j];
+    }
+}
+
+static void take_back(part_sums *w, const double *by_D) {
+    const model_part *p = w->part;
+    for (int32_t c = 0; c < p->channels; ++c) {
+        if (!p->axis) w->by_A[0][c] = by_D[c];
+        for (int32_t j = 0; j < p->axis; ++j)
+            for (int a = 0; a < 4; ++a) {
+                w->by_A[a][c] += by_D[c * p->axis + j] * w->A[a][j];
+                w->by_A[a][j] += by_D[c * p->axis + j] * w->A[a][c];
+            }
+    }
+    w->back = true;
+    visit_terms(w);
+}
+
+static int64_t count_inputs(const envmat_model *model) {
+    return (int64_t)model->ndescriptor + model->fparam.count + model->aparam.count;
+}
+
+enum { PART_DOUBLES = (sizeof(part_sums) + sizeof(double) - 1) / sizeof(double) };
+
+/* The parts' sums, the fitting network's inputs and their gradient, and a tape for any network. */
+static int64_t scratch_doubles(const envmat_model *model) {
+    const deeppot_model *m = as_deeppot(model);
+    return (int64_t)m->nparts * PART_DOUBLES + 2 * count_inputs(model) + m->network_scratch;
+}
+
+static double energy_of(const envmat_model *model, const plain_centre *c, double *scratch) {
+    const deeppot_model *m = as_deeppot(model);
+    part_sums *parts = memset(scratch, 0, m->nparts * sizeof *parts);
+    double *input = scratch + (int64_t)m->nparts * PART_DOUBLES,
+           *by_input = input + count_inputs(model);
+    double *tape = by_input + count_inputs(model);
+    for (int k = 0; k < m->nparts; ++k) {
+        parts[k].model = m;
+        parts[k].centre = c;
+        parts[k].number = k;
+        parts[k].part = &m->parts[k];
+        parts[k].tape = tape;
+        describe(&parts[k], input + m->parts[k].first_input);
+    }
+    if (c->descriptor) memcpy(c->descriptor, input, model->ndescriptor * sizeof *input);
+    double energy = m->energy_bias[c->type], *parameter = input + model->ndescriptor;
+    const network *fitting = m->fitting[c->type];
+    if (fitting) {
+        for (int32_t k = 0; k < model->fparam.count; ++k)
+            *parameter++ = (c->fparam[k] - model->fparam.mean[k]) * model->fparam.scale[k];
+        for (int32_t k = 0; k < model->aparam.count; ++k)
+            *parameter++ = (c->aparam[k] - model->aparam.mean[k]) * model->aparam.scale[k];
+        energy += *evm_plain_forward(fitting, input, tape);
+        evm_plain_backward(fitting, tape, &(const double){1}, by_input);
+        for (int k = 0; k < m->nparts; ++k)
+            take_back(&parts[k], by_input + m->parts[k].first_input);
+    }
+    return evm_plain_pair_table(m, c, energy);
+}
+
+const reference_engine evm_reference_deeppot_se = {scratch_doubles, energy_of};
