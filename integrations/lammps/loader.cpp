@@ -7,12 +7,12 @@
 #include <lammps/library.h>
 #include <lammps/lmptype.h>
 
-#include <cstdio>
-#include <cstdlib>
+#include <cstring>
 #include <dlfcn.h>
 #include <filesystem>
+#include <link.h>
 #include <string>
-#include <utility>
+#include <string_view>
 
 namespace {
 
@@ -23,25 +23,34 @@ constexpr Build BUILDS[] = {
 #include BUILDS_FILE
 };
 
-// Such as "22 Jul 2025 - Update 2". Only the banner and the help text have the update.
+// Widens `*text` to the segment of the loaded program or library that holds it.
+int find_segment(dl_phdr_info *object, size_t, void *text) {
+    auto &found = *static_cast<std::string_view *>(text);
+    for (int k = 0; k < object->dlpi_phnum; ++k) {
+        const auto &header = object->dlpi_phdr[k];
+        const auto *start = reinterpret_cast<const char *>(object->dlpi_addr + header.p_vaddr);
+        if (header.p_type == PT_LOAD && found.data() >= start &&
+            found.data() < start + header.p_filesz) {
+            found = {start, header.p_filesz};
+            return 1;
+        }
+    }
+    return 0;
+}
+
+// Such as "22 Jul 2025 - Update 2". No function gives the update, so this looks among LAMMPS's
+// constant strings for its title, which is also where CMakeLists.txt finds the names of BUILDS.
 std::string name_of(void *handle) {
     if (lammps_version(handle) != BUILT_FOR_LAMMPS) return std::to_string(lammps_version(handle));
-    auto *lmp = static_cast<LAMMPS_NS::LAMMPS *>(handle);
-    void *help = dlsym(RTLD_DEFAULT, "_ZN9LAMMPS_NS6LAMMPS4helpEv"); // it is private
-    char *text = nullptr;
-    size_t size = 0;
-    FILE *memory = help ? open_memstream(&text, &size) : nullptr;
-    if (memory) {
-        FILE *screen = std::exchange(lmp->screen, memory);
-        reinterpret_cast<void (*)(void *)>(help)(lmp);
-        lmp->screen = screen;
-        std::fclose(memory);
-    }
-    const std::string printed(text ? text : "");
-    std::free(text);
-    const size_t start = printed.find(lmp->version);
-    if (start == std::string::npos) return std::string(lmp->version) + " of an unknown update";
-    return printed.substr(start, printed.find('\n', start) - start);
+    const char *release = static_cast<LAMMPS_NS::LAMMPS *>(handle)->version;
+    std::string_view constants = release;
+    dl_iterate_phdr(find_segment, &constants);
+    const std::string before = "Parallel Simulator - ", title = before + release;
+    const auto *found = static_cast<const char *>(
+        memmem(constants.data(), constants.size(), title.data(), title.size()));
+    if (!found) return std::string(release) + " of an unknown update";
+    const char *name = found + before.size();
+    return {name, std::strcspn(name, "\n")};
 }
 
 // Returns what went wrong.
