@@ -21,22 +21,6 @@ int turn_of_rank(LAMMPS *lmp) {
     return place + lmp->universe->root_proc[lmp->universe->iworld];
 }
 
-// A plan without a model creates no context on its GPU.
-bool gpu_exists(int number, envmat_error *fault) {
-    const int32_t sel = 1;
-    envmat_params params{};
-    params.struct_size = sizeof params;
-    params.rcut = 1;
-    params.sel = &sel;
-    params.ntypes = 1;
-    params.backend = ENVMAT_BACKEND_CUDA;
-    params.device = number;
-    envmat_plan *plan = nullptr;
-    const int status = envmat_plan_create(&params, &plan, fault);
-    envmat_plan_destroy(plan);
-    return status == ENVMAT_OK;
-}
-
 std::string describe(const Device &device, const envmat_plan *plan) {
     envmat_plan_info info{};
     info.struct_size = sizeof info;
@@ -45,7 +29,7 @@ std::string describe(const Device &device, const envmat_plan *plan) {
         return "GPU " + std::to_string(device.number) + " (" + info.name + ")";
     const std::string threads = std::to_string(info.threads) + " thread";
     return std::string("the CPU (") + info.name + ", " + threads + (info.threads > 1 ? "s" : "") +
-           (device.why_no_gpu.empty() ? "" : "; " + device.why_no_gpu) + ")";
+           (device.found_no_gpu ? "; no GPU was found" : "") + ")";
 }
 
 } // namespace
@@ -55,18 +39,19 @@ Device listed_device(const Keywords &keywords) {
     for (const std::string &word : keywords.all("device"))
         devices.push_back(word == "cpu"
                               ? Device{}
-                              : Device{ENVMAT_BACKEND_CUDA, keywords.whole("device", word, 0), ""});
+                              : Device{ENVMAT_BACKEND_CUDA, keywords.whole("device", word, 0)});
     return devices[turn_of_rank(keywords.lmp) % devices.size()];
 }
 
 Device any_gpu_or_cpu(const Style &style) {
     const int turn = turn_of_rank(style.lmp);
     envmat_error fault{};
-    int count = 0;
-    while (gpu_exists(count, &fault))
-        ++count;
-    return count ? Device{ENVMAT_BACKEND_CUDA, turn % count, ""}
-                 : Device{ENVMAT_BACKEND_CPU, 0, fault.message};
+    int32_t count = 0;
+    const bool unusable = envmat_count_gpus(&count, &fault) != ENVMAT_OK;
+    style.refuse_if_any(
+        unusable ? fault.message + std::string(". To run on the CPU instead, say \"device cpu\"")
+                 : "");
+    return count ? Device{ENVMAT_BACKEND_CUDA, turn % count} : Device{ENVMAT_BACKEND_CPU, 0, true};
 }
 
 void log_devices(const Style &style, const Device &device, const envmat_plan *plan) {
