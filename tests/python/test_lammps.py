@@ -170,6 +170,19 @@ write_dump all custom mean id f_mean modify sort id format float %.17g
 
 
 @pytest.mark.parametrize("ranks", [1, 4])
+def test_only_the_group_is_counted(tmp_path, ranks):
+    script = f"""{SYSTEMS["orthogonal"]}{MORSE}
+neigh_modify exclude type 1 2
+group few id 3 4 90
+compute e few envmat/atom rcut 4.5 rcut_smth 1 sel 2 2 map 1 2 NULL
+thermo_style custom c_e
+run 0
+print "cut $(c_e)"
+"""
+    assert "\ncut 3\n" in lammps(tmp_path, script, ranks)
+
+
+@pytest.mark.parametrize("ranks", [1, 4])
 def test_counts_and_one_warning(tmp_path, ranks):
     script = f"""{SYSTEMS["orthogonal"]}{MORSE}
 compute e all envmat/atom rcut 4.5 rcut_smth 1 sel 20 44 map 1 2 NULL

@@ -13,14 +13,6 @@
 
 #include <algorithm>
 
-namespace LAMMPS_NS {
-// LAMMPS exports this, but does not install its header.
-class NeighRequest {
-  public:
-    void set_cutoff(double);
-};
-} // namespace LAMMPS_NS
-
 using namespace LAMMPS_NS;
 using namespace envmat_lammps;
 
@@ -45,33 +37,34 @@ class ComputeEnvmatAtom : public Compute {
         // Ghosts are chosen when the lists are rebuilt, so they too need the skin.
         const double reach = descriptor.settings.params.rcut + neighbor->skin;
         const double by_pair = force->pair ? force->pair->cutforce + neighbor->skin : 0;
-        if (neighbor->style > Neighbor::BIN || comm->mode != Comm::SINGLE)
-            own.refuse("use neighbor style bin or nsq, and comm_modify mode single");
+        if (comm->mode != Comm::SINGLE)
+            own.refuse("atoms of all types need their ghosts; use \"comm_modify mode single\"");
         if (std::max(by_pair, comm->cutghostuser) < reach * (1 - 1e-12))
             own.refuse(fmt::format("ghost atoms must reach rcut plus the skin; add the command "
                                    "\"comm_modify cutoff {:.15g}\"",
                                    reach));
-        neighbor->add_request(this, NeighConst::REQ_FULL | NeighConst::REQ_OCCASIONAL)
-            ->set_cutoff(reach);
     }
-
-    void init_list(int, NeighList *built) override { list = built; }
 
     void compute_peratom() override {
         invoked_peratom = update->ntimestep;
         comm->forward_comm(); // fix deform and others move atoms after the ghosts were sent
-        neighbor->build_one(list);
-        const size_t width = size_peratom_cols, nlocal = atom->nlocal;
+        const size_t width = size_peratom_cols, row_bytes = width * sizeof(double);
+        size_t packed = descriptor.choose_group(groupbit);
         envmat_outputs outputs{};
         outputs.struct_size = sizeof outputs;
-        outputs.em = descriptor.reserve(em, nlocal * width * sizeof(double));
-        descriptor.compute(*list, true, groupbit, outputs);
+        outputs.em = descriptor.reserve(em, atom->nlocal * row_bytes);
+        outputs.em.bytes = packed * row_bytes;
+        descriptor.compute_group(outputs);
         descriptor.gather_counts();
 
+        // The group's rows move to their atoms' places, the last first.
         rows.resize(atom->nmax);
-        for (size_t i = 0; i < nlocal; ++i) {
+        for (size_t i = atom->nlocal; i-- > 0;) {
             rows[i] = em.data<double>() + i * width;
-            if (!(atom->mask[i] & groupbit)) std::fill_n(rows[i], width, 0.0);
+            if (!(atom->mask[i] & groupbit))
+                std::fill_n(rows[i], width, 0.0);
+            else if (--packed < i)
+                std::copy_n(em.data<double>() + packed * width, width, rows[i]);
         }
         array_atom = rows.data();
     }
@@ -104,7 +97,6 @@ class ComputeEnvmatAtom : public Compute {
     Buffer em;
     std::vector<double> counts;
     std::vector<double *> rows;
-    NeighList *list = nullptr;
 };
 
 } // namespace

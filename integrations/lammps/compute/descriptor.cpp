@@ -1,5 +1,7 @@
 #include "descriptor.h"
 
+#include "common/candidates.h"
+
 #include <lammps/atom.h>
 #include <lammps/neighbor.h>
 
@@ -55,8 +57,8 @@ void Descriptor::check(int status) const {
         message += "; change the device keyword, or leave it out to use the CPU";
     for (const int64_t index : {fault.atom, fault.other_atom})
         if (index >= 0 && atom->tag_enable)
-            message +=
-                "; atom " + std::to_string(index) + " has ID " + std::to_string(atom->tag[index]);
+            message += "; atom " + std::to_string(index) + " has ID " +
+                       std::to_string(atom->tag[order.empty() ? index : order[index]]);
     settings.style.stop(message);
 }
 
@@ -73,37 +75,52 @@ bool Descriptor::list_has_all_pairs() const {
            !neighbor->includegroup;
 }
 
-void Descriptor::compute(const NeighList &list, bool list_changed, int groupbit,
-                         const envmat_outputs &outputs) {
+void Descriptor::compute(const NeighList &list, bool list_changed, const envmat_outputs &outputs) {
+    const envmat_candidates candidates = candidates_of(list, !list_changed && list_was_sent);
+    list_was_sent = list_has_all_pairs(); // or else envmat searches the ghosts
+    order.clear();
+    run(atom->nlocal, atom->nmax ? atom->x[0] : nullptr, list_was_sent ? &candidates : nullptr,
+        outputs);
+}
+
+// The group comes first, and the rank's other atoms count as ghosts.
+size_t Descriptor::choose_group(int groupbit) {
+    order.reserve(atom->nmax);
+    order.clear();
+    const auto is_centre = [&](int i) { return i < atom->nlocal && atom->mask[i] & groupbit; };
+    for (int i = 0; i < atom->nlocal; ++i)
+        if (is_centre(i)) order.push_back(i);
+    group_size = order.size();
+    for (int i = 0; i < atom->nlocal + atom->nghost; ++i)
+        if (!is_centre(i)) order.push_back(i);
+    return group_size;
+}
+
+void Descriptor::compute_group(const envmat_outputs &outputs) {
+    coord.reserve(3 * static_cast<size_t>(atom->nmax));
+    coord.resize(3 * order.size());
+    for (size_t k = 0; k < order.size(); ++k)
+        std::copy_n(atom->x[order[k]], 3, &coord[3 * k]);
+    run(group_size, coord.data(), nullptr, outputs);
+}
+
+void Descriptor::run(size_t ncentres, const double *x, const envmat_candidates *candidates,
+                     const envmat_outputs &outputs) {
     const size_t nall = atom->nlocal + atom->nghost;
     types.reserve(atom->nmax);
     types.resize(nall);
-    std::transform(atom->type, atom->type + nall, types.begin(),
-                   [&](int type) { return settings.types[type]; });
-    centres.reserve(atom->nmax);
-    centres.clear();
-    std::copy_if(list.ilist, list.ilist + list.inum, std::back_inserter(centres),
-                 [&](int i) { return atom->mask[i] & groupbit; });
-
-    envmat_candidates candidates{};
-    candidates.struct_size = sizeof candidates;
-    candidates.inum = static_cast<int64_t>(centres.size());
-    candidates.ilist = centres.data();
-    candidates.numneigh = list.numneigh;
-    candidates.firstneigh = list.firstneigh;
-    candidates.mask = NEIGHMASK;
-    candidates.unchanged = !list_changed && list_was_sent;
-    list_was_sent = list_has_all_pairs();
+    for (size_t k = 0; k < nall; ++k)
+        types[k] = settings.types[atom->type[order.empty() ? k : order[k]]];
 
     batch.struct_size = sizeof batch;
     batch.nframes = 1;
-    batch.natoms = atom->nlocal;
-    batch.nghost = atom->nghost;
-    batch.coord = envmat_packed(nall ? atom->x[0] : nullptr, nall * 3 * sizeof(double));
+    batch.natoms = static_cast<int64_t>(ncentres);
+    batch.nghost = static_cast<int64_t>(nall - ncentres);
+    batch.coord = envmat_packed(nall ? x : nullptr, nall * 3 * sizeof(double));
     batch.atype = array_of(types);
     batch.davg = array_of(davg);
     batch.dstd = array_of(dstd);
-    batch.candidates = list_was_sent ? &candidates : nullptr; // or else envmat searches the ghosts
+    batch.candidates = candidates;
     const int status = envmat_compute(workspace.get(), &batch, &outputs, &fault);
     batch.candidates = nullptr;
     check(status);
@@ -143,7 +160,8 @@ double Descriptor::memory_usage() const {
     envmat_counters counters{};
     counters.struct_size = sizeof counters;
     envmat_get_counters(workspace.get(), &counters, nullptr);
-    const size_t own = (types.capacity() + centres.capacity()) * sizeof(int32_t);
+    const size_t own =
+        (types.capacity() + order.capacity()) * sizeof(int32_t) + coord.capacity() * sizeof(double);
     return static_cast<double>(counters.total_bytes + own);
 }
 

@@ -100,7 +100,7 @@ class PairEnvmatExample : public Pair {
         outputs.em = d.reserve(model->em, nlocal * width * sizeof(double));
         outputs.rij = d.reserve(model->rij, slots * 3 * sizeof(double));
         outputs.nlist = d.reserve(model->nlist, slots * sizeof(int32_t));
-        d.compute(*list, neighbor->ago == 0, ~0, outputs);
+        d.compute(*list, neighbor->ago == 0, outputs);
 
         const envmat_array net_deriv = d.reserve(model->net_deriv, outputs.em.bytes);
         for (size_t i = 0; i < nlocal; ++i) {

@@ -1,4 +1,4 @@
-// The keywords of the descriptor; docs/lammps-descriptor.md lists them.
+// The keywords of the descriptor; docs/lammps.md lists them.
 #pragma once
 
 #include "common/style.h"
