@@ -44,9 +44,9 @@ function(use_lammps target folder)
 endfunction()
 
 set(plugins envmat)
-set(envmat_sources compute/compute_envmat_atom.cpp pair/deviation.cpp pair/ghosts.cpp
-  pair/models.cpp pair/pair_envmat.cpp pair/pair_options.cpp pair/parameters.cpp pair/potential.cpp
-  styles.cpp)
+set(envmat_sources styles.cpp compute/compute_envmat_atom.cpp pair/deviation.cpp pair/exclusions.cpp
+  pair/heat_flux.cpp pair/images.cpp pair/masses.cpp pair/models.cpp pair/pair_envmat.cpp
+  pair/pair_options.cpp pair/parameters.cpp pair/potential.cpp pair/transport.cpp pair/type_map.cpp)
 if(NOT SKBUILD)
   list(APPEND plugins envmat_example)
   set(envmat_example_sources compute/pair_envmat_example.cpp)

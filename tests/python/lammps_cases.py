@@ -1,5 +1,6 @@
 """Runs that pair_style deepmd and pair_style envmat must agree on. LAMMPS's variables `style`,
-`suffix` and `options` choose between them, and `models` names the folder of the model files."""
+`suffix`, `options` and `excluding` choose between them, and `models` names the folder of the model
+files."""
 
 from pathlib import Path
 
@@ -89,7 +90,10 @@ CASES = {
     + NVE,
     "overlay": crystal() + hybrid("hybrid/overlay", "zbl 2 3") + "pair_coeff * * zbl 8 8\n" + NVE,
     "minimise": crystal() + pair() + MEASURE + "run 0 post no\nminimize 0 0 5 50\nrun 0 post no",
-    "excluded": crystal() + pair("a b", "out_freq 5") + "neigh_modify exclude type 1 2\n" + NVE,
+    "excluded": crystal()
+    + pair("a b", "out_freq 5 ${excluding}")
+    + "neigh_modify exclude type 1 2\n"
+    + NVE,
     "parameters": crystal() + pair("params", "fparam 0.3 -1 aparam 1 0.5 -2") + NVE,
     "from_computes": crystal()
     + pair("params", "fparam_from_compute centre aparam_from_compute places")

@@ -41,6 +41,7 @@ MODELS = {
     "b": arrays(1),
     "reordered": arrays(1, "Na O H"),
     "narrow": arrays(0, sel=12),
+    "snug": arrays(0, sel=46),
     "unnamed": arrays(0, ""),
     "many": arrays(0, " ".join(f"E{k}" for k in range(118))),
     "scalars": arrays(2, fparam=1, aparam=1),

@@ -5,15 +5,29 @@ import functools
 import os
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from lammps_cases import CASES, ONE_RANK, SHARED, WATER, errors, script_of, tolerance, write_data
-from lammps_support import lammps, needs_plugin
+from lammps_cases import (
+    CASES,
+    ONE_RANK,
+    SHARED,
+    WATER,
+    errors,
+    pair,
+    script_of,
+    tolerance,
+    write_data,
+)
+from lammps_commands import COMMANDS, DERIVATIVES, SMALL, largest_error
+from lammps_commands import ONE_RANK as SERIAL_COMMANDS
+from lammps_support import dumping, lammps, needs_plugin, read_dump
 from potential_support import shared_model
-from support import installed_file, need_gpu, needs, run
+from support import assert_close, installed_file, need_gpu, needs, run
 
+import envmat
 from envmat._model import load_model
 
 pytestmark = [needs_plugin, needs("deepmd", "tensorflow")]
@@ -23,6 +37,31 @@ fix move all nve
 fix out all print 1 "$(step) $(etotal)" file energies screen no
 run 100 post no
 """
+# Where the styles differ. The tests work the right result out by other means.
+GAS_SIDE, GAS_ATOMS = 200, 30  # in Å, so that they hardly ever meet; and on average
+GAS = f"""units metal
+region box block 0 {GAS_SIDE} 0 {GAS_SIDE} 0 {GAS_SIDE}
+create_box 3 box
+create_atoms 1 random 4 7 box
+mass * 60
+neighbor 0 nsq
+{pair()}
+fix mc all gcmc 1 1 0 1 7 300 ${{potential}} 0 full_energy
+fix out all print 1 "$(atoms) $(f_mc[5]) $(f_mc[6])" file counts screen no
+run 800 post no
+"""
+DISPUTES = {
+    "gas": GAS,
+    "null": f"{SMALL}{pair('a b', 'atomic', 'O NULL Na')}{dumping('', 1)}run 0 post no",
+    "temperature": f"""{SMALL}{pair("scalars", "fparam_from_compute cool aparam 1")}
+compute cool all temp
+velocity all scale 2
+fix move all nve
+{dumping("fx fy fz vx vy vz", 4)}run 4 post no""",
+}
+BOLTZMANN = 8.617343e-5  # in eV/K
+PLANCK = 4.135667403e-3  # in eV ps
+KINETIC = 1.0364269e-4  # a dalton Å²/ps² in eV
 
 
 @pytest.fixture(scope="module")
@@ -45,17 +84,37 @@ def variables(**values):
     return "".join(f'variable {name} index "{value}"\n' for name, value in values.items())
 
 
+def once(function):
+    """Like functools.cache, but a run that fails is not repeated for each test either."""
+    pool = ThreadPoolExecutor(1)
+    started = functools.cache(functools.partial(pool.submit, function))
+    return lambda *arguments: started(*arguments).result()
+
+
+def member(models, name):
+    return envmat.Potential(models / f"{name}.envmat", backend="reference")
+
+
 @pytest.fixture(scope="module")
-def theirs(models, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("deepmd")
-    cases = {name: script for name, script in CASES.items() if HAS_SHARED or name not in SHARED}
-    if HAS_SHARED:
-        cases["drift"] = DRIFT.replace("water.${suffix}", "water32.pb")
-    script = variables(style="deepmd", suffix="pb", options=" ", models=models) + script_of(cases)
+def gas(models):
+    """The chemical potential at which an ideal gas has GAS_ATOMS in the box at 300 K."""
+    lone = float(member(models, "a")(np.zeros((1, 3)), np.zeros(1, int)).energy)
+    thermal = 300 * BOLTZMANN
+    wavelength = PLANCK / np.sqrt(2 * np.pi * 60 * KINETIC * thermal)
+    return lone + thermal * np.log(GAS_ATOMS * (wavelength / GAS_SIDE) ** 3)
+
+
+def commands_for(ranks):
+    return {k: v for k, v in COMMANDS.items() if ranks == 1 or k not in SERIAL_COMMANDS}
+
+
+def run_deepmd(folder, models, cases, ranks=1, **more):
     own = installed_file("deepmd-kit", "deepmd/lib")
+    chosen = variables(style="deepmd", suffix="pb", options=" ", excluding=" ")
     lammps(
         folder,
-        script,
+        chosen + variables(models=models, **more) + script_of(cases),
+        ranks,
         plugin=own / "libdeepmd_lmpplugin.so",
         LD_LIBRARY_PATH=f"{own}:{own.parents[1]}/tensorflow",
         DP_INTRA_OP_PARALLELISM_THREADS=1,
@@ -65,18 +124,31 @@ def theirs(models, tmp_path_factory):
     return folder
 
 
+def run_envmat(folder, models, cases, ranks=1, options="device cpu", **more):
+    chosen = variables(
+        style="envmat", suffix="envmat", options=options, excluding="allow_exclusions"
+    )
+    lammps(folder, chosen + variables(models=models, **more) + script_of(cases), ranks)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def theirs(models, tmp_path_factory):
+    cases = {name: script for name, script in CASES.items() if HAS_SHARED or name not in SHARED}
+    if HAS_SHARED:
+        cases["drift"] = DRIFT.replace("water.${suffix}", "water32.pb")
+    return run_deepmd(tmp_path_factory.mktemp("deepmd"), models, cases)
+
+
 @pytest.fixture(scope="module")
 def ours(models, tmp_path_factory):
-    @functools.cache
+    @once
     def results(ranks, precision, device):
         folder = tmp_path_factory.mktemp("envmat")
         cases = {name: script for name, script in CASES.items() if HAS_SHARED or name not in SHARED}
         if HAS_SHARED and (ranks, precision) == (1, "mixed"):
             cases["drift"] = DRIFT
-        options = f"precision {precision} device {device}"
-        chosen = variables(style="envmat", suffix="envmat", options=options, models=models)
-        lammps(folder, chosen + script_of(cases), ranks)
-        return folder
+        return run_envmat(folder, models, cases, ranks, f"precision {precision} device {device}")
 
     return results
 
@@ -112,3 +184,75 @@ def test_drift_in_mixed_mode(ours, theirs, device):
         return np.abs([np.polyfit(steps, total - total[0], 1)[0], np.ptp(total)])
 
     assert (drift(ours(1, "mixed", device)) <= 2 * drift(theirs)).all()
+
+
+@pytest.fixture(scope="module")
+def commands(models, gas, tmp_path_factory):
+    """The folder of a run of all commands: with envmat on a device, or for None with DeePMD-kit."""
+
+    @once
+    def results(ranks, device):
+        folder = tmp_path_factory.mktemp("commands")
+        cases = commands_for(ranks) | (DISPUTES if ranks == 1 else {})
+        if not device:
+            return run_deepmd(folder, models, cases, ranks, potential=gas)
+        return run_envmat(folder, models, cases, ranks, f"device {device}", potential=gas)
+
+    return results
+
+
+@pytest.mark.parametrize("case, ranks", [(case, n) for n in (1, 2) for case in commands_for(n)])
+@pytest.mark.parametrize("device", ["cpu", "0"])
+def test_commands(commands, case, ranks, device):
+    if device != "cpu":
+        need_gpu()
+    error = largest_error(commands(ranks, device) / case, commands(ranks, None) / case)
+    assert error < (1e-4 if case in DERIVATIVES else 1e-6)
+
+
+def test_gcmc_gives_an_ideal_gas_its_density(commands):
+    """LAMMPS tries a deletion by excluding the atom's pairs, and DeePMD-kit then keeps the energy
+    of a lone atom. So it passes deletions that should fail: one passes with the chance of the
+    number of atoms over GAS_ATOMS."""
+
+    def observed(device):
+        atoms, tried, passed = np.loadtxt(commands(1, device) / "gas" / "counts").T
+        expected = np.diff(tried) @ np.minimum(atoms[:-1] / GAS_ATOMS, 1)
+        return atoms[300:].mean(), passed[-1] / expected
+
+    ours, theirs = observed("cpu"), observed(None)
+    assert ours[0] == pytest.approx(GAS_ATOMS, rel=0.2) and ours[1] == pytest.approx(1, abs=0.05)
+    assert theirs[1] > 1.3
+
+
+def test_null_types_count_in_no_deviation(commands, models):
+    """DeePMD-kit counts them as atoms on which the members agree."""
+    ((atype, coord, cell, *_),) = read_dump(commands(1, "cpu") / "null")
+    seen = atype != 1
+    first, second = (member(models, name)(coord[seen], atype[seen], cell) for name in "ab")
+    forces = np.linalg.norm(first.force - second.force, axis=1) / 2
+    virial = np.abs(first.virial - second.virial) / 2 / seen.sum()
+    right = [virial.max(), virial.min(), np.sqrt(np.mean(virial**2))]
+    right = np.array([*right, forces.max(), forces.min(), forces.mean()])
+    ours, theirs = (np.loadtxt(commands(1, d) / "null" / "model_devi.out") for d in ("cpu", None))
+    share = seen.mean()
+    assert ours[1:7] == pytest.approx(right, rel=1e-5)
+    assert theirs[1:7] == pytest.approx(right * [share, share, share, 1, 0, share], rel=1e-5)
+    assert_close(ours[7:], theirs[7:], 1e-5)
+
+
+def test_a_temperature_as_fparam_is_the_current_one(commands, models):
+    """DeePMD-kit starts from 0 K, and then keeps the value of the latest output."""
+    potential = member(models, "scalars")
+
+    def errors_of(folder):
+        for step, (atype, coord, cell, _, table) in enumerate(read_dump(folder / "temperature")):
+            force, velocity = table[:, :3], table[:, 3:]
+            if step:  # forces are computed half a step before the velocities that a dump has
+                velocity = velocity - 0.002 * force / (60 * KINETIC)
+            heat = 60 * KINETIC * np.sum(velocity**2) / ((velocity.size - 3) * BOLTZMANN)
+            right = potential(coord, atype, cell, fparam=[heat], aparam=[1.0]).force
+            yield np.abs(force - right).max() / np.abs(right).max()
+
+    ours, theirs = (list(errors_of(commands(1, device))) for device in ("cpu", None))
+    assert len(ours) == 2 and max(ours) < 1e-7 and min(theirs) > 1e-5

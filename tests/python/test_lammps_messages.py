@@ -9,7 +9,7 @@ from pair_support import CRYSTAL, FORCES, STEPS, check_frames
 from pair_support import device as device
 from pair_support import lmp as lmp
 from pair_support import models as models
-from support import need_gpu
+from support import need_gpu, run
 
 import envmat
 
@@ -25,13 +25,27 @@ def test_one_warning_of_sel(lmp, models, tmp_path, ranks):
     assert log.count("more neighbours than the model's sel") == log.count(needed) == 1
 
 
+def test_a_cut_row_between_outputs_is_not_missed(lmp):
+    """Neither the energy nor a new list is asked for after the first step."""
+    script = f"""{CRYSTAL}{pair("snug", elements="O O O")}
+neigh_modify once yes
+thermo_style custom step
+fix squeeze all deform 1 x scale 0.75 y scale 0.75
+run 5
+"""
+    assert "by step 5, atoms had more neighbours" in lmp(script)
+
+
+@pytest.mark.parametrize("ranks, words", [(1, "strict"), (2, "strict yes")])
+def test_strict(lmp, ranks, words, device):
+    assert "Loop time" in lmp(f"{CRYSTAL}{pair('a', words)}run 0", ranks, device)
+    log = lmp(f"{CRYSTAL}{pair('narrow', words)}run 0", ranks, device, ok=False)
+    assert re.search(r"ERROR.*step 0, atom ID \d+ has more .* at least \d\d for O \(it has 12", log)
+
+
 def near(distance):
     place = f"$(x[17]+{distance}) $(y[17]) $(z[17])"
     return f"atom_modify map yes\n{CRYSTAL}{pair()}create_atoms 2 single {place} units box\n"
-
-
-def test_one_warning_of_a_close_pair(lmp):
-    assert lmp(near(0.4) + "run 0\nrun 0", 2).count("two atoms came closer than 0.5") == 1
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -57,6 +71,27 @@ def test_the_log_names_the_devices(lmp):
     assert re.search(r"ranks 0, 1 on the CPU \(.*, 1 thread\)", lmp(CRYSTAL + pair(), 2))
     log = lmp(CRYSTAL + pair(), 2, " ", CUDA_VISIBLE_DEVICES="")
     assert re.search(r"ranks 0, 1 on the CPU \(.*; no GPU", log)
+
+
+DRIVER = """
+int cuInit(unsigned flags) { return %d; }
+int cuDeviceGetCount(int *count) { *count = 1; return 0; }
+int cuDriverGetVersion(int *version) { *version = 9000; return 0; }
+"""
+
+
+@pytest.mark.parametrize(
+    "start, cause", [(0, "too old|without CUDA"), (803, "error 803"), (100, None)]
+)
+def test_a_gpu_that_cannot_be_used(lmp, tmp_path, start, cause):
+    """With a stand-in for the driver, whose cuInit returns `start`; 100 means no device."""
+    (tmp_path / "driver.c").write_text(DRIVER % start)
+    run("cc", "-shared", "-fPIC", "-o", tmp_path / "libcuda.so.1", tmp_path / "driver.c")
+    script = f"{CRYSTAL}{pair()}run 0"
+    log = lmp(script, 2, " ", ok=not cause, LD_LIBRARY_PATH=tmp_path)
+    error = f'ERROR: Pair envmat: there is an NVIDIA GPU, .*({cause}).*say "device cpu"'
+    assert re.search(error if cause else "on the CPU .*no GPU was found", log)
+    assert "Loop time" in lmp(script, LD_LIBRARY_PATH=tmp_path)
 
 
 def test_ranks_take_the_devices_in_turn(lmp, models, tmp_path):
@@ -111,7 +146,14 @@ def from_compute(model, keywords, compute):
         (from_compute("scalars", "fparam 1 aparam_from_compute c", "com"), "no per-atom vector"),
         (from_compute("vectors", "fparam 1 2 3 4 aparam_from_compute c", "ke/atom"), "3 columns"),
         (pair() + "group g type 1\natom_modify first g\ncomm_modify group g", "its ghosts"),
-        (pair() + "variable s equal 2\nfix f all adapt 1 pair envmat scale 2 2 v_s", "one scale"),
+        (pair() + "neighbor 1 multi\ncomm_modify mode multi reduce/multi", 'remove "reduce/multi"'),
+        (f"{pair()}run 0\n{pair()}run 1 pre no", 'needs "pre yes"'),
+        (
+            pair()
+            + "neigh_modify once yes\nrun 0\ncreate_atoms 1 single 0.3 0.3 0.3\nrun 1 pre no",
+            "added or deleted needs",
+        ),
+        (pair() + "compute c all pe/tally all", "compute pe/tally needs a potential of pairs"),
         (hybrid("hybrid", "zero 3") + "pair_coeff 1 2 zero", "taken atom types 1 2 from"),
         (f"clear\n{crystal(before='newton off')}{pair()}", 'say "units metal"'),
         (f"clear\nnewton off\n{CRYSTAL}{pair()}", 'say "newton on"'),

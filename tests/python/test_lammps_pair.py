@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from lammps_cases import BAR, MEASURE, SLAB, TRICLINIC, hybrid, pair, read_atoms
+from lammps_cases import BAR, MEASURE, SLAB, TRICLINIC, crystal, hybrid, pair, read_atoms
 from lammps_support import needs_plugin, read_dump
 from pair_support import BIAS, CRYSTAL, FORCES, STEPS, check_frames, printed
 from pair_support import device as device
@@ -22,22 +22,6 @@ def test_three_of_many_elements(lmp, models, tmp_path):
     log = lmp(f"{CRYSTAL}{pair('many', elements='E91 E7 E91')}{FORCES}run 0")
     assert "atom types 1 = E91, 2 = E7, 3 = E91" in log and "WARNING: Pair" not in log
     check_frames(tmp_path, models / "many.envmat", (91, 7, 91))
-
-
-@pytest.mark.parametrize(
-    "model, elements, mapped, warning",
-    [
-        ("many", "", "1 = E0, 2 = E1, 3 = E2", "there are 3 atom types and the model has 118"),
-        ("a", "", "1 = O, 2 = H, 3 = Na", None),
-        ("a", "H O", "1 = H, 2 = O, 3 = NULL", "names 2 elements for 3 atom types"),
-        ("unnamed", "", "1 = the model's type 1, 2 = the model's type 2, 3", None),
-    ],
-)
-def test_the_printed_map(lmp, model, elements, mapped, warning):
-    log = lmp(f"{CRYSTAL}{pair(model, elements=elements)}run 0", 2)
-    assert log.count(f"Pair envmat: atom types {mapped}") == 1
-    warnings = re.findall("WARNING: Pair envmat: (.*)", log)
-    assert [warning in text for text in warnings] == [True] * bool(warning)
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -164,6 +148,29 @@ def test_atoms_that_come_go_and_change(lmp, models, tmp_path, change, ranks, dev
         assert_close(row[7:], np.linalg.norm(first - second, axis=1) / 2, 2e-6)
 
 
+@pytest.mark.parametrize(
+    "fix, ranks", [("hmc 5 7 900", 1), ("hmc 5 7 900", 2), ("sgcmc 7 0.1 20000 0 0", 1)]
+)
+def test_monte_carlo_that_deepmd_cannot_check(lmp, models, tmp_path, fix, ranks):
+    """DeePMD-kit refuses the stress that fix hmc defines, and misses the swaps of fix sgcmc."""
+    system = crystal("block 0 6 0 6 0 6", 1)
+    lmp(f"{system}{pair()}fix move all nve\nfix change all {fix}\n{FORCES}run 10", ranks)
+    types = check_frames(tmp_path, models / "a.envmat")
+    assert (types[0] != types[-1]).any() == ("sgcmc" in fix)
+
+
+def test_probes_leave_the_deviation_alone(lmp, tmp_path):
+    """These evaluate atoms that the run does not go on with, before and after a step's forces."""
+    probes = """fix before all widom 5 2 2 7 900 full_energy
+compute after all fep/ta 900 xy 1.2
+fix use all ave/time 5 1 5 c_after[1]
+"""
+    style = CRYSTAL + pair("a b", "out_freq 5 out_file {} atomic").replace("{}", "NAME")
+    runs = [style.replace("NAME", name) + more + STEPS for name, more in [("a", ""), ("b", probes)]]
+    lmp("clear\n".join(runs))
+    assert_close(np.loadtxt(tmp_path / "b")[:, 1:], np.loadtxt(tmp_path / "a")[:, 1:], 2e-6)
+
+
 @pytest.mark.parametrize("potential, deletes", [(BIAS / 2, False), (2 * BIAS, True)])
 def test_a_trial_deletion_removes_the_atoms_own_energy(lmp, potential, deletes):
     """LAMMPS only excludes the atom's pairs, which would leave it the energy of a lone atom."""
@@ -249,24 +256,30 @@ def test_parameters_are_current_from_the_first_step(lmp, models, tmp_path):
     check_frames(tmp_path, models / "scalars.envmat", fparam=[top], aparam=[2.0])
 
 
+def test_parameters_leave_other_outputs_alone(lmp):
+    """The pressure must not take a temperature from the middle of the step, and an average must
+    keep its energy although the Born matrix calls the pair style after it."""
+    script = f"""{CRYSTAL}{pair("scalars", "fparam_from_compute sum aparam 1")}
+variable whole equal c_thermo_temp/atoms
+variable heat atom v_whole
+compute sum all reduce sum v_heat
+compute virial all pressure NULL virial
+fix move all nve
+fix mean all ave/time 1 1 1 c_thermo_press
+thermo_style custom step temp c_virial
+run 3
+print "result $(f_mean) $(c_virial+(atoms-1)*temp*8.617343e-5/vol/{BAR})"
+compute born all born/matrix numdiff 1e-4 virial
+fix both all ave/time 1 1 1 c_thermo_pe c_born[1]
+run 3
+"""
+    ((pressure, right),) = printed(lmp(script))
+    assert pressure == pytest.approx(right, rel=1e-12)
+
+
 def test_the_default_of_a_parameter(lmp, models, tmp_path):
     lmp(f"{CRYSTAL}{pair('defaults')}{FORCES}run 0")
     check_frames(tmp_path, models / "defaults.envmat", fparam=[300.0])
-
-
-@pytest.mark.parametrize("weight", [0, 1])
-def test_bonded_pairs_follow_special_bonds(lmp, models, tmp_path, weight):
-    system = CRYSTAL.replace("lattice", "atom_style bond\nlattice", 1)
-    system = system.replace(
-        "3 box", "3 box bond/types 1 extra/bond/per/atom 1 extra/special/per/atom 1"
-    )
-    bond = f"bond_style zero\nbond_coeff *\nspecial_bonds lj/coul {weight} 1 1\n"
-    log = lmp(f"{system}{pair()}{bond}create_bonds single/bond 1 1 2\n{FORCES}run 0")
-    ((atype, coord, cell, _, table),) = read_dump(tmp_path)
-    whole = envmat.Potential(models / "a.envmat")(coord, atype, cell, outputs=["atom_energy"])
-    changed = np.flatnonzero(np.abs(table[:, 3] - whole.atom_energy) > 1e-7)
-    assert changed.tolist() == ([] if weight else [0, 1])
-    assert ("manybody potential with bonds" in log) != weight
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -275,21 +288,46 @@ def test_lammps_builds_no_list(lmp, ranks):
     assert "Neighbor list builds = 0" not in log and "pair envmat, perpetual" not in log
 
 
-def test_ghosts_are_there_for_whatever_needs_them(lmp):
-    """A plain run on one rank does without; delete_atoms and a later compute must not notice."""
-    script = f"""{CRYSTAL}{{}}
-run 0
-delete_atoms overlap 2.2 all all
-compute near all coord/atom cutoff 4.4
-compute sum all reduce sum c_near
-thermo_style custom c_sum
-run 0
-print "result $(atoms) $(c_sum)"
-"""
-    ours, right = (lmp(script.format(s)) for s in (pair(), "pair_style zero 4.5\npair_coeff * *"))
-    (first, last), (_, all_ghosts) = (re.findall(r"Nghost: +(\d+)", log) for log in (ours, right))
-    assert int(first) < int(last) / 4 and last == all_ghosts
-    assert printed(ours).tolist() == printed(right).tolist() and printed(ours)[0, 0] < 144
+@pytest.mark.parametrize("keywords", ["", "allow_exclusions"])
+def test_ties_in_a_cut_row_do_not_depend_on_the_ranks(lmp, tmp_path, keywords, device):
+    """In this perfect crystal, sel ends within a shell of equally distant neighbours."""
+    script = f"""units metal
+lattice fcc 3.61
+region box block 0 4 0 4 0 4
+create_box 3 box
+create_atoms 1 box basis 2 2
+mass * 60
+reset_atoms id sort yes
+{pair("narrow", keywords)}{FORCES}run 0"""
+    tables = []
+    for ranks in (1, 2, 4):
+        assert "more neighbours than the model's sel" in lmp(script, ranks, device)
+        ((_, coord, _, _, table),) = read_dump(tmp_path)
+        tables.append(table[np.lexsort(coord.round(6).T)])
+    assert len(np.unique(tables[0][:, 3].round(9))) <= 4  # the atoms of the basis
+    assert np.abs(np.array(tables) - tables[0]).max() < 1e-9
+
+
+def test_the_cutoff_is_always_the_models(lmp):
+    script = f"{CRYSTAL}{{}}\nfix move all nve\nrun 0"
+    ours, right = (
+        lmp(script.replace("{}", s)) for s in (pair(), "pair_style zero 4.5\npair_coeff * *")
+    )
+    assert re.findall("Nghost.*", ours) == re.findall("Nghost.*", right) != []
+
+
+def test_the_cell_stands_in_for_ghosts_that_are_images(lmp):
+    """That is what makes one rank fast, and no result shows whether it happens."""
+    far = "change_box all x delta 1000 1000 y delta -50 -50 remap units box\n"
+    thin = crystal("prism 0 1 0 1 0 4 0.5 0 0.5")
+    flat = crystal("block 0 3 0 3 -0.1 0.1", 0.1, "units metal\ndimension 2")
+    flat = flat.replace("fcc", "sq2").replace("0.2 0.2 0.2", "0.2 0.2 0")
+    systems = CRYSTAL, TRICLINIC, TRICLINIC + far, SLAB, thin, flat
+    moving = "fix move all npt temp 900 900 0.4 x 0 0 0.5\ntimestep 0.004\nrun 40\nclear\n"
+    strained = f"{CRYSTAL}{pair()}fix probe all numdiff/virial 1 1e-11\nrun 0"
+    log = lmp("".join(system + pair() + moving for system in systems) + strained)
+    counts = re.findall(r"stood in for the ghosts in (\d+) of (\d+) evaluations", log)
+    assert counts == [("41", "41")] * len(systems) + [("2", "14")]
 
 
 def test_beside_the_compute(lmp, models, tmp_path):

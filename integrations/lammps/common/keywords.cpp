@@ -78,7 +78,8 @@ int Keywords::choice(const std::string &keyword, const Words &choices) const {
 }
 
 bool Keywords::flag(const std::string &keyword) const {
-    return has(keyword) && utils::logical(FLERR, one(keyword), false, lmp);
+    if (!has(keyword)) return false;
+    return given.at(keyword).empty() || utils::logical(FLERR, one(keyword), false, lmp);
 }
 
 bool Keywords::bare(const std::string &keyword) const {

@@ -26,7 +26,7 @@ class Keywords : public Style {
     int type(const std::string &keyword, const std::string &word) const;
     // The place among `choices`, the first of which is the default.
     int choice(const std::string &keyword, const Words &choices) const;
-    bool flag(const std::string &keyword) const; // takes yes or no
+    bool flag(const std::string &keyword) const; // takes yes or no, and alone means yes
     bool bare(const std::string &keyword) const; // takes nothing
 
   private:

@@ -8,9 +8,10 @@ using namespace LAMMPS_NS;
 namespace envmat_lammps {
 namespace {
 
-// LAMMPS has no accessor for the group of comm_modify.
-struct CommGroup : Comm {
-    static int of(const Comm &comm) { return comm.*&CommGroup::bordergroup; }
+// LAMMPS has no accessors for these settings of comm_modify.
+struct CommSettings : Comm {
+    static bool has_group(const Comm &comm) { return comm.*&CommSettings::bordergroup; }
+    static bool reduces(const Comm &comm) { return comm.*&CommSettings::multi_reduce; }
 };
 
 } // namespace
@@ -50,8 +51,10 @@ void Style::log(const std::string &message) const {
 }
 
 void Style::require_all_ghosts() const {
-    if (CommGroup::of(*lmp->comm))
+    if (CommSettings::has_group(*lmp->comm))
         refuse("every atom needs its ghosts; remove \"comm_modify group\"");
+    if (CommSettings::reduces(*lmp->comm))
+        refuse("every atom needs its ghosts; remove \"reduce/multi\" from comm_modify");
 }
 
 } // namespace envmat_lammps

@@ -2,10 +2,13 @@
 
 #include <lammps/atom.h>
 #include <lammps/comm.h>
+#include <lammps/neighbor.h>
 #include <lammps/update.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <unistd.h>
 
@@ -13,6 +16,8 @@ using namespace LAMMPS_NS;
 
 namespace envmat_lammps {
 namespace {
+
+constexpr int MINIMISING = 2; // of Update::whichflag
 
 // The members' root mean square distance from their mean, for vectors of `width` numbers that lie
 // `stride` apart. With a level, it is divided by that plus the mean's length.
@@ -65,16 +70,17 @@ void DeviationFile::start_run(const DeviationOptions &chosen) {
 }
 
 // Atoms of NULL types count nowhere, and have a deviation of 0.
-DeviationFile::Columns DeviationFile::of_forces(const Potential &potential, double &natoms) {
+DeviationFile::Columns DeviationFile::of_forces(const Potential &potential,
+                                                const MemberResults &results, double &natoms) {
     const int64_t members = potential.info.nmembers;
-    const double *forces = potential.member_force.data<double>(), unit = potential.units.force;
+    const double unit = potential.units.force;
     const std::optional<double> level = divided(options.relative, unit);
     std::array<double, 2> extremes{0, -HUGE_VAL}, sums{}; // the least is negated
     of_own.reserve(atom->nmax);
     of_own.assign(atom->nlocal, 0.0);
     for (size_t i = 0; i < of_own.size(); ++i) {
-        if (potential.types.data<int32_t>()[i] < 0) continue;
-        of_own[i] = unit * spread(forces + 3 * members * i, members, 3, 3, level);
+        if (results.types[i] < 0) continue;
+        of_own[i] = unit * spread(results.forces + 3 * members * i, members, 3, 3, level);
         extremes = {std::max(extremes[0], of_own[i]), std::max(extremes[1], -of_own[i])};
         sums = {sums[0] + of_own[i], sums[1] + 1};
     }
@@ -84,9 +90,9 @@ DeviationFile::Columns DeviationFile::of_forces(const Potential &potential, doub
     return {extremes[0], std::min(-extremes[1], extremes[0]), sums[0] / natoms};
 }
 
-DeviationFile::Columns DeviationFile::of_virial(const Potential &potential, double natoms) {
+DeviationFile::Columns DeviationFile::of_virial(const Potential &potential, double *virials,
+                                                double natoms) {
     const int64_t members = potential.info.nmembers;
-    double *virials = potential.member_virial.data<double>();
     const double unit = potential.units.energy;
     MPI_Allreduce(MPI_IN_PLACE, virials, static_cast<int>(9 * members), MPI_DOUBLE, MPI_SUM, world);
     for (int64_t k = 0; k < 9 * members; ++k)
@@ -121,9 +127,8 @@ bool DeviationFile::write_row(const Columns &virial, const Columns &forces) {
     FILE *out = file.get();
     const bool again = latest_step == update->ntimestep && latest_row >= 0;
     if (again && ftruncate(fileno(out), latest_row) == 0) std::fseek(out, latest_row, SEEK_SET);
-    latest_step = update->ntimestep;
     latest_row = std::ftell(out);
-    std::fprintf(out, "%12lld", static_cast<long long>(latest_step));
+    std::fprintf(out, "%12lld", static_cast<long long>(update->ntimestep));
     for (const Columns &c : {virial, forces})
         std::fprintf(out, " %18e %18e %18e", c.largest, c.least, c.mean);
     for (size_t k = 0; options.atomic && k < order.size(); ++k)
@@ -132,13 +137,26 @@ bool DeviationFile::write_row(const Columns &virial, const Columns &forces) {
     return std::fflush(out) == 0 && !std::ferror(out);
 }
 
-void DeviationFile::write(const Potential &potential) {
+// A step may be evaluated many times, and its row must be that of the atoms that the run goes on
+// with. Monte Carlo trials come before the step's last rebuild of the lists, and the probes of
+// finite differences after its first evaluation since then. Minimisers and the inner steps of
+// rRESPA end with the atoms that count.
+bool DeviationFile::is_due() const {
+    if (update->ntimestep % options.every) return false;
+    const bool moves_within_step =
+        update->whichflag == MINIMISING || !std::strncmp(update->integrate_style, "respa", 5);
+    return moves_within_step || update->ntimestep != latest_step || neighbor->ncalls != latest_list;
+}
+
+void DeviationFile::write(const Potential &potential, const MemberResults &results) {
     double natoms = 0;
-    const Columns forces = of_forces(potential, natoms);
-    const Columns virial = of_virial(potential, natoms);
+    const Columns forces = of_forces(potential, results, natoms);
+    const Columns virial = of_virial(potential, results.virials, natoms);
     if (options.atomic) gather_atoms();
     if (file && !write_row(virial, forces))
         style.stop("cannot write " + path + ": " + utils::getsyserror());
+    latest_step = update->ntimestep;
+    latest_list = neighbor->ncalls;
 }
 
 } // namespace envmat_lammps

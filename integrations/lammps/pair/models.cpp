@@ -1,7 +1,5 @@
 #include "models.h"
 
-#include <lammps/atom.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <iomanip>
@@ -18,12 +16,6 @@ const envmat_model_array *find_array(const envmat_model *model, const std::strin
     const auto *found =
         std::find_if(arrays, arrays + count, [&](const auto &array) { return array.name == name; });
     return found == arrays + count ? nullptr : found;
-}
-
-Words type_names(const envmat_model *model) {
-    const envmat_model_array *text = find_array(model, "type_map");
-    if (!text || !text->shape[0]) return {};
-    return utils::split_words(std::string(static_cast<const char *>(text->data), text->shape[0]));
 }
 
 std::string as_shell_word(const std::string &path) {
@@ -63,53 +55,15 @@ Models::Models(const Style &style, const Words &files) : style(style) {
     style.refuse_if_any(problem);
 }
 
-TypeMap Models::map_types(Words elements) const {
-    const size_t count = style.lmp->atom->ntypes;
-    const size_t own_count = find_array(members[0], "fitting.network")->shape[0];
-    Words own = type_names(members[0]);
-    if (own.empty() && !elements.empty())
-        style.refuse("the model does not name its types. Leave the names out of pair_coeff, or "
-                     "convert the model again with --type-map");
-    while (own.size() < own_count)
-        own.push_back("the model's type " + std::to_string(own.size() + 1));
+size_t Models::count_types() const {
+    const Words names = type_names();
+    return names.empty() ? find_array(members[0], "fitting.network")->shape[0] : names.size();
+}
 
-    if (elements.empty()) {
-        elements = own;
-        elements.resize(count, "NULL");
-        if (count != own_count)
-            style.warn(fmt::format(
-                "pair_coeff names no elements, but there are {} atom types and the model has {}. "
-                "They are matched in order{}; name an element or NULL for each atom type",
-                count, own_count, count > own_count ? ", and the rest are ignored" : ""));
-    } else if (elements.size() < count) {
-        style.warn(fmt::format("pair_coeff names {} elements for {} atom types; the rest are "
-                               "ignored, as with NULL",
-                               elements.size(), count));
-    }
-
-    // As in DeePMD-kit, names beyond the atom types only have to exist.
-    for (const std::string &element : elements)
-        if (element != "NULL" && !std::count(own.begin(), own.end(), element))
-            style.refuse("pair_coeff names " + element + ", but the model has " + joined(own));
-    elements.resize(count, "NULL");
-
-    TypeMap map;
-    for (size_t type = 0; type < own_count; ++type) {
-        if (!std::count(elements.begin(), elements.end(), own[type])) continue;
-        map.used.push_back(static_cast<int32_t>(type));
-        map.names.push_back(own[type]);
-    }
-    if (map.used.empty()) style.refuse("pair_coeff makes every atom type NULL");
-    Words printed;
-    map.of_atoms = {-1};
-    for (const std::string &element : elements) {
-        const auto found = std::find(map.names.begin(), map.names.end(), element);
-        const auto place = static_cast<int32_t>(found - map.names.begin());
-        printed.push_back(std::to_string(map.of_atoms.size()) + " = " + element);
-        map.of_atoms.push_back(found == map.names.end() ? -1 : place);
-    }
-    style.log("atom types " + joined(printed));
-    return map;
+Words Models::type_names() const {
+    const envmat_model_array *text = find_array(members[0], "type_map");
+    if (!text || !text->shape[0]) return {};
+    return utils::split_words(std::string(static_cast<const char *>(text->data), text->shape[0]));
 }
 
 bool Models::have_default(const std::string &parameter) const {

@@ -1,11 +1,12 @@
 // pair_style envmat: trained Deep Potential models, with the arguments of pair_style deepmd.
-#include "deviation.h"
-#include "ghosts.h"
+#include "exclusions.h"
+#include "heat_flux.h"
+#include "parameters.h"
 #include "styles.h"
+#include "transport.h"
 
 #include <lammps/atom.h>
 #include <lammps/comm.h>
-#include <lammps/group.h>
 #include <lammps/memory.h>
 #include <lammps/neighbor.h>
 #include <lammps/pair.h>
@@ -19,21 +20,25 @@ using namespace LAMMPS_NS;
 namespace envmat_lammps {
 namespace {
 
-// Where the library has xx, yy, zz, xy, xz, yz, yx, zx, zy. Its first index is the force's, and
-// LAMMPS's is the position's.
-constexpr std::array<int, 9> COMPONENTS{0, 4, 8, 3, 6, 7, 1, 2, 5};
+// What pair_style and pair_coeff make together.
+struct Evaluator {
+    Evaluator(const Style &style, Pair &pair, const PairOptions &options, const Models &models,
+              const Words &elements)
+        : potential(style, options, models, elements), transport(style, pair, potential),
+          fparam(style, Parameter::OF_FRAME, options.fparam, potential.info.nfparam, models),
+          aparam(style, Parameter::OF_ATOMS, options.aparam, potential.info.naparam, models) {}
 
-void add_symmetric_part(double *six, const double *nine, double factor) {
-    for (int k = 0; k < 6; ++k)
-        six[k] += factor * (nine[COMPONENTS[k]] + nine[COMPONENTS[k < 3 ? k : k + 3]]) / 2;
-}
+    Potential potential;
+    HostTransport transport;
+    Parameter fparam, aparam;
+};
 
 class PairEnvmat : public Pair {
   public:
-    explicit PairEnvmat(LAMMPS *lmp)
-        : Pair(lmp), style(lmp, "Pair envmat"), deviation(style), reach(lmp) {
+    explicit PairEnvmat(LAMMPS *lmp) : Pair(lmp), style(lmp, "Pair envmat"), deviation(style) {
         single_enable = restartinfo = 0;
         one_coeff = manybody_flag = no_virial_fdotr_compute = 1;
+        comm_forward = 1;
         centroidstressflag = CENTROID_AVAIL;
     }
 
@@ -50,7 +55,8 @@ class PairEnvmat : public Pair {
         PairOptions chosen(style, Words(arguments, arguments + count));
         models = Models(style, chosen.files);
         options = std::move(chosen);
-        potential.reset();
+        evaluator.reset();
+        initialised = false;
         comm_reverse = static_cast<int>(3 * options->files.size());
     }
 
@@ -59,7 +65,7 @@ class PairEnvmat : public Pair {
         if (!options) style.refuse("give pair_style and the model before pair_coeff");
         const int ntypes = atom->ntypes;
         const Words named(arguments + 2, arguments + count);
-        potential.emplace(style, *options, *models, named);
+        evaluator.emplace(style, *this, *options, *models, named);
         elements_given = named;
 
         if (!allocated) {
@@ -76,6 +82,8 @@ class PairEnvmat : public Pair {
                 setflag[i][j] = !exclusive || is_mapped(i, j);
                 scale[i][j] = 1;
             }
+        common_scale = 1;
+        starting = true;
     }
 
     void init_style() override {
@@ -84,50 +92,66 @@ class PairEnvmat : public Pair {
         if (std::strstr(force->pair_style, "hybrid/molecular"))
             style.refuse("a model cannot be split by molecule; use hybrid/overlay");
         style.require_all_ghosts();
-        if (!potential) potential.emplace(style, *options, *models, elements_given);
-        potential->start_run();
-        uses_list = needs_list();
-        if (uses_list) neighbor->add_request(this, NeighConst::REQ_FULL);
-        cutoff = reach.choose(*this, uses_list, potential->info.rcut * potential->units.length);
+        if (!evaluator) evaluator.emplace(style, *this, *options, *models, elements_given);
+        // Only LAMMPS's list knows which pairs a script leaves out.
+        if (options->allow_exclusions) neighbor->add_request(this, NeighConst::REQ_FULL);
         std::fill_n(cutsq[0], (atom->ntypes + 1) * (atom->ntypes + 1), 0.0);
-        starting = true;
+        evaluator->transport.images.checks = evaluator->transport.images.matches = 0;
+        initialised = starting = true;
     }
 
-    // fix adapt comes here too, after it has changed the scale.
-    double init_one(int i, int j) override {
-        if (scale[i][j] != 1 && scale[i][j] != scale[1][1])
-            style.refuse("one scale serves all atom types; change it for * *");
-        return cutoff;
+    double init_one(int, int) override {
+        return evaluator->potential.info.rcut * evaluator->potential.units.length;
     }
 
     void compute(int eflag, int vflag) override {
+        if (!initialised) style.refuse("the first run after pair_style needs \"pre yes\"");
         ev_init(eflag, vflag);
+        auto &[potential, transport, fparam, aparam] = *evaluator;
         if (starting) start_run();
-        const bool deviates = has_ensemble() && update->ntimestep % options->deviation.every == 0;
-        potential->evaluate(uses_list ? list : nullptr,
-                            {eflag_global != 0, vflag_global != 0, eflag_atom != 0,
-                             vflag_atom || cvflag_atom, deviates});
-        add_results(*potential);
-        if (deviates) {
-            if (potential->has_ghosts) comm->reverse_comm(this);
-            deviation.write(*potential);
-        }
-        // On other steps the ranks are spared a reduction. A run's last step has its energy.
-        if (neighbor->ago == 0 || eflag_global) potential->warn_of_limits();
+        if (starting || neighbor->ago == 0) check_atoms();
+        const bool deviates = has_ensemble() && deviation.is_due();
+        transport.evaluate({fparam.current(starting), aparam.current(starting),
+                            options->allow_exclusions ? list : nullptr, read_scale(), deviates});
+        starting = false;
+        if (deviates) deviation.write(potential, transport.gather_members());
+        // On other steps the ranks are spared a reduction.
+        if (neighbor->ago == 0 || eflag_global || update->ntimestep == update->laststep)
+            potential.warn_of_cut_rows();
+    }
+
+    void finish() override {
+        if (!evaluator) return;
+        const PeriodicImages &images = evaluator->transport.images;
+        if (images.checks)
+            style.log(
+                fmt::format("the periodic cell stood in for the ghosts in {} of {} evaluations",
+                            images.matches, images.checks));
+    }
+
+    // These computes would only warn, and then leave the model out of their sums.
+    void add_tally_callback(Compute *tally) override {
+        style.refuse(fmt::format(
+            "compute {} needs a potential of pairs; use pe/atom or centroid/stress/atom. To tally "
+            "a hybrid's other styles alone, say \"pair_modify pair envmat compute/tally no\"",
+            tally->style));
+    }
+
+    int pack_forward_comm(int count, int *sent, double *buffer, int, int *) override {
+        evaluator->transport.images.pack_owners(count, sent, buffer);
+        return count;
+    }
+
+    void unpack_forward_comm(int count, int first, double *buffer) override {
+        evaluator->transport.images.unpack_owners(count, first, buffer);
     }
 
     int pack_reverse_comm(int count, int first, double *buffer) override {
-        const size_t width = comm_reverse;
-        std::copy_n(potential->member_force.data<double>() + first * width, count * width, buffer);
-        return count * comm_reverse;
+        return evaluator->transport.pack_member_forces(count, first, buffer);
     }
 
     void unpack_reverse_comm(int count, int *owners, double *buffer) override {
-        const size_t width = comm_reverse;
-        double *forces = potential->member_force.data<double>();
-        for (int k = 0; k < count; ++k)
-            for (size_t c = 0; c < width; ++c)
-                forces[owners[k] * width + c] += buffer[k * width + c];
+        evaluator->transport.unpack_member_forces(count, owners, buffer);
     }
 
     void *extract(const char *name, int &dimensions) override {
@@ -136,7 +160,9 @@ class PairEnvmat : public Pair {
     }
 
     double memory_usage() override {
-        return Pair::memory_usage() + (potential ? potential->memory_usage() : 0);
+        const size_t own =
+            evaluator ? evaluator->potential.bytes() + evaluator->transport.bytes() : 0;
+        return Pair::memory_usage() + static_cast<double>(own);
     }
 
   private:
@@ -146,23 +172,11 @@ class PairEnvmat : public Pair {
     }
 
     bool is_mapped(int i, int j) const {
-        return potential->map.of_atoms[i] >= 0 && potential->map.of_atoms[j] >= 0;
+        const std::vector<int32_t> &types = evaluator->potential.map.of_atoms;
+        return types[i] >= 0 && types[j] >= 0;
     }
 
     bool has_ensemble() const { return options->files.size() > 1 && options->deviation.every; }
-
-    // Only LAMMPS's list knows which pairs a script leaves out. The exclusions that Monte Carlo
-    // fixes add for a trial deletion need none, since such an atom is taken for absent.
-    bool needs_list() const {
-        bool excludes = neighbor->nex_type || neighbor->nex_mol || neighbor->includegroup;
-        for (int k = 0; k < neighbor->nex_group; ++k) {
-            const char *name = group->names[neighbor->ex1_group[k]];
-            excludes |= name && !std::strstr(name, "exclusion_group:");
-        }
-        for (int k = 1; k <= 3 && atom->nbondtypes; ++k)
-            excludes |= force->special_lj[k] == 0 && force->special_coul[k] == 0;
-        return excludes || comm->mode != Comm::SINGLE; // which thins the ghosts if no list objects
-    }
 
     // Other commands call init_style too, and they should leave the deviation file alone.
     void start_run() {
@@ -173,40 +187,45 @@ class PairEnvmat : public Pair {
                         "a later pair_coeff has taken atom types {} {} from the model. Name a type "
                         "NULL to leave it out, or use hybrid/overlay to add to the model",
                         i, j));
+        forgotten_types = evaluator->potential.map.check_unnamed(*this);
+        refuse_flux_from_symmetric_stress(style);
         if (has_ensemble()) deviation.start_run(options->deviation);
-        starting = false;
     }
 
-    // LAMMPS sends the ghosts' shares back to their owners.
-    void add_results(const Potential &p) {
-        const double to_energy = scale[1][1] * p.units.energy;
-        const double to_force = scale[1][1] * p.units.force;
-        const double *forces = p.forces.data<double>(), *nines = p.atom_virial.data<double>();
-        double *f = p.natoms ? atom->f[0] : nullptr;
-        for (size_t k = 0; k < 3 * p.natoms; ++k)
-            f[k] += to_force * forces[k];
-        if (eflag_global) eng_vdwl += to_energy * p.energy;
-        for (int k = 0; vflag_global && k < 6; ++k)
-            virial[k] += to_energy * p.virial[COMPONENTS[k]];
-        for (int i = 0; eflag_atom && i < atom->nlocal; ++i)
-            eatom[i] += to_energy * p.atom_energy.data<double>()[i];
-        for (size_t i = 0; vflag_atom && i < p.natoms; ++i)
-            add_symmetric_part(vatom[i], nines + 9 * i, to_energy);
-        for (size_t i = 0; cvflag_atom && i < p.natoms; ++i)
-            for (int k = 0; k < 9; ++k)
-                cvatom[i][k] += to_energy * nines[9 * i + COMPONENTS[k]];
+    // Atoms, bonds and groups may change during a run, and LAMMPS then rebuilds its lists.
+    void check_atoms() const {
+        const TypeMap &map = evaluator->potential.map;
+        map.refuse_atoms_of(forgotten_types, *this);
+        if (!options->allow_exclusions) refuse_hidden_neighbors(style, map.of_atoms);
+    }
+
+    // A many-body energy has one scale, but fix adapt and its kin write those of pairs of types.
+    // They may write that of 1 1 alone, or the same for all pairs. All are equal afterwards.
+    double read_scale() {
+        bool changed = false, uniform = true;
+        for (int i = 1; i <= atom->ntypes; ++i)
+            for (int j = std::max(i, 2); j <= atom->ntypes; ++j) {
+                const bool written = scale[i][j] != common_scale;
+                changed |= written;
+                uniform &= scale[i][j] == scale[1][1] || !(written || is_mapped(i, j));
+            }
+        if (changed && !uniform)
+            style.refuse(
+                "a many-body energy has one scale; change it for the atom types * * or 1 1");
+        common_scale = scale[1][1];
+        std::fill_n(scale[0], (atom->ntypes + 1) * (atom->ntypes + 1), common_scale);
+        return common_scale;
     }
 
     Style style;
     std::optional<PairOptions> options;
     std::optional<Models> models;
     Words elements_given;
-    std::optional<Potential> potential;
+    std::optional<Evaluator> evaluator;
     DeviationFile deviation;
-    GhostReach reach;
-    double cutoff = 0;
-    double **scale = nullptr;
-    bool uses_list = false, starting = false;
+    std::vector<int> forgotten_types;
+    double **scale = nullptr, common_scale = 1;
+    bool initialised = false, starting = false;
 };
 
 } // namespace

@@ -49,12 +49,9 @@ PairOptions::PairOptions(const Style &style, const Words &arguments) {
         if (std::count(arguments.begin(), arguments.end(), foreign))
             style.refuse(std::string("the keyword ") + foreign +
                          " of pair_style deepmd is not supported");
-    const Words known{"out_freq",        "out_file",
-                      "atomic",          "relative",
-                      "relative_v",      "fparam",
-                      "aparam",          "precision",
-                      "device",          "fparam_from_compute",
-                      "fparam_from_fix", "aparam_from_compute"};
+    const Words known = LAMMPS_NS::utils::split_words(
+        "out_freq out_file atomic relative relative_v fparam aparam fparam_from_compute "
+        "fparam_from_fix aparam_from_compute precision device strict allow_exclusions");
     const auto first_keyword =
         std::find_first_of(arguments.begin(), arguments.end(), known.begin(), known.end());
     files.assign(arguments.begin(), first_keyword);
@@ -62,6 +59,8 @@ PairOptions::PairOptions(const Style &style, const Words &arguments) {
 
     const Keywords keywords(style, Words(first_keyword, arguments.end()), known);
     mode = keywords.choice("precision", {"float64", "mixed"});
+    strict = keywords.flag("strict");
+    allow_exclusions = keywords.flag("allow_exclusions");
     deviation = read_deviation(keywords);
     fparam = read_source(keywords, "fparam");
     aparam = read_source(keywords, "aparam");

@@ -29,6 +29,7 @@ struct PairOptions {
 
     Words files;
     int32_t mode = ENVMAT_MODE_FLOAT64;
+    bool strict = false, allow_exclusions = false;
     Device device;
     DeviationOptions deviation;
     ParameterSource fparam, aparam;

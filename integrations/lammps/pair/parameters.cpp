@@ -5,10 +5,31 @@
 #include <lammps/modify.h>
 
 #include <algorithm>
+#include <utility>
 
 using namespace LAMMPS_NS;
 
 namespace envmat_lammps {
+namespace {
+
+// LAMMPS's computes note when they ran, so that later callers take their values as they are.
+template <typename Action>
+void with_fresh_computes(Modify &modify, std::vector<int> &flags, Compute &compute, Action action) {
+    flags.resize(modify.ncompute);
+    for (int k = 0; k < modify.ncompute; ++k) // or else those that it draws on keep old values
+        flags[k] = std::exchange(modify.compute[k]->invoked_flag, 0);
+    action(compute);
+    for (int k = 0; k < modify.ncompute; ++k) {
+        Compute &each = *modify.compute[k];
+        // These values are from the middle of the step. A pressure must not take them for its
+        // end's.
+        if (each.invoked_flag || &each == &compute)
+            each.invoked_scalar = each.invoked_vector = each.invoked_peratom = -1;
+        each.invoked_flag = flags[k]; // an output that has called the pair style still needs them
+    }
+}
+
+} // namespace
 
 Parameter::Parameter(const Style &style, Kind kind, ParameterSource chosen, int width,
                      const Models &models)
@@ -33,10 +54,11 @@ envmat_array Parameter::current(bool first_of_run) {
             std::copy_n(source.values.data(), width, &values[k]);
     } else if (!source.fix.empty()) {
         read_fix();
-    } else if (kind == OF_FRAME) {
-        read_global(find_compute(first_of_run));
     } else {
-        read_per_atom(find_compute(first_of_run));
+        with_fresh_computes(*style.lmp->modify, flags, find_compute(first_of_run),
+                            [&](Compute &compute) {
+                                kind == OF_FRAME ? read_global(compute) : read_per_atom(compute);
+                            });
     }
     return {values.data(), values.size() * sizeof(double), 0, 0, ENVMAT_MEMORY_PAGEABLE};
 }
@@ -57,7 +79,6 @@ Compute &Parameter::find_compute(bool first_of_run) const {
     if (first_of_run)
         for (Compute *each : modify.get_compute_list())
             each->setup();
-    modify.clearstep_compute(); // or else those that it draws on keep their old values
     return *compute;
 }
 
@@ -71,8 +92,6 @@ void Parameter::read_global(Compute &compute) {
             refuse_source(fmt::format("gives no global vector of {} values", width));
         std::copy_n(compute.vector, width, values.data());
     }
-    // These values are from the middle of the step. A pressure must not take them for its end's.
-    compute.invoked_scalar = compute.invoked_vector = -1;
 }
 
 void Parameter::read_per_atom(Compute &compute) {
@@ -84,7 +103,6 @@ void Parameter::read_per_atom(Compute &compute) {
     for (size_t i = 0; i < values.size() / width; ++i)
         std::copy_n(compute.size_peratom_cols ? compute.array_atom[i] : compute.vector_atom + i,
                     width, &values[i * width]);
-    compute.invoked_peratom = -1;
 }
 
 void Parameter::read_fix() {

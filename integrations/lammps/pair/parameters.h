@@ -31,6 +31,7 @@ class Parameter {
     ParameterSource source;
     int width;
     std::vector<double> values;
+    std::vector<int> flags; // of all computes, while this one runs
 };
 
 } // namespace envmat_lammps
