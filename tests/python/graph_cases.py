@@ -51,10 +51,12 @@ RUNNING = COMPRESSIBLE | {
     "smooth_float32": model(SMOOTH | SINGLE, fitting=SINGLE),
     "more_types_than_slots": model(SMOOTH, **MANY),
     "hybrid_types": model(MIXED | DAVG, STRIPPED, RADIAL | ONE_SIDE, **TYPES),
+    "hybrid_excluded": model(MIXED | EXCLUDE, STRIPPED | EXCLUDE, RADIAL | EXCLUDE, **TYPES),
     "hybrid_isolated": model(FULL | ISOLATE, RADIAL | ONE_SIDE | SINGLE),
     "atom_ener_parameters": model(FULL | ISOLATE, fitting=ATOM_ENER | PARAMETERS),
     "pair_table": model(FULL | ISOLATE, **ZBL),
     "pair_table_no_bias": model(RADIAL | ONE_SIDE | EXCLUDE, **ZBL, srtab_add_bias=False),
+    "pair_table_excluded": model(MIXED | DAVG | EXCLUDE, **ZBL),
     "pair_table_mixed": model(SMOOTH, **ZBL),
 }
 # Their compressed files have results for pairs beyond the tables too.

@@ -119,11 +119,8 @@ def write_checkpoint(prefix):
         tf.train.Saver().save(session, prefix)
 
 
-def main(folder):
-    os.chdir(folder)
-    # Optimising a graph takes longer than running it once, and no summary is frozen.
-    network.variable_summaries = lambda *_: None
-    default_tf_session_config.graph_options.rewrite_options.disable_meta_optimizer = True
+@mock.patch.object(network, "variable_summaries", lambda *_: None)  # a fifth of the time
+def make_all():
     write_pair_table(ZBL["use_srtab"])
     for name, config in RUNNING.items():
         make(name, config)
@@ -141,6 +138,13 @@ def main(folder):
     Path("options").mkdir(exist_ok=True)
     with contextlib.chdir("options"):
         make_usual("pb", write_graph, run_graph)
+
+
+def main(folder):
+    os.chdir(folder)
+    # Optimising a graph takes longer than running it once.
+    default_tf_session_config.graph_options.rewrite_options.disable_meta_optimizer = True
+    make_all()
     for name in CONVERTED:
         save_dp_model(f"{name}.dp", serialize_from_file(f"{name}.pb"))
     write_checkpoint("checkpoint/model.ckpt")

@@ -28,6 +28,7 @@ from model_cases import (
     REFUSED,
     RUNNING,
     SCRIPTED,
+    SCRIPTED_EXCLUSIONS,
     ZBL,
 )
 
@@ -115,7 +116,8 @@ def write_graph(config, path, random):
         }
         session.run([v.initializer for v in variables], values)
         tf.train.Saver().save(session, f"{folder}/model.ckpt")
-        freeze(checkpoint_folder=folder, output=str(path))
+        with tf.Graph().as_default():  # it loads the checkpoint into the default graph
+            freeze(checkpoint_folder=folder, output=str(path))
 
 
 def run_graph(path, coord, cell, atype, **parameters):
@@ -221,7 +223,11 @@ def write_exportable(tree, config, path, graph=True):
 
 
 def write_exclusion(config, path, random):
+    import torch
+
     model = pytorch_model(config, random)
+    if path.stem in SCRIPTED_EXCLUSIONS:
+        torch.jit.save(torch.jit.script(model), path.with_suffix(".pth"))
     write_checkpoint(model, config, path)
     write_converted(model, config, path.with_suffix(".dp"))
     write_exportable(model.serialize(), config, path.with_suffix(".exportable.pt"))

@@ -179,6 +179,8 @@ EXCLUSIONS = {
 # On their own, these take all neighbours in the exportable back end.
 GRAPH_KINDS = ("concat", "concat_one_side", "strip", "smooth")
 LIST_KINDS = GRAPH_KINDS[:-1]  # as NAME.lists.pt too; se_atten_v2 cannot store that choice
+# As .pth too. Between them they have every kind.
+SCRIPTED_EXCLUSIONS = ("two_sides+all", "hybrid+all", "hybrid_dpa1+all", "zbl_hybrid+all")
 # Its rcut is beyond the 4.6 at which `dp --pt` no longer normalises the soft minimum.
 FAR_TABLE = of(part("se_atten_v2", rcut=6.0), **ZBL)
 
