@@ -157,6 +157,12 @@ NEIGHBOURLY = f"""{table("grains", *GRAINS)}fix grains all orient/eco 0.1 0.25 3
 {table("ions", "1 5 10 0 0 0", "2 3 12 0 0 0", "3 4 11 0 0 0")}
 fix charges all qeq/point 1 4.5 1e-12 200 ions"""
 
+MLIAP = "rcutfac 1", "twojmax 2", "nelems 3", "elems A B C", "radelems 2 2 2", "welems 1 1 1"
+MLIAP += "rfac0 0.99", "rmin0 0"
+SPHERES = SMALL.replace("lattice", "atom_style sphere\nlattice", 1).replace(
+    "mass * 60", "set group all diameter 2.6 mass 60"
+)
+
 USERS_OF_THE_CUTOFF = {
     "analysis": run(f"{BONDS}set type 1 charge 1\n{NVE}{ANALYSIS}", "v_ids",
                     f"{COLUMNS} f_affine[1]", MOLECULAR),
@@ -170,6 +176,11 @@ USERS_OF_THE_CUTOFF = {
     "delete_atoms": run("delete_atoms overlap 2.3 all all", steps=0),
     "delete_within_a_run": run(NVE, steps='4 every 2 "delete_atoms overlap 2.3 all all"').replace(
         " post no", ""),
+    "mliap": run(table("words", *MLIAP)
+                 + f"""{NVE}compute m all mliap descriptor sna words model linear
+fix m all ave/time 2 1 2 c_m[1] c_m[2] mode vector file m format ' %.17g'
+shell rm words"""),
+    "fabric": run(f"{NVE}compute f all fabric type contact", entries("c_f", 6), system=SPHERES),
     "deposit_and_evaporate": run(f"{NVE}fix d all deposit 2 3 2 7 region box near 1.3 units box\n"
                                  "fix e all evaporate 3 1 box 7"),
     "deform": run(f"{NVE}fix d all deform 1 x scale 0.9 xy delta 2 remap x", system=TILTED),
@@ -184,6 +195,25 @@ USERS_OF_THE_CUTOFF = {
 COMMANDS = CALLERS | USERS_OF_THE_CUTOFF
 # The second and third derivatives of a model's tables are less accurate than its forces.
 DERIVATIVES = "born", "born_tilted", "born_hybrid", "numdiff_virial", "phonons"
+# These need two partitions, each of which writes files of its own.
+REPLICA = "variable n world 0 1\n"
+OWN_ATOMS = atoms().replace("2 atoms", "2 atoms$n")
+REPLICAS = {
+    "temper": f"""{SMALL}{pair()}{REPLICA}variable t world 900 1000
+fix move all nvt temp $t $t 0.4
+{OWN_ATOMS}temper 6 2 $t move 3 7""",
+    "neb": f"""{SMALL}{pair()}{REPLICA}displace_atoms all random $(0.1*v_n) $(0.1*v_n) 0 9 units box
+fix band all neb 1
+min_style quickmin
+{OWN_ATOMS}neb 0 0 4 0 2 none""",
+    "pimd": f"""{SMALL}{pair()}{REPLICA}timestep 0.0005
+fix move all pimd/langevin ensemble nvt temp 300 thermostat PILE_L 7 tau 1 fixcom no
+{OWN_ATOMS}run 4 post no""",
+    "alchemy": f"""{SMALL}{REPLICA}variable model world a b
+{pair("${model}")}variable share equal 0.3+0.4*v_n
+{NVE}fix blend all alchemy v_share
+{OWN_ATOMS}run 4 post no""",
+}
 ONE_RANK = ("sgcmc",)  # as LAMMPS demands
 
 

@@ -18,7 +18,14 @@ needs_plugin = pytest.mark.skipif(
 
 
 def lammps(
-    folder, script, ranks=1, ok=True, home=LAMMPS, plugin=PLUGINS / "envmatplugin.so", **environment
+    folder,
+    script,
+    ranks=1,
+    ok=True,
+    home=LAMMPS,
+    plugin=PLUGINS / "envmatplugin.so",
+    switches=(),
+    **environment,
 ):
     (folder / "in").write_text(f"plugin load {plugin}\n{script}\n")
     program = next(path for path in (home / "lmp", home / "bin" / "lmp") if path.exists())
@@ -27,7 +34,9 @@ def lammps(
     libraries.append(environment.get("LD_LIBRARY_PATH"))
     environment["LD_LIBRARY_PATH"] = ":".join(map(str, filter(None, libraries)))
     environment = {"OMP_NUM_THREADS": 1, **environment}
-    done = run(*launcher, program, "-in", "in", "-nonbuf", cwd=folder, ok=ok, **environment)
+    done = run(
+        *launcher, program, "-in", "in", "-nonbuf", *switches, cwd=folder, ok=ok, **environment
+    )
     return done.stdout + done.stderr
 
 

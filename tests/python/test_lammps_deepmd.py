@@ -21,7 +21,7 @@ from lammps_cases import (
     tolerance,
     write_data,
 )
-from lammps_commands import COMMANDS, DERIVATIVES, SMALL, largest_error
+from lammps_commands import COMMANDS, DERIVATIVES, REPLICAS, SMALL, largest_error
 from lammps_commands import ONE_RANK as SERIAL_COMMANDS
 from lammps_support import dumping, lammps, needs_plugin, read_dump
 from potential_support import shared_model
@@ -108,13 +108,14 @@ def commands_for(ranks):
     return {k: v for k, v in COMMANDS.items() if ranks == 1 or k not in SERIAL_COMMANDS}
 
 
-def run_deepmd(folder, models, cases, ranks=1, **more):
+def run_deepmd(folder, models, cases, ranks=1, switches=(), **more):
     own = installed_file("deepmd-kit", "deepmd/lib")
     chosen = variables(style="deepmd", suffix="pb", options=" ", excluding=" ")
     lammps(
         folder,
         chosen + variables(models=models, **more) + script_of(cases),
         ranks,
+        switches=switches,
         plugin=own / "libdeepmd_lmpplugin.so",
         LD_LIBRARY_PATH=f"{own}:{own.parents[1]}/tensorflow",
         DP_INTRA_OP_PARALLELISM_THREADS=1,
@@ -124,11 +125,16 @@ def run_deepmd(folder, models, cases, ranks=1, **more):
     return folder
 
 
-def run_envmat(folder, models, cases, ranks=1, options="device cpu", **more):
+def run_envmat(folder, models, cases, ranks=1, options="device cpu", switches=(), **more):
     chosen = variables(
         style="envmat", suffix="envmat", options=options, excluding="allow_exclusions"
     )
-    lammps(folder, chosen + variables(models=models, **more) + script_of(cases), ranks)
+    lammps(
+        folder,
+        chosen + variables(models=models, **more) + script_of(cases),
+        ranks,
+        switches=switches,
+    )
     return folder
 
 
@@ -208,6 +214,18 @@ def test_commands(commands, case, ranks, device):
         need_gpu()
     error = largest_error(commands(ranks, device) / case, commands(ranks, None) / case)
     assert error < (1e-4 if case in DERIVATIVES else 1e-6)
+
+
+def test_commands_with_replicas(models, tmp_path_factory):
+    def run_with(runner):
+        folder = tmp_path_factory.mktemp("replicas")
+        for case in REPLICAS:  # here, since the partitions would race for it
+            (folder / case).mkdir()
+        return runner(folder, models, REPLICAS, 2, switches=["-partition", "2x1"])
+
+    ours, theirs = run_with(run_envmat), run_with(run_deepmd)
+    found = {case: largest_error(ours / case, theirs / case) for case in REPLICAS}
+    assert all(error < 1e-6 for error in found.values()), found
 
 
 def test_gcmc_gives_an_ideal_gas_its_density(commands):
