@@ -96,6 +96,19 @@ def test_the_tree_in_a_package(name, tmp_path):
 
 @every_backend
 @both_modes
+def test_a_pair_table_with_distant_neighbours_alone(precision, backend):
+    """From 4.6 on, `dp --pt` goes back to the table, and the exportable back end does not."""
+    jumps = []
+    for name in ("far_table.pt", "far_table.exportable.pt"):
+        model = potential(made_file(name), backend, precision=precision)
+        result, expected = run_on(model, made_file(f"{name}.npz"))
+        assert_accurate(result, expected, TOLERANCE[precision])
+        jumps.append(abs(result.energy[-1] - result.energy[1]))
+    assert jumps[0] > 1 > jumps[1]
+
+
+@every_backend
+@both_modes
 def test_a_compiled_package(precision, backend):
     path = made_file(f"{COMPILED}.pt2")
     assert_runs_as_in_deepmd(potential(path, backend, precision=precision), path, cut=False)

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..arrays import NamedArrays, Numbers, members
 
-PAIR_NORMAL, PAIR_MASKED, PAIR_IGNORED = range(3)
+PAIR_NORMAL, PAIR_MASKED, PAIR_IGNORED, PAIR_SLOTLESS = range(4)
 
 
 @dataclass(kw_only=True)
 class Neighbors:
-    """Which neighbours get slots. With mixed selection `sel` still has an entry for each type."""
+    """Which neighbours get slots. `sel` has an entry for each type, even if they share slots."""
 
     rcut: float
     sel: Sequence[int]
@@ -21,6 +21,10 @@ class Neighbors:
     pool: int | None = None
     reach: float | None = None
     pair_rule: Numbers | None = None
+
+    @property
+    def mixes_types(self) -> bool:
+        return self.selection in ("mixed", "all")
 
     def arrays(self) -> NamedArrays:
         arrays = members(self, np.float64, "rcut reach") | members(self, np.int64, "sel pool")
@@ -38,10 +42,11 @@ class PairTable(Neighbors):
     inner: float
     outer: float
     bias: Numbers | None = None
+    least_sum: float | None = None
     shared_virial: bool = False
 
     def arrays(self) -> NamedArrays:
-        reals = "start step coefficients alpha inner outer bias"
+        reals = "start step coefficients alpha inner outer bias least_sum"
         arrays = super().arrays() | members(self, np.float64, reals)
         return arrays | {"shared_virial": np.array(self.shared_virial, np.int32)}
 

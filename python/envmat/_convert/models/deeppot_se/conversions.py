@@ -21,17 +21,14 @@ def check_tree(tree: Tree, model: Model) -> None:
     if tree.trained is Form.TENSORFLOW:
         for feature in _unlike_in_tensorflow(tree.script, model):
             raise ChangedByConversion(f"it was trained with TensorFlow and has {feature}", ".pb")
-    if tree.trained is Form.PYTORCH and tree.form is not Form.PYTORCH:
-        inner = [
-            node.get("@variables", node).get("out_bias") for node in tree.model.get("models", ())
-        ]
-        if any(bias is not None and bias.any() for bias in inner):
-            cause = "it was trained by `dp --pt` with use_srtab, whose biases this form drops"
-            raise ChangedByConversion(cause, ".pth or .pt")
-    if "descriptor" in tree.model:
+    inner = tree.model.get("models")  # the networks and the table of use_srtab
+    if not inner:
         _check_unused_slots(tree, _descriptors(model)[0])
-        if not (tree.checkpoint or tree.form is Form.PYTORCH or tree.trained is Form.TENSORFLOW):
-            _check_cleared_networks(descriptor_members(tree.model), _descriptors(model))
+    elif tree.trained is Form.PYTORCH and tree.form is not Form.PYTORCH:
+        _check_inner_biases(inner)
+    if not (tree.checkpoint or tree.form is Form.PYTORCH or tree.trained is Form.TENSORFLOW):
+        members = descriptor_members(inner[0] if inner else tree.model)
+        _check_cleared_networks(members, _descriptors(model))
 
 
 def check_graph(script: Node, model: Model, scaled: bool) -> None:
@@ -44,6 +41,12 @@ def check_graph(script: Node, model: Model, scaled: bool) -> None:
 
 def _descriptors(model: Model) -> list[Descriptor]:
     return [part for part in model.parts if isinstance(part, Descriptor)]
+
+
+def _check_inner_biases(models: list[Node]) -> None:
+    if any(np.any(node["@variables"]["out_bias"]) for node in models):
+        cause = "it was trained by `dp --pt` with use_srtab, whose biases this form drops"
+        raise ChangedByConversion(cause, ".pth or .pt")
 
 
 def _check_unused_slots(tree: Tree, part: Descriptor) -> None:
@@ -101,9 +104,9 @@ def _unlike_in_tensorflow(script: Node, model: Model) -> Iterator[str]:
         yield "a fitting layer that has a skip in the other back ends, but none in TensorFlow"
     members = descriptor_members(script) if "descriptor" in script else []
     for member, part in zip(members, _descriptors(model), strict=False):
-        if part.selection == "mixed" and part.davg.any():
+        if part.mixes_types and part.davg.any():
             yield "DPA-1 with set_davg_zero false, whose unused slots get another type"
-        if part.selection == "mixed" and any(e is not None for e in fitting.get("atom_ener") or ()):
+        if part.mixes_types and any(e is not None for e in fitting.get("atom_ener") or ()):
             yield "DPA-1 with atom_ener, which subtracts another energy"
         pairs = [p for t, u in member.get("exclude_types") or () for p in ((t, u), (u, t))]
         if part.davg.any() and not all(_adds_nothing(part, t, u) for t, u in pairs):

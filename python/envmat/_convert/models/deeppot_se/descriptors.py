@@ -1,6 +1,5 @@
 """Turns the descriptor in DeePMD-kit's tree into the parts of a model."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,8 +11,8 @@ from ...tree import Form, Tree
 from ...tree.options import KINDS, Node, Options
 from ..compression import UNCOMPRESSED, check_table, stored_table
 from ..electrons import configurations
-from ..neighbors import PAIR_IGNORED, PAIR_MASKED, pair_rule
-from ..networks import Embedding, Layer, Network, Table, apply
+from ..neighbors import PAIR_IGNORED, PAIR_MASKED, PAIR_SLOTLESS, pair_rule
+from ..networks import Embedding, Network, apply
 from ..tree_networks import SHAPE, read_network, read_networks
 from .model import Constant, Descriptor
 
@@ -26,7 +25,6 @@ _DPA1 = """axis_neuron type_embedding embeddings_strip tebd_input_mode smooth_ty
 # Options of attention layers, of which there are none, and what the networks say again.
 _DPA1_IGNORED = """attn attn_layer attention_layers attn_dotr scaling_factor normalize temperature
     trainable_ln ln_eps lmax tebd_dim use_tebd_bias stripped_type_embedding"""
-_DENSEST = 0.25  # atoms in a cubic Å; diamond has 0.18
 
 
 def read_parts(tree: Tree, ignored_pairs: Any) -> list[Part]:
@@ -72,8 +70,9 @@ def _share_neighbors(parts: Sequence[Descriptor], form: Form) -> None:
 def _close_holes(part: Descriptor, pool: int) -> None:
     """The shared code sorts a hybrid's row again after pair_exclude_types has left holes in it, so
     farther neighbours move up into the slots of a DPA-1 that has fewer than the hybrid."""
-    if np.any(part.pair_rule == PAIR_IGNORED):
-        raise Unsupported("pair_exclude_types in this back end's hybrids with a smaller DPA-1")
+    if np.any(ignored := part.pair_rule == PAIR_IGNORED):
+        part.pool = pool
+        part.pair_rule = np.where(ignored, PAIR_SLOTLESS, np.asarray(part.pair_rule))
 
 
 def _parts(node: Node, ignored_pairs: Any, tables: bool, slotless: bool) -> list[Part]:
@@ -156,7 +155,7 @@ def _dpa1(node: Node, ignored_pairs: Any, tables: bool, slotless: bool) -> list[
         part.neighbor_inputs = columns
         part.centre_inputs = types if len(network[0].weight) > 1 + types.shape[1] else None
     if slotless:
-        embedding = _make_room(part, embedding)
+        part.selection = "all"
     elif part.davg.any() and ntypes > 1 and not part.smooth_gate:
         raise Unsupported(
             "DPA-1 with set_davg_zero false and no smooth, stripped type embedding, whose energy "
@@ -183,16 +182,3 @@ def _gate(network: Network, columns: Numbers, centres: Numbers) -> Any:
         return apply(network, columns)
     rows = [np.hstack([columns, np.broadcast_to(centre, columns.shape)]) for centre in centres]
     return np.stack([apply(network, row) for row in rows])
-
-
-def _make_room(part: Descriptor, network: Any) -> Any:
-    """Gives a part slots for any real material. Its sum is still to be divided by the sel that it
-    was trained with, so the embedding gets a last layer that makes up for the new one."""
-    trained = sum(part.sel)
-    slots = max(trained, math.ceil(_DENSEST * 4 / 3 * math.pi * part.rcut**3))
-    if slots == trained:
-        return network
-    part.sel = [slots, *part.sel[1:]]
-    if isinstance(network, Table):
-        return Table(network.table * (slots / trained), network.breaks)
-    return [*network, Layer(np.eye(network[-1].weight.shape[1]) * (slots / trained))]

@@ -19,6 +19,7 @@ from .model import Model, Parameters
 
 _ATOMIC = "type type_map atom_exclude_types pair_exclude_types out_bias"
 _TRAINING = "rcond preset_out_bias out_std"  # out_std scales no energy in these files
+_LEAST_SUM = 1e-20  # `dp --pt` divides the soft minimum by no less
 
 
 def read_model(tree: Tree) -> Model:
@@ -62,9 +63,9 @@ def _with_pair_table(tree: Tree) -> Model:
     outer = Options("the model", tree.model, 2, read, f"{_TRAINING} weights")
     networks, pairs = outer["models"]
     # Only `dp --pt` adds the biases of the two models within, and a table has no graph form.
-    biased = tree.form is Form.PYTORCH
-    within = dataclasses.replace(tree, model=networks, form=tree.form if biased else Form.LISTS)
-    model = _standard(within, outer.get("pair_exclude_types") or (), biased)
+    pytorch = tree.form is Form.PYTORCH
+    within = dataclasses.replace(tree, model=networks, form=tree.form if pytorch else Form.LISTS)
+    model = _standard(within, outer.get("pair_exclude_types") or (), biased=pytorch)
     table = Options("the pair table", pairs, 2, f"{_ATOMIC} tab rcut sel", _TRAINING)
     for inner in (networks, pairs):
         excludes = inner.get("atom_exclude_types") or inner.get("pair_exclude_types")
@@ -86,7 +87,8 @@ def _with_pair_table(tree: Tree) -> Model:
         alpha=outer["smin_alpha"],
         inner=outer["sw_rmin"],
         outer=outer["sw_rmax"],
-        bias=bias + _out_bias(table, ntypes) if biased else bias,
+        bias=bias + _out_bias(table, ntypes) if pytorch else bias,
+        least_sum=_LEAST_SUM if pytorch else None,
     )
     return model
 

@@ -90,6 +90,7 @@ class Model:
             np.asarray(a) for name, a in arrays.items() if name.endswith((".weight", ".table"))
         ]
         single = self.single or any(array.dtype == np.float32 for array in learnt)
+        arrays["architecture"] = "deeppot_se"
         arrays["trained_precision"] = "float32" if single else "float64"
         if self.type_map:
             arrays["type_map"] = " ".join(self.type_map[: len(self.fittings)])
