@@ -47,13 +47,24 @@ def test_mended_rows_give_the_trained_model(precision, backend):
     assert_accurate(result, networks, TOLERANCE["mixed"])
 
 
-@pytest.mark.parametrize("name", [*COARSE, *CLOSE])
-def test_pairs_beyond_the_tables(name, unmended):
+def assert_runs_close_pairs(name, backend, precision="float64"):
     path = made_file(f"{name}.pth") if name in COARSE else made_graph(f"{name}_compressed")
     results = f"{path}.close.npz" if name in COARSE else path.with_suffix(".close.npz")
-    result, expected = run_on(potential(path, "reference"), results)
+    result, expected = run_on(potential(path, backend, precision=precision), results)
     assert result.report.min_distance == pytest.approx(0.05)
-    assert_accurate(result, expected, TOLERANCE["float64"])
+    assert_accurate(result, expected, TOLERANCE[precision])
+
+
+@every_backend
+@both_modes
+@pytest.mark.parametrize("name", [name for name in (*COARSE, *CLOSE) if "angular" not in name])
+def test_pairs_beyond_the_tables(name, precision, backend):
+    assert_runs_close_pairs(name, backend, precision)
+
+
+@pytest.mark.parametrize("name", ["coarse_angular", "angular"])
+def test_angles_beyond_both_ends_of_the_tables(name, unmended):
+    assert_runs_close_pairs(name, "reference")
 
 
 @functools.cache
