@@ -71,11 +71,13 @@ if(ENVMAT_HAS_CUDA)
   file(GLOB cuda_host_sources CONFIGURE_DEPENDS cuda/*/*.c)
   envmat_objects(envmat_cuda SOURCES ${cuda_host_sources})
   envmat_objects(envmat_cuda_parcel SOURCES cuda/parcel.cu OPTIONS ${cuda_options})
-  envmat_objects(envmat_cuda_potential_f64 SOURCES cuda/potential/evaluate.cu
+      set(for_each_mode cuda/dense/layers.cu cuda/deeppot_se/engine.cu)
+  envmat_objects(envmat_cuda_potential_f64
+    SOURCES ${for_each_mode} cuda/potential/evaluate.cu cuda/deeppot_se/direct.cu
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=64 EVM_VARIANT=f64 OPTIONS ${cuda_options})
-  envmat_objects(envmat_cuda_potential_mixed SOURCES cuda/potential/evaluate.cu
+  envmat_objects(envmat_cuda_potential_mixed SOURCES ${for_each_mode}
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=32 EVM_VARIANT=mixed OPTIONS ${cuda_options})
-  target_link_libraries(envmat_cuda PRIVATE CUDA::cudart_static)
+target_link_libraries(envmat_cuda PRIVATE CUDA::cudart_static)
   target_compile_definitions(envmat_core PRIVATE EVM_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})
   list(APPEND libraries CUDA::cudart_static)
 endif()

@@ -37,18 +37,33 @@ static pair_table copy_pair_table(packer *p, pair_table t, int64_t ntypes) {
     return t;
 }
 
+static int32_t widest_embedding(const deeppot_model *model) {
+    int32_t widest = 0;
+    for (const model_part *p = model->parts; p < model->parts + model->nparts; ++p) {
+        widest = MAX(MAX(p->channels, 1 + p->nneighbor_inputs + p->ncentre_inputs), widest);
+        for (int32_t k = 0; p->kind != PART_CONSTANT && k < p->ntypes * (p->ntypes + 1); ++k) {
+            const network *net = p->embeddings[k].net;
+            for (int32_t depth = 0; net && depth < net->nlayers; ++depth)
+                widest = MAX(net->layers[depth].outputs, widest);
+        }
+    }
+    return widest;
+}
+
 static size_t lay_out(packer *p, const member *m, const prepared_model *prepared) {
     const tabulated *from = as_tabulated(prepared);
     packed_member *to = m->packed;
     size_t table_bytes = 0;
     to->nparts = from->model->nparts;
     for (int k = 0; k < to->nparts; ++k) {
+        to->kinds[k] = from->model->parts[k].kind;
         to->parts[k] = size_part(m, from, k);
         table_bytes += evm_pack_tables(p, &from->parts[k], &to->parts[k]);
     }
     evm_pack_fitting(p, from, to);
     to->pair_table = copy_pair_table(p, from->model->pair_table, m->model->ntypes);
     to->trained = evm_pack_trained(p, from->model, to);
+    to->widest_embedding = widest_embedding(from->model);
     return table_bytes;
 }
 

@@ -17,11 +17,13 @@ typedef struct input_tail {
 typedef struct packed_member {
     packed_header header;
     int32_t nparts;
+    part_kind kinds[MOST_PARTS];
     packed_tables parts[MOST_PARTS];
     packed_network fitting;
     input_tail tail;
     pair_table pair_table;
     const deeppot_model *trained; /* for crowded centres */
+    int32_t widest_embedding;     /* the most inputs or outputs of a layer there */
 } packed_member;
 
 #endif

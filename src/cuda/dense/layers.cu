@@ -60,19 +60,21 @@ static cudaError_t start_layer(const dense_call *call, const layer_pass &pass) {
     return start_shaped<small_block, BACKWARD>(call, pass);
 }
 
-/* Counts the clusters of each size that can run at once. */
+/* Lowers the counts of clusters of each size to what can run at once. */
 static cudaError_t fit_clusters(int shared_limit, occupancy *o) {
-    if (!o->can_overlap || sizeof(chain_memory) > (size_t)shared_limit) return cudaSuccess;
-    TRY_CUDA(allow_shared_memory(run_chain, shared_limit));
+    const bool possible = o->can_overlap && sizeof(chain_memory) <= (size_t)shared_limit;
+    if (possible) TRY_CUDA(allow_shared_memory(run_chain, shared_limit));
     for (unsigned k = 0; k < CLUSTER_SIZES; ++k) {
         cudaLaunchAttribute size = {cudaLaunchAttributeClusterDimension};
         size.val.clusterDim = {(unsigned)LARGEST_CLUSTER >> k, 1, 1};
         const cudaLaunchConfig_t config = {
             dim3(LARGEST_CLUSTER), dim3(CHAIN_THREADS), sizeof(chain_memory), nullptr, &size, 1};
-        if (cudaOccupancyMaxActiveClusters(&o->clusters[k], run_chain, &config) == cudaSuccess)
-            continue;
-        cudaGetLastError(); /* a part of a GPU may be too small for them */
-        o->clusters[k] = 0;
+        int count = 0;
+        if (possible && cudaOccupancyMaxActiveClusters(&count, run_chain, &config) != cudaSuccess) {
+            cudaGetLastError(); /* a part of a GPU may be too small for them */
+            count = 0;
+        }
+        o->clusters[k] = MIN(count, o->clusters[k]);
     }
     return cudaSuccess;
 }

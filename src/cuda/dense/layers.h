@@ -40,7 +40,7 @@ typedef enum dense_transfer {
 } dense_transfer;
 
 typedef struct cuda_dense {
-    /* Needs the occupancy's can_overlap, and sets its clusters. */
+    /* Needs the occupancy's can_overlap, and lowers its clusters to what fits. */
     cudaError_t (*fit)(int shared_limit, occupancy *o);
     void (*carve_buffers)(carver *from, const packed_network *network, type_groups groups,
                           dense_buffers *buffers);

@@ -209,8 +209,27 @@ KERNEL_INLINE void rescale(operand &a, const float *scale) {
     a.scale = {a.scale.x * *scale, a.scale.y * *scale};
 }
 
-/* Adds (16 x 16) (16 x 8). */
+/* Adds (16 x 16) (16 x 8). Volta's tensor cores have no such shape, so it does without them. */
 KERNEL_INLINE void add_half_product(float4 &sum, const word &a, uint32_t b0, uint32_t b1) {
+#if __CUDA_ARCH__ < 750
+    auto add = [](float &to, uint32_t left, uint32_t right) {
+        const float2 l = unpack_halves(left), r = unpack_halves(right);
+        to = fmaf(l.x, r.x, fmaf(l.y, r.y, to));
+    };
+    ROLLED
+    for (int k = 0; k < 8; ++k) {
+        const uint32_t upper = __shfl_sync(ALL_LANES, k < 4 ? a.x : a.z, k % 4, 4),
+                       lower = __shfl_sync(ALL_LANES, k < 4 ? a.y : a.w, k % 4, 4),
+                       first =
+                           __shfl_sync(ALL_LANES, k < 4 ? b0 : b1, lane_index() % 4 * 8 + k % 4),
+                       second = __shfl_sync(ALL_LANES, k < 4 ? b0 : b1,
+                                            lane_index() % 4 * 8 + 4 + k % 4);
+        add(sum.x, upper, first);
+        add(sum.y, upper, second);
+        add(sum.z, lower, first);
+        add(sum.w, lower, second);
+    }
+#else
 #if __CUDA_ARCH__ >= 800
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
         "{%8, %9}, {%0, %1, %2, %3};"
@@ -222,6 +241,7 @@ KERNEL_INLINE void add_half_product(float4 &sum, const word &a, uint32_t b0, uin
 #endif
         : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
+#endif
 }
 
 /* The long sum stays outside the tensor cores, which round toward zero. */

@@ -43,6 +43,7 @@ struct alignas(8) row_note {
 
 struct edge_chunk : type_groups {
     int32_t first_row, most_edges; /* the second is of one centre */
+    bool has_room_for_edges;
     struct tally *tally;
     int32_t *by_type;      /* [type][nrows]: numbers in the chunk */
     chunk_centre *centres; /* [nrows] */
@@ -50,11 +51,11 @@ struct edge_chunk : type_groups {
     row_note *notes;
 };
 
-static inline void carve_edge_chunk(carver *from, int64_t ntypes, bool with_edges, edge_chunk &c) {
+static inline void carve_edge_chunk(carver *from, int64_t ntypes, edge_chunk &c) {
     c.counts = CARVE(from, uint32_t, ntypes);
     c.by_type = CARVE(from, int32_t, ntypes * c.nrows);
     c.centres = CARVE(from, chunk_centre, c.nrows);
-    if (!with_edges) return;
+    if (!c.has_room_for_edges) return;
     c.notes = CARVE(from, row_note, c.nrows);
     c.edges = CARVE(from, edge, (int64_t)c.nrows * c.most_edges);
 }

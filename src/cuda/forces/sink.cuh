@@ -100,6 +100,13 @@ KERNEL_INLINE void add_own_share(const force_sink &sink, int32_t i, real *own) {
         scatter<FORCE_WIDTH>(sink, sink.lane ? -1 : i, own);
 }
 
+/* The same for whole shares. */
+KERNEL_INLINE void add_to_centre(const force_sink &sink, int32_t i, real *own) {
+    for (int k = 0; k < SHARE_WIDTH; ++k)
+        own[k] = warp_sum(own[k]);
+    scatter<SHARE_WIDTH>(sink, sink.lane ? -1 : i, own);
+}
+
 /* Another way to feed the sink, for half a warp to a centre, which needs few registers: lane k of
  * each half keeps only component k of the centre's share, in `own`. Each lane brings the force on
  * atom `j`, which is at `d`; or zeros, and a negative `j`. */

@@ -1,13 +1,6 @@
 /* The CUDA back end's table, and the life of its workspaces. */
 #include "cuda/host/call.h"
 
-/* [stage][variant] */
-static const kernel_set *const kernel_sets[STAGE_COUNT][2] = {
-    [STAGE_DESCRIPTOR] = {&evm_cuda_describe_f64, &evm_cuda_describe_f32},
-    [STAGE_DERIVATIVES] = {&evm_cuda_derive_f64, &evm_cuda_derive_f32},
-    [STAGE_POTENTIAL] = {&evm_cuda_evaluate_f64, &evm_cuda_evaluate_mixed},
-};
-
 typedef int workspace_step(envmat_workspace *ws, const void *argument, envmat_error *error);
 
 static int on_device(envmat_workspace *ws, workspace_step *step, const void *argument,
@@ -53,13 +46,8 @@ static int open_here(envmat_workspace *ws, const void *unused, envmat_error *err
     const envmat_plan *plan = &ws->plan;
     TRY(evm_grow(ws, REGION_STATE, ENVMAT_MEMORY_PAGEABLE, sizeof(cuda_state), error));
     cuda_state *state = memset(state_of(ws), 0, sizeof *state);
-    for (int k = 0; k < STAGE_COUNT; ++k) {
-        cuda_stage *stage = &state->stages[k];
-        if (!has_stage(plan, k)) continue;
-        stage->kernels = kernel_sets[k][variant_of(plan, k)];
-        TRY_CUDA(stage->kernels->fit(&plan->descriptor, plan->device, &stage->occupancy));
-        stage->occupancy.general_only = plan->isa == ENVMAT_ISA_BASELINE;
-    }
+    fixed_block start = {.tally = {0}};
+    TRY(evm_open_stages(ws, start.section_start, error));
     int pools = 0, prefetches = 0;
     TRY_CUDA(cudaDeviceGetAttribute(&pools, cudaDevAttrMemoryPoolsSupported, plan->device));
     TRY_CUDA(cudaDeviceGetAttribute(&prefetches, cudaDevAttrConcurrentManagedAccess, plan->device));
@@ -78,8 +66,7 @@ static int open_here(envmat_workspace *ws, const void *unused, envmat_error *err
             "allocate was asked for pinned memory, and gave a block that the GPU cannot reach");
     }
     TRY(evm_grow(ws, REGION_FIXED, ENVMAT_MEMORY_DEVICE, sizeof(fixed_block), error));
-    fixed_block start = {.tally = {0}};
-    memcpy(start.section_start, plan->section_start, sizeof start.section_start);
+
     TRY_CUDA(cudaMemcpyAsync(region_data(ws, REGION_FIXED), &start, sizeof start,
                              cudaMemcpyHostToDevice, ws->stream));
     TRY_CUDA(cudaStreamSynchronize(ws->stream));
@@ -116,13 +103,16 @@ static void close_workspace(envmat_workspace *ws) {
 
 static int grow_to(envmat_workspace *ws, const envmat_capacity *capacity, envmat_error *error) {
     size_t int_temp = 0, long_rows = 0;
-    for (int op = 0; op < OPERATION_COUNT; ++op) {
-        scratch_sizes sizes = largest_sizes(&ws->plan, capacity, op);
-        const cuda_stage *stage = &state_of(ws)->stages[sizes.traits.stage];
+    for (int k = 0; k < 2 * OPERATION_COUNT; ++k) {
+        scratch_sizes sizes = largest_sizes(&ws->plan, capacity, k / 2);
+        descriptor desc = ws->plan.descriptor;
+        cuda_stage *stage = NULL;
+        TRY(evm_choose_stage(ws, sizes.traits.stage, k % 2, &desc, &stage, error));
         if (!stage->kernels) continue;
+        sizes.descriptor = &desc;
         size_t bytes = stage->kernels->int_temp_bytes(&sizes);
         int_temp = MAX(bytes, int_temp);
-        long_rows = MAX(uint64_temp_bytes(&stage->occupancy.search, capacity->natoms), long_rows);
+        long_rows = MAX(uint64_temp_bytes(&stage->occupancy, capacity->natoms), long_rows);
     }
     mirror_size mirror = evm_largest_mirror(ws, capacity);
     size_t staging = capacity->host_arrays ? evm_largest_pipeline(ws, capacity->natoms) : 0;
@@ -178,6 +168,7 @@ static int wait_here(envmat_workspace *ws, const void *argument, envmat_error *e
     if (result == cudaErrorNotReady) return FAIL(error, ENVMAT_PENDING, "the GPU is still working");
     TRY_CUDA(result);
     state->pending = false;
+    evm_adapt_rows(ws);
     return evm_collect_spans(ws, error);
 }
 

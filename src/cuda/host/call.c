@@ -78,7 +78,7 @@ static int make_room(cuda_call *call, const mirror_size *mirror, const pipeline 
     envmat_workspace *ws = call->ws;
     const job *job = &call->job;
     scratch_sizes sizes = sizes_of(job);
-    size_t long_rows = uint64_temp_bytes(&call->stage->occupancy.search, job->layout.nrows);
+    size_t long_rows = uint64_temp_bytes(&call->stage->occupancy, job->layout.nrows);
     TRY(evm_grow(ws, REGION_INT_TEMP, ENVMAT_MEMORY_DEVICE,
                  call->stage->kernels->int_temp_bytes(&sizes), error));
 
@@ -98,7 +98,8 @@ static int enqueue(cuda_call *call, bool list_on_host, envmat_error *error) {
     envmat_workspace *ws = call->ws;
     fixed_block *fixed = (fixed_block *)region_data(ws, REGION_FIXED);
     call->job = call->request->job;
-    call->job.descriptor.section_start = fixed->section_start;
+    TRY(evm_choose_stage(ws, call->job.traits.stage, call->job.deterministic, &call->job.descriptor,
+                         &call->stage, error));
     mirror_size mirror = evm_plan_mirror(call);
     pipeline p = evm_plan_pipeline(call);
     TRY(make_room(call, &mirror, &p, error));
@@ -123,7 +124,7 @@ int evm_run_call(envmat_workspace *ws, request *request, bool *complete, envmat_
     cuda_state *state = state_of(ws);
     cuda_call call = {.ws = ws,
                       .state = state,
-                      .stage = &state->stages[request->job.traits.stage],
+
                       .request = request};
     bool list_on_host = false;
     *complete = false;
@@ -132,6 +133,7 @@ int evm_run_call(envmat_workspace *ws, request *request, bool *complete, envmat_
     if (request->job.source == FROM_CANDIDATES && !list_on_host) ws->holds_list = false;
     if (!request->job.layout.nframes) return ENVMAT_OK;
 
+    if (!ws->capturing) evm_adapt_rows(ws);
     int status = enqueue(&call, list_on_host, error);
     if (ws->capturing) return status;
     if (!call.touches_host) {

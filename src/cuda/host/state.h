@@ -25,8 +25,15 @@ typedef struct cuda_stage {
     occupancy occupancy;
 } cuda_stage;
 
+/* Open rows have one of these many lengths. Each has sections of its own, which a graph may keep.
+ */
+enum { ROW_LEVELS = 7, LEVEL_SECTIONS = MOST_MODEL_TYPES + 1 };
+
 typedef struct cuda_state {
     cuda_stage stages[STAGE_COUNT];
+    cuda_stage
+        longer_rows[ROW_LEVELS - 1]; /* the potential's, from level 1 and once they are used */
+    int level;
     record *record; /* the workspace's, at the address that the device has for it */
     bool has_pools, can_prefetch;
     bool pending;       /* `latest` was recorded, and nobody has waited for it since */
@@ -53,6 +60,14 @@ typedef struct cuda_call {
     bool streamed[ARRAY_COUNT]; /* host arrays that pass through staging a chunk at a time */
     bool touches_host, any_managed;
 } cuda_call;
+
+/* stages.c */
+int evm_open_stages(envmat_workspace *ws, int32_t *section_start, envmat_error *error);
+/* Learns from the calls that have ended how long open rows should be. */
+void evm_adapt_rows(envmat_workspace *ws);
+/* Finds a call's stage, and gives `desc` the length and sections of its rows on the device. */
+int evm_choose_stage(envmat_workspace *ws, row_stage which, bool deterministic, descriptor *desc,
+                     cuda_stage **stage, envmat_error *error);
 
 /* timing.c. Work enqueued between the first two is added to `counter` by the third. */
 int evm_start_span(envmat_workspace *ws, cudaStream_t stream, double *counter, envmat_error *error);

@@ -4,7 +4,6 @@
 
 #include "common/potential/ensemble.h"
 #include "cuda/forces/deliver.cuh"
-#include "cuda/moments/chunk.cuh"
 
 constexpr int COMPARING_THREADS = 512;
 
@@ -30,7 +29,7 @@ static inline cudaError_t start_comparison(const launcher *l, const job &whole,
     for_member.job = &own;
     for (int m = 0; m < whole.compared; ++m) {
         narrow_to_member(&own, &whole, m);
-        TRY_CUDA(start_delivery(&for_member, sums_of_member(whole, sums, m)));
+        TRY_CUDA(start_delivery(&for_member, sums_of_member(&whole, sums, m)));
     }
     if (!wants_deviation(&whole)) return cudaSuccess;
     return start(l, compare_members, {whole.layout.nframes, COMPARING_THREADS}, whole);

@@ -31,14 +31,10 @@ static cudaError_t fit_few_rows(const descriptor *desc, int device, int row_limi
 }
 
 template <typename Consumer>
-static cudaError_t fit_search(const descriptor *desc, int device, search_fit *fit) {
-    int shared_limit = 0, cooperative = 0;
+static cudaError_t fit_rows(const descriptor *desc, int device, search_fit *fit) {
+    int shared_limit = 0;
     TRY_CUDA(
         cudaDeviceGetAttribute(&shared_limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
-    TRY_CUDA(cudaDeviceGetAttribute(&cooperative, cudaDevAttrCooperativeLaunch, device));
-    TRY_CUDA(
-        resident_blocks(bin_atoms<Consumer>, device, BINNING_THREADS, 0, &fit->binning_blocks));
-    if (!cooperative) fit->binning_blocks = 1;
     const int row_limit = shared_limit / 2;
     TRY_CUDA(fit_few_rows<Consumer>(desc, device, row_limit, fit));
 
@@ -54,6 +50,16 @@ static cudaError_t fit_search(const descriptor *desc, int device, search_fit *fi
                                       cudaFuncAttributeMaxDynamicSharedMemorySize, row_limit));
     return resident_blocks(search_kernel<Consumer, true>(FROM_SEARCH), device, WARP, fit->row_bytes,
                            &fit->row_blocks);
+}
+
+template <typename Consumer>
+static cudaError_t fit_search(const descriptor *desc, int device, search_fit *fit) {
+    int cooperative = 0;
+    TRY_CUDA(cudaDeviceGetAttribute(&cooperative, cudaDevAttrCooperativeLaunch, device));
+    TRY_CUDA(
+        resident_blocks(bin_atoms<Consumer>, device, BINNING_THREADS, 0, &fit->binning_blocks));
+    if (!cooperative) fit->binning_blocks = 1;
+    return fit_rows<Consumer>(desc, device, fit);
 }
 
 static inline bool has_few_rows(const launcher *l) {
