@@ -9,6 +9,8 @@ set(BUILD_GMOCK OFF)
 FetchContent_MakeAvailable(GTest)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
+add_compile_definitions(WITH_CUDA=$<BOOL:${ENVMAT_HAS_CUDA}>)
+
 add_library(envmat_test_support OBJECT buffer.cpp runner.cpp suite.cpp systems.cpp)
 target_compile_definitions(envmat_test_support PUBLIC
   ENVMAT_CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
@@ -29,23 +31,43 @@ include(GoogleTest)
 gtest_discover_tests(envmat_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 add_executable(envmat_potential_tests potential_suite.cpp random_model.cpp random_parts.cpp
-  test_potential_batches.cpp test_potential_ensembles.cpp test_potential_faults.cpp
+  test_potential_batches.cpp test_potential_crowding.cpp test_potential_edges.cpp
+  test_potential_ensembles.cpp test_potential_faults.cpp
   test_potential_models.cpp test_potential_parts.cpp test_potential_physics.cpp
   test_potential_sizes.cpp test_potential_workspace.cpp)
 target_link_libraries(envmat_potential_tests PRIVATE envmat_test_support)
 if(ENVMAT_HAS_CUDA)
-  target_sources(envmat_potential_tests PRIVATE test_potential_streams.cpp)
+  target_sources(envmat_potential_tests PRIVATE
+    dense_cuda.c test_potential_limits.cpp test_potential_streams.cpp)
+  target_link_options(envmat_potential_tests PRIVATE LINKER:--wrap=cudaDeviceGetAttribute)
   target_link_libraries(envmat_potential_tests PRIVATE CUDA::cudart_static)
 endif()
-# The tests of models and their tables also look inside the library.
+# The tests of models, tables and dense layers also look inside the library.
 target_sources(envmat_potential_tests PRIVATE
-  model_arrays.cpp test_model.cpp test_model_file.cpp test_model_tables.cpp)
-set_source_files_properties(test_model_file.cpp test_model_tables.cpp PROPERTIES
-  INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/src)
+  model_arrays.cpp test_dense.cpp test_model.cpp test_model_file.cpp test_model_tables.cpp)
+set_source_files_properties(dense_cuda.c test_dense.cpp test_model_file.cpp test_model_tables.cpp
+  PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/src)
+foreach(bits 64 32)
+  add_library(envmat_dense_cpu_f${bits} OBJECT dense_cpu.c)
+  target_include_directories(envmat_dense_cpu_f${bits} PRIVATE ../src ../include)
+  target_compile_definitions(envmat_dense_cpu_f${bits} PRIVATE
+    EVM_REAL_BITS=${bits} EVM_VARIANT=f${bits} EVM_VECTOR_BITS=128)
+  target_compile_options(envmat_dense_cpu_f${bits} PRIVATE -Wno-psabi)
+  target_link_libraries(envmat_potential_tests PRIVATE envmat_dense_cpu_f${bits})
+endforeach()
 set_source_files_properties(model_arrays.cpp PROPERTIES
   COMPILE_DEFINITIONS ENVMAT_STORED_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/models/version1.envmat")
 target_link_options(envmat_potential_tests PRIVATE LINKER:--wrap=malloc)
 gtest_discover_tests(envmat_potential_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+# A stand-in for the NVIDIA driver's library, which the test finds before the real one.
+add_library(envmat_mock_driver SHARED mock_driver.c)
+set_target_properties(envmat_mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY mock_driver)
+add_executable(envmat_driver_tests test_driver.cpp)
+target_link_libraries(envmat_driver_tests PRIVATE envmat::envmat envmat_mock_driver GTest::gtest_main)
+
+gtest_discover_tests(envmat_driver_tests DISCOVERY_MODE PRE_TEST)
 
 function(add_script_test name script)
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} ${ARGN} -P ${CMAKE_CURRENT_SOURCE_DIR}/${script})

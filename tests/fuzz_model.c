@@ -28,22 +28,23 @@ static void check_spline(const spline *s, int32_t channels) {
 }
 
 static void try_tables(const envmat_model *model, int mode) {
-    tabulated *tables;
+    prepared_model *prepared;
     envmat_error error;
-    int status = evm_tabulate(model, mode, 1, &tables, &error);
+    int status = evm_tabulate(model, mode, 1, &prepared, &error);
     if (status != ENVMAT_OK) {
         check_refusal(status, &error);
         return;
     }
     double promise = mode == ENVMAT_MODE_MIXED ? 1e-4 : 1e-7;
-    assert(tables->energy_error < promise && tables->force_error < promise);
-    for (const tabulated_part *p = tables->parts; p < tables->parts + model->nparts; ++p) {
+    assert(prepared->energy_error < promise && prepared->force_error < promise);
+    const tabulated *tables = as_tabulated(prepared);
+    for (const tabulated_part *p = tables->parts; p < tables->parts + tables->model->nparts; ++p) {
         assert(p->trained->axis <= p->channels && p->channels <= p->trained->channels);
         for (int32_t t = 0; t < model->ntypes; ++t)
             for (int32_t section = 0; section < count_sections(p->trained); ++section)
                 check_spline(&p->types[t].splines[section], p->channels);
     }
-    evm_free_tabulated(tables);
+    evm_free_prepared(prepared);
 }
 
 static int load_bytes(const uint8_t *data, size_t size, envmat_model **model) {
@@ -75,7 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     checksum = evm_crc32(0, repaired, size - sizeof checksum);
     memcpy(repaired + size - sizeof checksum, &checksum, sizeof checksum);
     if (load_bytes(repaired, size, &model) == ENVMAT_OK && checksum / 2 % TABULATE_ONE_IN == 0 &&
-        model->ntypes * model->ntypes * model->parts[0].channels <= MOST_PAIR_CHANNELS_TO_TABULATE)
+        model->ntypes * model->ntypes * model->channels <= MOST_PAIR_CHANNELS_TO_TABULATE)
         try_tables(model, (int)(checksum % 2));
     envmat_model_destroy(model);
     free(repaired);

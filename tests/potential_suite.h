@@ -48,10 +48,6 @@ class OnPotential : public OnTarget {
     static bool on_reference() { return target().backend == ENVMAT_BACKEND_REFERENCE; }
     // The promised accuracy of an atom's energy, and of a force over the frame's largest or 1.
     static double accuracy() { return mixed() ? 1e-4 : 1e-7; }
-    // That promise ends at pairs of 0.5. Closer in, tables follow the embedding to about 1e-5 of
-    // its size, or 1e-3 in the mixed mode.
-    static double accuracy_closer_in() { return mixed() ? 1e-2 : 1e-4; }
-
     static Result evaluate(const RandomModel &model, const Input &input,
                            const Names &wanted = ALL_RESULTS) {
         return Evaluator(target(), model).evaluate(input, wanted);

@@ -87,13 +87,16 @@ class Drawing {
     }
 
     void embeddings(const std::string &at, const Part &p) {
-        const int64_t columns = ntypes_ + (p.unused_column || p.selection == "mixed");
+        const bool open = p.selection == "all";
+        const int64_t columns = ntypes_ + (p.unused_column || p.selection == "mixed" || open);
         const bool shared = p.type_inputs || p.gate >= 0;
         std::vector<int64_t> numbers;
         int64_t count = shared;
         for (int64_t k = 0; k < ntypes_ * columns; ++k) {
             bool below = p.kind == "se_e3" && k % columns < k / columns;
-            numbers.push_back(below ? -1 : shared ? 0 : count++);
+            numbers.push_back(below || (open && k % columns == ntypes_) ? -1
+                              : shared                                  ? 0
+                                                                        : count++);
         }
         arrays[at + "network"] = integers(numbers, {ntypes_, columns});
         for (int64_t n = 0; n < count; ++n) {

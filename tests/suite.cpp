@@ -1,4 +1,5 @@
 #include "suite.h"
+#include "gpu.h"
 
 #include <algorithm>
 #include <cmath>
@@ -55,7 +56,7 @@ void OnTarget::SetUp() {
     envmat_error error;
     int status = envmat_plan_create(&params, &plan, &error);
     envmat_plan_destroy(plan);
-    if (status == ENVMAT_ERROR_NO_GPU || status == ENVMAT_ERROR_UNSUPPORTED)
+    if (on_gpu() ? may_go_without_gpu() : status == ENVMAT_ERROR_UNSUPPORTED)
         GTEST_SKIP() << error.message;
     ASSERT_EQ(status, ENVMAT_OK) << error.message;
 }

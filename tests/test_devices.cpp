@@ -1,5 +1,5 @@
 // Contexts, a part of a GPU, and pinned memory from a caller. One GPU is enough for all of it.
-#include <envmat.h>
+#include "gpu.h"
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>
@@ -54,8 +54,8 @@ class Devices : public testing::Test {
         const int32_t sel = 6;
         envmat_params params{sizeof params, 1.2, 0.5, 0, &sel, 1};
         params.backend = ENVMAT_BACKEND_CUDA;
-        if (envmat_plan_create(&params, &plan, &error) == ENVMAT_ERROR_NO_GPU)
-            GTEST_SKIP() << error.message;
+        envmat_plan_create(&params, &plan, &error);
+        if (may_go_without_gpu()) GTEST_SKIP() << error.message;
         ASSERT_EQ(error.status, ENVMAT_OK) << error.message;
     }
     void TearDown() override { envmat_plan_destroy(plan); }

@@ -213,19 +213,29 @@ TEST_F(ModelFile, RefusesALargeFileWithoutAllocating) {
     }
 }
 
+TEST_F(ModelFile, IsSavedThroughALink) {
+    const std::string link = path() + ".link";
+    load_bytes("old");
+    fs::create_symlink(path(), link);
+    EXPECT_EQ(envmat_model_save(load_model(stored_model()).model.get(), link.c_str(), nullptr),
+              ENVMAT_OK);
+    EXPECT_TRUE(fs::is_symlink(link));
+    EXPECT_EQ(content_of(path()), sound);
+}
+
 TEST_F(ModelFile, SurvivesAFailedAllocation) {
     const std::string from = stored_model(), to = path();
     // Tabulating makes thousands, so later on only some are tried.
     for (int64_t sound_ones = 0;; sound_ones += 1 + sound_ones / 200 * (sound_ones / 100)) {
         envmat_model *model = nullptr;
-        tabulated *tables = nullptr;
+        prepared_model *tables = nullptr;
         envmat_error error;
         mallocs_until_failure = sound_ones;
         int status = envmat_model_load(from.c_str(), &model, &error);
         if (!status && !fs::exists(to)) status = envmat_model_save(model, to.c_str(), &error);
         if (!status) status = evm_tabulate(model, ENVMAT_MODE_MIXED, 1, &tables, &error);
         const bool refused = std::exchange(mallocs_until_failure, -1) < 0;
-        evm_free_tabulated(tables);
+        evm_free_prepared(tables);
         envmat_model_destroy(model);
         ASSERT_EQ(status, refused ? ENVMAT_ERROR_HOST_MEMORY : ENVMAT_OK) << sound_ones;
         ASSERT_EQ(error.status, status);

@@ -8,7 +8,7 @@
 
 namespace {
 
-using Tables = std::shared_ptr<tabulated>;
+using Tables = std::shared_ptr<const tabulated>;
 
 class ModelTables : public testing::TestWithParam<int32_t> {
   protected:
@@ -16,11 +16,11 @@ class ModelTables : public testing::TestWithParam<int32_t> {
     static double promise() { return mixed() ? 1e-4 : 1e-7; }
 
     static Tables tabulate(const envmat_model *model, int threads = 1) {
-        tabulated *made = nullptr;
+        prepared_model *made = nullptr;
         envmat_error error;
         if (evm_tabulate(model, GetParam(), threads, &made, &error))
             throw std::runtime_error(error.message);
-        return {made, evm_free_tabulated};
+        return {std::shared_ptr<prepared_model>(made, evm_free_prepared), as_tabulated(made)};
     }
 
     // The largest error of an energy, or of a dimer's forces or descriptor over the larger of 1 and
@@ -71,15 +71,15 @@ Values knots_of(const spline &s) {
 }
 
 Values numbers_of(const tabulated &tables) {
-    Values all = {tables.energy_error, tables.force_error};
+    Values all = {tables.base.energy_error, tables.base.force_error};
     auto add = [&](const double *first, int count) { all.insert(all.end(), first, first + count); };
     const tabulated_part &part = tables.parts[0];
-    for (int type = 0; type < tables.model->ntypes; ++type) {
+    for (int type = 0; type < tables.model->base.ntypes; ++type) {
         const type_tables &t = part.types[type];
         const auto *first = tables.fittings[type].hidden.layers;
         add(t.basis, part.channels * part.trained->channels);
         add(first->weight, first->inputs * first->outputs);
-        for (const spline *s = t.splines; s < t.splines + tables.model->ntypes; ++s) {
+        for (const spline *s = t.splines; s < t.splines + tables.model->base.ntypes; ++s) {
             add(s->knots, s->count + SPLINE_ORDER);
             add(s->coefficients, s->count * part.channels);
         }
@@ -129,18 +129,16 @@ TEST_P(ModelTables, HoldAtEveryDistanceAndReportAboutThatError) {
     const RandomModel random(wide_recipe());
     const Tables tables = tabulate(model_of(random));
     const double error = dimer_error(model_of(random), 0.5, 4.5);
-    const double reported = std::max(tables->energy_error, tables->force_error);
+    const double reported = std::max(tables->base.energy_error, tables->base.force_error);
     EXPECT_LT(error, promise() / 2);
     EXPECT_LT(error, 5 * reported);
     EXPECT_GT(error, reported / 20);
 }
 
-TEST_P(ModelTables, StayReasonableForCloserAtoms) {
+TEST_P(ModelTables, GiveWayToTheNetworksForCloserAtoms) {
     const RandomModel random(wide_recipe());
-    EXPECT_LT(dimer_error(model_of(random), 0.35, 0.5, 100), 20 * promise());
-    // From there on the embedding has a relative error of 1e-5, or 1e-3, and D has two factors.
-    EXPECT_LT(dimer_error(model_of(random), 2e-6, 0.35, 200, {"descriptor"}),
-              mixed() ? 5e-3 : 5e-5);
+    EXPECT_LT(dimer_error(model_of(random), 0.35, 0.5, 100), promise());
+    EXPECT_LT(dimer_error(model_of(random), 2e-6, 0.35, 200), promise());
 }
 
 TEST_P(ModelTables, DoNotDependOnTheThreads) {
@@ -224,14 +222,22 @@ TEST_P(ModelTables, FindANarrowBump) {
                 promise());
 }
 
+TEST_P(ModelTables, KeepFloat64WhereFloat32RoundsByMoreThanThePromise) {
+    NamedArrays strong = bare_model();
+    EXPECT_EQ(tabulate(create_model(strong).model.get())->base.mixed, mixed());
+    strong["fitting.0.0.weight"] = filled(1e5, {1, 1});
+    const MadeModel made = create_model(strong);
+    EXPECT_FALSE(tabulate(made.model.get())->base.mixed);
+    EXPECT_LT(dimer_error(made.model.get(), 0.1, 4), promise());
+}
+
 TEST_P(ModelTables, RefuseAModelThatTheyCannotHold) {
     auto outcome = [](const NamedArrays &arrays, int32_t backend = ENVMAT_BACKEND_CPU) {
         return run_model(create_model(arrays).model.get(), backend, GetParam(), frame({0, 0, 0}));
     };
     NamedArrays strong = bare_model(); // its energies round by more than the promise
-    strong["fitting.0.0.weight"] = filled(mixed() ? 1e5 : 1e11, {1, 1});
-    EXPECT_TRUE(
-        failed(outcome(strong), ENVMAT_ERROR_MODEL, mixed() ? "use float64" : "use the reference"));
+    strong["fitting.0.0.weight"] = filled(1e15, {1, 1});
+    EXPECT_TRUE(failed(outcome(strong), ENVMAT_ERROR_MODEL, "use the reference"));
     EXPECT_TRUE(succeeded(outcome(strong, ENVMAT_BACKEND_REFERENCE)));
     EXPECT_TRUE(failed(outcome(with_neurons("tanh", {1e20}, {-0.7e20}, {1})), ENVMAT_ERROR_MODEL,
                        "too sharp"));
@@ -242,7 +248,7 @@ TEST_P(ModelTables, RefuseAModelThatTheyCannotHold) {
 TEST_P(ModelTables, SpringNoFloatingPointTraps) {
     const MadeModel made = create_model(with_neurons("relu", {1e200}, {0}, {1e200}));
     const int traps = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW;
-    tabulated *tables = nullptr;
+    prepared_model *tables = nullptr;
     feclearexcept(FE_ALL_EXCEPT);
     if (feenableexcept(traps) < 0) GTEST_SKIP() << "this processor has no traps";
     const int status = evm_tabulate(made.model.get(), GetParam(), 1, &tables, nullptr);

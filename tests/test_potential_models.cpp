@@ -97,11 +97,7 @@ TEST_P(PotentialModels, Protection) {
     const RandomModel model(recipe);
     EXPECT_TRUE(succeeded(check(model, usual_batch())));
     EXPECT_TRUE(succeeded(check(model, frame({1, 1, 1, 1, 1, 1.5, 2, 0, 1}, {}, {0, 1, 1}))));
-
-    const Input stacked = frame({1, 1, 1, 1, 1, 1, 2, 0, 1}, {}, {0, 1, 1});
-    const Result r = evaluate(model, stacked);
-    EXPECT_TRUE(succeeded(r));
-    expect_close(r.arrays, reference(model, stacked).arrays, stacked, accuracy_closer_in());
+    EXPECT_TRUE(succeeded(check(model, frame({1, 1, 1, 1, 1, 1, 2, 0, 1}, {}, {0, 1, 1}))));
 }
 
 TEST_P(PotentialModels, SelWithAZero) {

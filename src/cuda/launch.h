@@ -72,6 +72,9 @@ C_LINKAGE const kernel_set evm_cuda_derive_f64;
 C_LINKAGE const kernel_set evm_cuda_derive_f32;
 C_LINKAGE const kernel_set evm_cuda_evaluate;
 
+/* Sets can_overlap, which depends on what the kernels were compiled for. */
+C_LINKAGE cudaError_t evm_cuda_fit_overlap(occupancy *o);
+
 /* Those that the kernels were compiled for, as in "sm_80 sm_90". */
 C_LINKAGE void evm_cuda_architectures(char *text, size_t size);
 

@@ -1,4 +1,5 @@
-/* Small copies to the device that travel as kernel arguments. */
+/* Small copies to the device that travel as kernel arguments, and what all kernels were compiled
+ * for. */
 #include "cuda/launch.cuh"
 
 #include <stdio.h>
@@ -21,6 +22,13 @@ cudaError_t evm_cuda_write(const launcher *l, void *to, const void *from, size_t
         TRY_CUDA(start(l, unwrap, {1, (int)(size / sizeof(uint64_t)), FIRST},
                        (uint64_t *)((char *)to + done), next));
     }
+    return cudaSuccess;
+}
+
+cudaError_t evm_cuda_fit_overlap(occupancy *o) {
+    cudaFuncAttributes compiled;
+    TRY_CUDA(cudaFuncGetAttributes(&compiled, unwrap));
+    o->can_overlap = compiled.ptxVersion >= 90;
     return cudaSuccess;
 }
 

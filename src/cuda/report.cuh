@@ -74,12 +74,4 @@ static inline cudaError_t start_finish(const launcher *l, const report_scratch &
     return start(l, finish_call, {1, PLAIN_THREADS}, *l->job, s, l->record);
 }
 
-/* Sets can_overlap, which depends on what the kernels were compiled for. */
-static inline cudaError_t fit_overlap(occupancy *o) {
-    cudaFuncAttributes compiled;
-    TRY_CUDA(cudaFuncGetAttributes(&compiled, finish_call));
-    o->can_overlap = compiled.ptxVersion >= 90;
-    return cudaSuccess;
-}
-
 #endif

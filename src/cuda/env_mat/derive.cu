@@ -4,7 +4,6 @@
 #include "cuda/report.cuh"
 
 static cudaError_t fit(const descriptor *, const struct potential *, int device, occupancy *o) {
-    TRY_CUDA(fit_overlap(o));
     return resident_blocks(derive_rows<true>, device, DERIVE_WARPS * WARP, 0, &o->blocks);
 }
 

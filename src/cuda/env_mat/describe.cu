@@ -27,7 +27,6 @@ static cudaError_t fit_for_writing(int device, occupancy *o) {
 }
 
 static cudaError_t fit(const descriptor *desc, const struct potential *, int device, occupancy *o) {
-    TRY_CUDA(fit_overlap(o));
     TRY_CUDA(fit_search<row_writer>(desc, device, &o->search));
     return o->search.rows_on_chip ? fit_for_writing(device, o) : cudaSuccess;
 }

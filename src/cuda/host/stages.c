@@ -43,7 +43,8 @@ static int explain_missing_code(const envmat_plan *plan, envmat_error *error) {
 static int fit_stage(const envmat_plan *plan, row_stage which, const descriptor *desc,
                      cuda_stage *stage, envmat_error *error) {
     const kernel_set *kernels = kernel_sets[which][variant_of(plan)];
-    const cudaError_t result = kernels->fit(desc, plan->potential, plan->device, &stage->occupancy);
+    cudaError_t result = evm_cuda_fit_overlap(&stage->occupancy);
+    if (!result) result = kernels->fit(desc, plan->potential, plan->device, &stage->occupancy);
     if (result == cudaErrorNoKernelImageForDevice || result == cudaErrorInvalidDeviceFunction)
         return explain_missing_code(plan, error);
     TRY_CUDA(result);

@@ -129,7 +129,7 @@ struct evaluation : evaluate_scratch {
 };
 
 static cudaError_t fit(const descriptor *desc, const potential *p, int device, occupancy *o) {
-    TRY_CUDA(fit_overlap(o));
+
     for (int32_t &count : o->clusters)
         count = INT32_MAX;
     for (int32_t k = p->nmembers - 1; k >= 0; --k) /* so that `fused` is the first member's */
