@@ -20,17 +20,30 @@ find_package(CUDAToolkit 12.0 REQUIRED)
 
 # Turing, Ampere and Ada (which runs 80), Jetson Orin, Hopper, Blackwell; PTX for later ones.
 set(architectures 75-real 80-real 87-real 90)
+set(oldest 75)
+set(too_old "([1-6][0-9]|7[0-4])")
+if(CUDAToolkit_VERSION VERSION_LESS 13) # which has dropped Volta
+  list(PREPEND architectures 70-real)
+  set(oldest 70)
+  set(too_old "([1-6][0-9])")
+endif()
 if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
   list(APPEND architectures 100-real 120-real)
 endif()
-if(choose_architectures)
+if(choose_architectures AND ENVMAT_NATIVE AND CMAKE_CUDA_ARCHITECTURES_NATIVE MATCHES "^[0-9]")
+  set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "CUDA architectures" FORCE)
+elseif(choose_architectures AND ENVMAT_NATIVE AND ENVMAT_CUDA STREQUAL "AUTO")
+  message(STATUS "envmat: building without CUDA, since this machine has no GPU")
+  unset(CMAKE_CUDA_ARCHITECTURES CACHE)
+  set(ENVMAT_HAS_CUDA OFF)
+  return()
+elseif(choose_architectures)
   set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "CUDA architectures" FORCE)
 endif()
 
-# The kernels need 75, but CUDA 12 takes older ones, and a project that names none gets 52. What is
+# CUDA 12 takes older ones than the kernels run on, and a project that names none gets 52. What is
 # set below holds in envmat's folders alone.
-set(too_old "([1-6][0-9]|7[0-4])")
-string(REGEX REPLACE "(compute|sm)_${too_old}([^0-9]|$)" "\\1_75\\3"
+string(REGEX REPLACE "(compute|sm)_${too_old}([^0-9]|$)" "\\1_${oldest}\\3"
   CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS}")
 set(asked ${CMAKE_CUDA_ARCHITECTURES})
 if(asked STREQUAL "native" AND CMAKE_CUDA_ARCHITECTURES_NATIVE MATCHES "^[0-9]")
@@ -43,9 +56,10 @@ if(NOT asked AND CMAKE_CUDA_FLAGS MATCHES "-arch|-gencode|-generate-code")
 elseif(NOT usable OR (asked MATCHES "^all" AND CUDAToolkit_VERSION VERSION_LESS 13))
   set(CMAKE_CUDA_ARCHITECTURES ${architectures})
 elseif(NOT usable STREQUAL asked)
-  list(TRANSFORM asked REPLACE "^${too_old}(-|$)" "75\\2" OUTPUT_VARIABLE CMAKE_CUDA_ARCHITECTURES)
+  list(TRANSFORM asked REPLACE "^${too_old}(-|$)" "${oldest}\\2"
+    OUTPUT_VARIABLE CMAKE_CUDA_ARCHITECTURES)
   list(REMOVE_DUPLICATES CMAKE_CUDA_ARCHITECTURES)
 else()
   return()
 endif()
-message(STATUS "envmat: needs architecture 75 or later, and builds for ${CMAKE_CUDA_ARCHITECTURES}")
+message(STATUS "envmat: needs ${oldest} or later, and builds for ${CMAKE_CUDA_ARCHITECTURES}")

@@ -1,6 +1,9 @@
 add_executable(minimal minimal.c)
 target_link_libraries(minimal PRIVATE envmat::envmat)
 
+add_executable(dimer dimer.c)
+target_link_libraries(dimer PRIVATE envmat::envmat)
+
 add_executable(potential potential.c)
 target_compile_definitions(potential PRIVATE
   MODEL_PATH="${PROJECT_SOURCE_DIR}/data/copper/model.envmat")

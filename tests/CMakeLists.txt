@@ -73,7 +73,7 @@ function(add_script_test name script)
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} ${ARGN} -P ${CMAKE_CURRENT_SOURCE_DIR}/${script})
 endfunction()
 add_script_test(Examples.VerletConservesEnergy check_verlet.cmake -DPROGRAM=$<TARGET_FILE:verlet>)
-add_script_test(Examples.ReadmeHoldsMinimal check_readme.cmake -DSOURCE=${PROJECT_SOURCE_DIR})
+add_script_test(Examples.ReadmeHoldsDimer check_readme.cmake -DSOURCE=${PROJECT_SOURCE_DIR})
 add_script_test(FramesSweep.PrintsJson check_sweep.cmake -DPROGRAM=$<TARGET_FILE:frames_sweep>)
 add_script_test(FramesSweep.RunsAModel check_potential_sweep.cmake
   -DPROGRAM=$<TARGET_FILE:frames_sweep> -DDATA=${PROJECT_SOURCE_DIR}/data)

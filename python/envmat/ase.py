@@ -53,13 +53,7 @@ class Calculator(BaseCalculator):
         if self.potential.nfparam:
             inputs["fparam"] = atoms.info.get("fparam")
         if self.potential.naparam:
-            shared = atoms.info.get("aparam")
-            if shared is not None and np.size(shared) > self.potential.naparam:
-                raise ValueError(
-                    "atoms.info['aparam'] would stay behind when atoms are sorted or removed; "
-                    "move it with atoms.set_array('aparam', np.array(atoms.info.pop('aparam')))"
-                )
-            inputs["aparam"] = atoms.arrays.get("aparam", shared)
+            inputs["aparam"] = atoms.arrays.get("aparam", atoms.info.get("aparam"))
         return inputs
 
     def check_state(self, atoms: Atoms, tol: float = 0) -> list[str]:

@@ -8,8 +8,9 @@ set(skipped "^[^\n]*: No module named pytest" "loading conftest.*No module named
 foreach(file IN LISTS files)
   string(REGEX REPLACE ".*/test_(.*)\\.py" "Python.\\1" name ${file})
   add_test(NAME ${name} COMMAND ${ENVMAT_PYTHON} -m pytest -q -p no:cacheprovider ${file})
-  set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "${environment}" SKIP_REGULAR_EXPRESSION "${skipped}" TIMEOUT 2400 COST 100)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}"
+    ENVIRONMENT_MODIFICATION "${test_tools_environment}" SKIP_REGULAR_EXPRESSION "${skipped}"
+    TIMEOUT 2400 COST 100)
   if(NOT ENVMAT_PYTHON)
     set_tests_properties(${name} PROPERTIES DISABLED ON)
   endif()

@@ -1,10 +1,50 @@
+import fcntl
+import os
+import re
+import shutil
 import sys
 
 import pytest
 
 pytest.register_assert_rewrite("support", "potential_support")
 
-from support import SOURCE, need_gpu, run  # noqa: E402
+from support import BUILD, SOURCE, need_gpu, run  # noqa: E402
+
+import envmat  # noqa: E402
+
+# For each word of ENVMAT_REQUIRE, the reasons for a skip that it turns into a failure.
+REQUIRED = {
+    "gpu": r"no GPU",
+    "models": r"ENVMAT_SHARED|ENVMAT_DEEPMD_WATER",
+    "tools": r"not installed|could not import '(?!cupy)|not built|ENVMAT_(OLD|OTHER|CUDA12)",
+}
+
+
+def pytest_configure():
+    if unknown := set(required()) - set(REQUIRED):
+        raise pytest.UsageError(f"ENVMAT_REQUIRE has {unknown}; it takes {', '.join(REQUIRED)}")
+
+
+def required():
+    return os.environ.get("ENVMAT_REQUIRE", "").replace(",", " ").split()
+
+
+def failed_if_required(report):
+    reason = report.longrepr[2] if report.skipped and isinstance(report.longrepr, tuple) else ""
+    for word in required():
+        if re.search(REQUIRED[word], reason):
+            report.outcome, report.longrepr = "failed", f"ENVMAT_REQUIRE has {word}. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return failed_if_required((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return failed_if_required((yield))
 
 
 @pytest.fixture(params=["numpy", "torch", "torch-cuda", "cupy"])
@@ -47,7 +87,15 @@ def pip_install():
 
 @pytest.fixture(scope="session")
 def installed(repository, pip_install, tmp_path_factory):
-    """The folder that `pip install .` filled."""
+    """A folder with the wheel installed. All test files share one wheel of each working tree."""
+    tree = run("git", "rev-parse", "HEAD^{tree}", cwd=repository).stdout.strip()
+    wheels = BUILD / "wheel"
+    with (BUILD / "wheel.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not list(wheels.glob(f"{tree}/*.whl")):
+            shutil.rmtree(wheels, ignore_errors=True)
+            pip_install("wheel", "-w", wheels / tree, f"git+file://{repository}")
+    (wheel,) = wheels.glob(f"{tree}/envmat-{envmat.__version__}-py3-none-linux_*.whl")
     target = tmp_path_factory.mktemp("site")
-    pip_install("install", "--target", target, ".", cwd=repository)
+    pip_install("install", "--target", target, wheel)
     return target

@@ -29,18 +29,20 @@ HERE = Path(__file__).parent
 SCRIPTS = {
     "pytorch": ("make_models", "make_ensemble", "model_cases", "toy_models"),
     "tensorflow": ("make_graphs", "make_models", "graph_cases", "model_cases"),
+    "lammps": ("make_lammps_models", "make_models", "model_cases"),
 }
 THREADS = ("OMP_NUM_THREADS", "DP_INTRA_OP_PARALLELISM_THREADS", "DP_INTER_OP_PARALLELISM_THREADS")
 
 
-def fingerprint(backend):
+def fingerprint(backend, given):
     sources = b"".join((HERE / f"{name}.py").read_bytes() for name in SCRIPTS[backend])
+    sources += b"".join(path.read_bytes() for path in given)
     return f"{importlib.metadata.version('deepmd-kit')} {hashlib.sha256(sources).hexdigest()}"
 
 
 @functools.cache
-def made_by(backend):
-    """The folder, which is full when this returns."""
+def made_by(backend, *given):
+    """The folder, which is full when this returns. The script also gets the `given` files."""
     root = Path(os.environ.get("ENVMAT_MADE_MODELS") or BUILD / "made-models").absolute()
     folder, stamp = root / backend, root / f"{backend}.done"
     if not importlib.util.find_spec("deepmd"):
@@ -48,13 +50,13 @@ def made_by(backend):
     root.mkdir(parents=True, exist_ok=True)
     with (root / f"{backend}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not stamp.exists() or stamp.read_text() != fingerprint(backend):
+        if not stamp.exists() or stamp.read_text() != fingerprint(backend, given):
             stamp.unlink(missing_ok=True)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             script = HERE / f"{SCRIPTS[backend][0]}.py"
-            run(sys.executable, script, folder, DEVICE="cpu", **dict.fromkeys(THREADS, 1))
-            stamp.write_text(fingerprint(backend))
+            run(sys.executable, script, folder, *given, DEVICE="cpu", **dict.fromkeys(THREADS, 1))
+            stamp.write_text(fingerprint(backend, given))
     return folder
 
 

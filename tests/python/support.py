@@ -1,6 +1,5 @@
 """What the Python tests share. CTest sets ENVMAT_BUILD and PYTHONPATH."""
 
-import functools
 import importlib.util
 import os
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import envmat
+from envmat._engine import count_gpus
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("ENVMAT_BUILD", SOURCE / "build" / "release"))
@@ -43,18 +42,15 @@ def installed_file(distribution, path):
         pytest.skip(f"{distribution} is not installed")
 
 
-@functools.cache
-def has_gpu():
-    try:
-        envmat.EnvMat(1, 0, [1], backend="cuda")
-    except RuntimeError:
-        return False
-    return True
-
-
 def need_gpu():
-    if not has_gpu():
-        pytest.skip("no GPU")
+    """A GPU that is there but unusable fails the test, unless the build left CUDA out."""
+    try:
+        if not count_gpus():
+            pytest.skip("no GPU")
+    except RuntimeError as error:
+        if "built without CUDA" not in str(error):
+            raise
+        pytest.skip("no GPU in this build")
 
 
 def host(array):

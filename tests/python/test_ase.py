@@ -132,14 +132,14 @@ def test_atomic_parameters_go_with_their_atoms(tmp_path):
     calculator = Calculator(toy_model(tmp_path / "m.envmat", ["O", "H"], naparam=2))
     atoms, values = mixture(["H", "O"]), np.random.default_rng(0).normal(size=(27, 2))
     atoms.set_array("aparam", values)
-    assert_close(calculator.get_forces(atoms[::-1])[::-1], calculator.get_forces(atoms))
+    expected = calculator.get_forces(atoms)
+    assert_close(calculator.get_forces(atoms[::-1])[::-1], expected)
     atoms.arrays["aparam"] = values.T
     with pytest.raises(ValueError, match="aparam has shape"):
         calculator.get_forces(atoms)
     del atoms.arrays["aparam"]
-    atoms.info["aparam"] = values
-    with pytest.raises(ValueError, match="would stay behind"):
-        calculator.get_forces(atoms)
+    atoms.info["aparam"] = values  # where DeePMD-kit's calculator looks
+    assert_close(calculator.get_forces(atoms), expected)
 
 
 def test_the_deviation(model, tmp_path):

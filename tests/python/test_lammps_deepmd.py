@@ -1,5 +1,4 @@
-"""pair_style envmat against the real pair_style deepmd, in the same LAMMPS and on the same files.
-DeePMD-kit takes a minute to make the models; ENVMAT_LAMMPS_MODELS names a folder to keep them."""
+"""pair_style envmat against the real pair_style deepmd, in the same LAMMPS, on the same files."""
 
 import functools
 import os
@@ -24,6 +23,7 @@ from lammps_cases import (
 from lammps_commands import COMMANDS, DERIVATIVES, REPLICAS, SMALL, largest_error
 from lammps_commands import ONE_RANK as SERIAL_COMMANDS
 from lammps_support import dumping, lammps, needs_plugin, read_dump
+from made_models import made_by
 from potential_support import shared_model
 from support import assert_close, installed_file, need_gpu, needs, run
 
@@ -66,10 +66,9 @@ KINETIC = 1.0364269e-4  # a dalton Å²/ps² in eV
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    folder = Path(os.environ.get("ENVMAT_LAMMPS_MODELS") or tmp_path_factory.mktemp("models"))
-    if not (folder / ("water32.pb" if HAS_SHARED else "scalars.pb")).exists():
-        maker = Path(__file__).with_name("make_lammps_models.py")
-        run(sys.executable, maker, folder, *([shared_model("water")] if HAS_SHARED else []))
+    folder = tmp_path_factory.mktemp("models")
+    for path in made_by("lammps", *([shared_model("water")] if HAS_SHARED else [])).glob("*.pb"):
+        shutil.copy(path, folder)
     for name in SHARED if HAS_SHARED else ():
         frame = np.load(shared_model(name).with_name("expected.npz"))
         write_data(folder / f"{name}.data", frame["coord"], frame["atype"], frame["cell"])

@@ -1,5 +1,5 @@
-# For pip's builds. Finds the wheels of LAMMPS and MPICH, which pyproject.toml asks for, unless
-# ENVMAT_LAMMPS names other folders or is OFF.
+# Finds the wheels of LAMMPS and MPICH that Python_EXECUTABLE has, unless ENVMAT_LAMMPS names other
+# folders or is OFF.
 function(locate_in_wheel result distribution version file)
   execute_process(OUTPUT_VARIABLE path OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET
     COMMAND ${Python_EXECUTABLE} -c "from importlib import metadata
