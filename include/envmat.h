@@ -16,7 +16,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define ENVMAT_VERSION "0.2.0"
+#define ENVMAT_VERSION "0.3.0"
 
 #if defined(__GNUC__)
 #define ENVMAT_API __attribute__((visibility("default")))

@@ -80,6 +80,8 @@ add_script_test(FramesSweep.RunsAModel check_potential_sweep.cmake
 
 add_test(NAME Examples.Minimal COMMAND minimal)
 set_tests_properties(Examples.Minimal PROPERTIES PASS_REGULAR_EXPRESSION "nearest H: 1.0363")
+add_test(NAME Examples.Dimer COMMAND dimer WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(Examples.Dimer PROPERTIES PASS_REGULAR_EXPRESSION "-3.8832 eV, -0.8927 eV/A")
 add_test(NAME Examples.Potential COMMAND potential)
 set_tests_properties(Examples.Potential PROPERTIES
   PASS_REGULAR_EXPRESSION "energy: -3.5414 eV an atom\nforce on the moved atom: -0.7427 eV/A")

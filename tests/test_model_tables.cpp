@@ -229,6 +229,10 @@ TEST_P(ModelTables, KeepFloat64WhereFloat32RoundsByMoreThanThePromise) {
     const MadeModel made = create_model(strong);
     EXPECT_FALSE(tabulate(made.model.get())->base.mixed);
     EXPECT_LT(dimer_error(made.model.get(), 0.1, 4), promise());
+    strong["fitting.0.0.weight"] = filled(1e9, {1, 1}); // too much for the other mode's promise
+    if (mixed()) {
+        EXPECT_LT(dimer_error(create_model(strong).model.get(), 1, 4), promise());
+    }
 }
 
 TEST_P(ModelTables, RefuseAModelThatTheyCannotHold) {
@@ -236,7 +240,7 @@ TEST_P(ModelTables, RefuseAModelThatTheyCannotHold) {
         return run_model(create_model(arrays).model.get(), backend, GetParam(), frame({0, 0, 0}));
     };
     NamedArrays strong = bare_model(); // its energies round by more than the promise
-    strong["fitting.0.0.weight"] = filled(1e15, {1, 1});
+    strong["fitting.0.0.weight"] = filled(mixed() ? 1e15 : 1e11, {1, 1});
     EXPECT_TRUE(failed(outcome(strong), ENVMAT_ERROR_MODEL, "use the reference"));
     EXPECT_TRUE(succeeded(outcome(strong, ENVMAT_BACKEND_REFERENCE)));
     EXPECT_TRUE(failed(outcome(with_neurons("tanh", {1e20}, {-0.7e20}, {1})), ENVMAT_ERROR_MODEL,

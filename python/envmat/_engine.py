@@ -35,6 +35,7 @@ class Report:
     min_frame: int
     min_atom: int
     min_other_atom: int
+    crowded_rows: int = 0
 
 
 @dataclass(frozen=True)
@@ -257,6 +258,7 @@ class Engine:
             max_neighbors_by_type=tuple(self._by_type[:]),
             max_neighbors=r.max_neighbors,
             cut_rows=r.cut_rows,
+            crowded_rows=r.crowded_rows,
             min_distance=r.min_distance,
             min_frame=r.min_frame,
             min_atom=r.min_atom,

@@ -85,6 +85,7 @@ def joined(reports: list[Report]) -> Report:
         max_neighbors_by_type=tuple(by_type.tolist()),
         max_neighbors=max(report.max_neighbors for report in reports),
         cut_rows=sum(report.cut_rows for report in reports),
+        crowded_rows=sum(report.crowded_rows for report in reports),
     )
 
 

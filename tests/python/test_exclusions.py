@@ -12,15 +12,6 @@ from potential_support import TOLERANCE, assert_accurate, both_modes, every_back
 CLEARED = ("two_sides+types", "two_sides+all", "se_e3+types", "hybrid+types", "hybrid_mixed+types")
 each_case = pytest.mark.parametrize("name", EXCLUSIONS)
 
-# The tables miss their bound on this model, so the fast back ends refuse it.
-UNTABULATED = "hybrid_mixed+pairs"
-
-
-@pytest.fixture
-def expect_refusal(request, name, backend):
-    if name == UNTABULATED and backend != "reference":
-        request.applymarker(pytest.mark.xfail(raises=ValueError, strict=True))
-
 
 def is_graph(name):
     return name.partition("+")[0] in GRAPH_KINDS
@@ -37,14 +28,14 @@ def assert_runs_as(path, results, backend="reference", precision="float64", cut=
 @every_backend
 @both_modes
 @each_case
-def test_pytorch(name, precision, backend, expect_refusal):
+def test_pytorch(name, precision, backend):
     assert_runs_as(made_file(f"{name}.pt"), f"{name}.pt", backend, precision)
 
 
 @every_backend
 @both_modes
 @each_case
-def test_the_exportable_back_end(name, precision, backend, expect_refusal):
+def test_the_exportable_back_end(name, precision, backend):
     file = f"{name}.exportable.pt"
     assert_runs_as(made_file(file), file, backend, precision, cut=not is_graph(name))
 

@@ -3,9 +3,7 @@
 import functools
 import os
 import shutil
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,7 +23,7 @@ from lammps_commands import ONE_RANK as SERIAL_COMMANDS
 from lammps_support import dumping, lammps, needs_plugin, read_dump
 from made_models import made_by
 from potential_support import shared_model
-from support import assert_close, installed_file, need_gpu, needs, run
+from support import assert_close, installed_file, need_gpu, needs
 
 import envmat
 from envmat._model import load_model

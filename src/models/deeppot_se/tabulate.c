@@ -246,11 +246,11 @@ static int judge(tabulation *w, envmat_error *error) {
                 w->parts[k].tables[t].limit = trust->limits[k];
     }
     if (serves) return ENVMAT_OK;
-    return FAIL(error, ENVMAT_ERROR_MODEL,
-                "tables cannot be trusted to keep this model within %.0e, even in float64: on "
-                "probes their errors "
-                "reach %.1e in energy and %.1e in force; use the reference back end",
-                w->limits->promise, made->energy_error, made->force_error);
+    return FAIL(
+        error, ENVMAT_ERROR_MODEL,
+        "tables cannot be trusted to keep this model within %.0e, even in float64: on "
+        "probes their errors reach %.1e in energy and %.1e in force; use the reference back end",
+        w->limits->promise, made->energy_error, made->force_error);
 }
 
 /* Returns the network's number of weights. */
@@ -343,9 +343,12 @@ static int tabulate(tabulation *w, int mode, envmat_error *error) {
                              : mixed  ? MIXED_LIMITS
                                       : FLOAT64_LIMITS,
                              mixed, error);
-    if (status != ENVMAT_ERROR_MODEL || !(mixed || w->noisy)) return status;
-    evm_clear_error(error);
-    return meet_limits(w, w->noisy ? FOLLOWING_NOISE : FLOAT64_LIMITS, false, error);
+    if (status == ENVMAT_ERROR_MODEL && (mixed || w->noisy))
+        status = meet_limits(w, w->noisy ? FOLLOWING_NOISE : FLOAT64_LIMITS, false, error);
+    if (status == ENVMAT_ERROR_MODEL && mixed && !w->noisy)
+        status = meet_limits(w, MIXED_LIMITS, false, error);
+    if (status == ENVMAT_OK) evm_clear_error(error);
+    return status;
 }
 
 int evm_tabulate(const envmat_model *model, int mode, int threads, prepared_model **made,

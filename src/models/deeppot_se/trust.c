@@ -96,7 +96,8 @@ static int squeeze_crystals(const type_trial *t, double usual, double closest, d
 static double find_closest(const type_trial *t, const model_part *gauge, double usual,
                            bool *serves) {
     const double least = closest_distance(gauge);
-    const double furthest = MIN(1.2 * distance_for(gauge, sqrt(usual)), 2.4 * least);
+    const double furthest =
+        MIN(MAX(1.2 * distance_for(gauge, sqrt(usual)), 1.5 * least), 2.4 * least);
     double closest = least;
     for (int32_t k = 0; k < t->nprobes; ++k) {
         const double nearest = nearest_distance(&t->probes[k]);
