@@ -14,7 +14,8 @@ def test_links():
     pages = [*SOURCE.glob("*.md"), *SOURCE.glob("docs/*.md"), *SOURCE.glob("data/**/*.md")]
     assert len(pages) > 10
     for page in pages:
-        for path, anchor in re.findall(r"\]\((?!http)([^)# ]*)#?([^) ]*)\)", page.read_text()):
+        prose = re.sub(r"`.*?`|^    .*", "", page.read_text(), flags=re.M)
+        for path, anchor in re.findall(r"\]\((?!http)([^)# ]*)#?([^) ]*)\)", prose):
             target = page.parent / path if path else page
             assert target.exists() and (not anchor or anchor in anchors(target)), (
                 page,
