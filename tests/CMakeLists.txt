@@ -28,7 +28,8 @@ if(ENVMAT_HAS_CUDA)
   target_link_libraries(envmat_tests PRIVATE CUDA::cudart_static)
 endif()
 include(GoogleTest)
-gtest_discover_tests(envmat_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+gtest_discover_tests(envmat_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  PROPERTIES LABELS core)
 
 add_executable(envmat_potential_tests potential_suite.cpp random_model.cpp random_parts.cpp
   test_potential_batches.cpp test_potential_crowding.cpp test_potential_edges.cpp
@@ -58,7 +59,8 @@ endforeach()
 set_source_files_properties(model_arrays.cpp PROPERTIES
   COMPILE_DEFINITIONS ENVMAT_STORED_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/models/version1.envmat")
 target_link_options(envmat_potential_tests PRIVATE LINKER:--wrap=malloc)
-gtest_discover_tests(envmat_potential_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+gtest_discover_tests(envmat_potential_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  PROPERTIES LABELS core)
 
 # A stand-in for the NVIDIA driver's library, which the test finds before the real one.
 add_library(envmat_mock_driver SHARED mock_driver.c)

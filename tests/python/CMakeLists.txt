@@ -10,7 +10,7 @@ foreach(file IN LISTS files)
   add_test(NAME ${name} COMMAND ${ENVMAT_PYTHON} -m pytest -q -p no:cacheprovider ${file})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}"
     ENVIRONMENT_MODIFICATION "${test_tools_environment}" SKIP_REGULAR_EXPRESSION "${skipped}"
-    TIMEOUT 2400 COST 100)
+    TIMEOUT 2400 COST 100 LABELS python)
   if(NOT ENVMAT_PYTHON)
     set_tests_properties(${name} PROPERTIES DISABLED ON)
   endif()
