@@ -21,6 +21,14 @@ KERNEL_INLINE void follow_earlier_kernels() {
 #endif
 }
 
+/* For a kernel that nearly always has nothing to do, so that the next one's launch is hidden too.
+ * It must still follow the previous kernel, and the next must not call follow_earlier_kernels. */
+KERNEL_INLINE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /* A row's place in the batch, in 32 bits to spare registers. */
 struct row_place {
     int32_t row, frame, index; /* the last within the frame */

@@ -30,8 +30,8 @@ def lammps(
     (folder / "in").write_text(f"plugin load {plugin}\n{script}\n")
     program = next(path for path in (home / "lmp", home / "bin" / "lmp") if path.exists())
     launcher = [shutil.which("mpiexec"), "-n", ranks] if ranks > 1 else []
-    libraries = [Path(sys.prefix, "lib"), os.environ.get("LD_LIBRARY_PATH")]  # for the mpich wheel
-    libraries.append(environment.get("LD_LIBRARY_PATH"))
+    mpich = Path(sys.prefix, "lib")
+    libraries = [environment.get("LD_LIBRARY_PATH"), mpich, os.environ.get("LD_LIBRARY_PATH")]
     environment["LD_LIBRARY_PATH"] = ":".join(map(str, filter(None, libraries)))
     environment = {"OMP_NUM_THREADS": 1, **environment}
     done = run(

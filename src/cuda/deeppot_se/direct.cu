@@ -20,6 +20,7 @@ struct direct_args {
     const neighbor_choice *selectors;
     int32_t nselectors, selector_of[MOST_CHOICES], most_channels, widest;
     bool counts;          /* the call has not met these centres before */
+    bool listed_early;    /* by the search, and not by the previous kernel */
     direct_scratch first; /* the first block's */
     size_t block_bytes;
     chunk_centre *centres;
@@ -207,9 +208,11 @@ struct direct_centre {
 static __global__ void __launch_bounds__(DIRECT_THREADS, 2)
     evaluate_directly(const __grid_constant__ job job, const __grid_constant__ direct_args args) {
     __shared__ sink_buffer buffer;
-    follow_previous_kernel();
+    let_next_kernel_start();
+    args.listed_early ? follow_earlier_kernels() : follow_previous_kernel();
     tally *t = args.results.report.tally;
     const uint32_t count = t->crowded;
+    if (count || (blockIdx.x == 0 && threadIdx.x < WARP)) follow_previous_kernel();
     if (!count) return;
     for (uint32_t k = blockIdx.x; k < count; k += gridDim.x)
         direct_centre{job,  args, *args.model, args.list[k], args.centres[args.list[k].number],
@@ -229,6 +232,7 @@ cudaError_t evm_cuda_start_direct(const member_turn &turn, const crowded_centre 
     memcpy(args.selector_of, turn.member->selector_of, sizeof args.selector_of);
     args.widest = m->widest_embedding;
     args.counts = !turn.source.search.repeated;
+    args.listed_early = !turn.chunk.edges;
     args.centres = turn.chunk.centres;
     args.source = turn.source;
     args.results = turn.results;

@@ -11,7 +11,6 @@ static packed_tables size_part(const member *m, const tabulated *tables, int num
     const int32_t window = m->mixed || header->device.shared_limit > ROOMY_SHARED_BYTES
                                ? WIDEST_WINDOW
                                : WIDEST_WINDOW / 2;
-    const bool unlimited = m->selector_of[number] == WHOLE_ROW || takes_all(&part->choice);
     return (packed_tables){.ntypes = part->ntypes,
                            .nsections = count_sections(part),
                            .channels = channels,
@@ -21,7 +20,7 @@ static packed_tables size_part(const member *m, const tabulated *tables, int num
                            .padded_axis = (int32_t)round_up(part->axis, 4),
                            .first_output = part->first_input,
                            .selector = m->selector_of[number],
-                           .most_chosen = unlimited ? INT32_MAX : part->choice.nnei,
+                           .most_chosen = takes_all(&part->choice) ? INT32_MAX : part->choice.nnei,
                            .window = window,
                            .window_step = window - SPLINE_ORDER,
                            .rcut_smth = part->rcut_smth,
