@@ -388,7 +388,8 @@ ENVMAT_API void envmat_model_destroy(envmat_model *model);
 
 enum envmat_mode {
     ENVMAT_MODE_FLOAT64 = 0,
-    ENVMAT_MODE_MIXED = 1 /* float32 wherever that keeps errors below 1e-4 */
+    ENVMAT_MODE_MIXED = 1,     /* float32 wherever that keeps errors below 1e-4 */
+    ENVMAT_MODE_AS_TRAINED = 2 /* mixed for each member that was trained in float32 */
 };
 
 typedef struct envmat_potential_params {
@@ -404,6 +405,9 @@ typedef struct envmat_potential_params {
     /* An ensemble's further members. Types are matched by name, or without names by number. */
     const envmat_model *const *others; /* [nothers] */
     int32_t ntypes, nothers;
+    /* For a model that is conditioned on them: the total charge and the spin multiplicity of all
+     * frames, as whole numbers. NULL for the model's default. */
+    const double *charge_spin; /* [2] */
 } envmat_potential_params;
 
 typedef struct envmat_potential_info {
@@ -423,6 +427,8 @@ typedef struct envmat_potential_info {
      * which then go on in a straight line. 0 for other models. */
     double table_distance;
     int64_t nmembers; /* 1, or more for an ensemble */
+    int32_t mode;     /* the first member's; never ENVMAT_MODE_AS_TRAINED */
+    int32_t takes_charge_spin;
 } envmat_potential_info;
 
 /* The columns of `deviation`, in the order of DeePMD-kit's table. */

@@ -44,7 +44,7 @@ foreach(bits 64 32)
       DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=${isa}_f${bits}
       OPTIONS ${${isa}_options} -fno-trapping-math) # traps are masked; lets lines.h vectorise
     envmat_objects(envmat_networks_${isa}_f${bits}
-      SOURCES cpu/deeppot_se/networks.c cpu/deeppot_se/pack.c
+      SOURCES cpu/deeppot_se/networks.c cpu/deeppot_se/pack.c cpu/dpa4c/networks.c cpu/dpa4c/pack.c
       DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=${isa}_f${bits}
       OPTIONS ${${isa}_options} -fno-trapping-math -ffp-contract=fast) # they compute no r2
   endforeach()
@@ -57,13 +57,14 @@ foreach(bits 64 32)
 endforeach()
 
 foreach(isa ${instruction_sets})
-  envmat_objects(envmat_potential_${isa} SOURCES cpu/potential/evaluate.c cpu/deeppot_se/engine.c
+  envmat_objects(envmat_potential_${isa}
+    SOURCES cpu/potential/evaluate.c cpu/deeppot_se/engine.c cpu/dpa4c/engine.c
     DEFINITIONS EVM_REAL_BITS=64 EVM_VARIANT=${isa}
     OPTIONS ${${isa}_options} -fno-trapping-math)
 endforeach()
+file(GLOB reference_engines CONFIGURE_DEPENDS reference/*/*.c)
 envmat_objects(envmat_reference_potential
-  SOURCES reference/evaluate.c reference/network.c reference/deeppot_se/energy.c
-    reference/deeppot_se/pair_table.c
+  SOURCES reference/evaluate.c reference/network.c ${reference_engines}
   DEFINITIONS EVM_REAL_BITS=64)
 
 set(libraries OpenMP::OpenMP_C Threads::Threads m ${CMAKE_DL_LIBS})
@@ -71,13 +72,13 @@ if(ENVMAT_HAS_CUDA)
   file(GLOB cuda_host_sources CONFIGURE_DEPENDS cuda/*/*.c)
   envmat_objects(envmat_cuda SOURCES ${cuda_host_sources})
   envmat_objects(envmat_cuda_parcel SOURCES cuda/parcel.cu OPTIONS ${cuda_options})
-      set(for_each_mode cuda/dense/layers.cu cuda/deeppot_se/engine.cu)
+  set(for_each_mode cuda/dense/layers.cu cuda/deeppot_se/engine.cu cuda/dpa4c/engine.cu)
   envmat_objects(envmat_cuda_potential_f64
-    SOURCES ${for_each_mode} cuda/potential/evaluate.cu cuda/deeppot_se/direct.cu
+    SOURCES ${for_each_mode} cuda/potential/evaluate.cu cuda/deeppot_se/direct.cu cuda/dpa4c/direct.cu
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=64 EVM_VARIANT=f64 OPTIONS ${cuda_options})
   envmat_objects(envmat_cuda_potential_mixed SOURCES ${for_each_mode}
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=32 EVM_VARIANT=mixed OPTIONS ${cuda_options})
-target_link_libraries(envmat_cuda PRIVATE CUDA::cudart_static)
+  target_link_libraries(envmat_cuda PRIVATE CUDA::cudart_static)
   target_compile_definitions(envmat_core PRIVATE EVM_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})
   list(APPEND libraries CUDA::cudart_static)
 endif()

@@ -104,6 +104,7 @@ PotentialParams = _versioned(
     (c.POINTER(c.c_int32), "types"),
     (c.POINTER(c.c_void_p), "others"),
     (c.c_int32, "ntypes nothers"),
+    (c.POINTER(c.c_double), "charge_spin"),
 )
 PotentialInfo = _versioned(
     "potential_info",
@@ -114,6 +115,7 @@ PotentialInfo = _versioned(
     (c.c_int64, "table_bytes"),
     (c.c_double, "energy_error force_error table_distance"),
     (c.c_int64, "nmembers"),
+    (c.c_int32, "mode takes_charge_spin"),
 )
 
 # The last argument of each function on a batch, other than envmat_compute.

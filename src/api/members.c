@@ -58,8 +58,12 @@ static int match_types(const envmat_model *first, const envmat_model *other, int
 }
 
 static int add_member(potential *p, const envmat_model *model, const type_list *types,
-                      envmat_error *error) {
-    bool same = types->count == model->ntypes;
+                      const double *charge_spin, envmat_error *error) {
+    const bool conditioned = charge_spin && model->state.taken;
+    REQUIRE(
+        conditioned || model->state.known || !model->state.taken,
+        "the model needs charge_spin, a total charge and a spin multiplicity, and has no default");
+    bool same = types->count == model->ntypes && !conditioned;
     for (int32_t t = 0; t < types->count; ++t)
         same &= types->numbers[t] == t;
     envmat_model **own = &p->members[p->nmembers].model;
@@ -68,7 +72,8 @@ static int add_member(potential *p, const envmat_model *model, const type_list *
     else
         TRY(evm_narrow_model(model, types->numbers, types->count, own, error));
     ++p->nmembers;
-    return ENVMAT_OK;
+    if (!conditioned) return ENVMAT_OK;
+    return evm_set_state(&(*own)->state, charge_spin, ENVMAT_ERROR_PARAMETER, error);
 }
 
 int evm_gather_members(const envmat_potential_params *params, potential *p, envmat_error *error) {
@@ -77,7 +82,7 @@ int evm_gather_members(const envmat_potential_params *params, potential *p, envm
     REQUIRE(params->others || !params->nothers, "others is NULL");
     type_list types;
     TRY(read_types(params, &types, error));
-    TRY(add_member(p, params->model, &types, error));
+    TRY(add_member(p, params->model, &types, params->charge_spin, error));
     const envmat_model *first = first_model(p);
     for (int32_t k = 0; k < params->nothers; ++k) {
         const envmat_model *other = params->others[k];
@@ -90,7 +95,8 @@ int evm_gather_members(const envmat_potential_params *params, potential *p, envm
                 first->aparam.count);
         type_list own = types;
         TRY(match_types(first, other, k, &own, error));
-        TRY(add_member(p, other, &own, error));
+        TRY(add_member(p, other, &own, params->charge_spin, error));
     }
+    REQUIRE(!params->charge_spin || takes_state(p), "the model takes no charge_spin");
     return ENVMAT_OK;
 }

@@ -19,6 +19,11 @@ void evm_release_potential(const envmat_plan *plan) {
     free(p);
 }
 
+static int mode_for(const member *m, int asked) {
+    if (asked != ENVMAT_MODE_AS_TRAINED) return asked;
+    return m->model->trained_in_float32 ? ENVMAT_MODE_MIXED : ENVMAT_MODE_FLOAT64;
+}
+
 static int prepare_member(const envmat_plan *plan, member *m, int mode, envmat_error *error) {
     potential *p = plan->potential;
     prepared_model *prepared = NULL;
@@ -48,8 +53,9 @@ static int fill_potential(const envmat_potential_params *params, envmat_plan *pl
     TRY(status);
     plan->descriptor.open_rows = search.open;
     p->channels = first_model(p)->channels;
+    p->mode = mode_for(p->members, params->mode);
     for (int32_t k = 0; k < p->nmembers && plan->backend->pack; ++k)
-        TRY(prepare_member(plan, &p->members[k], params->mode, error));
+        TRY(prepare_member(plan, &p->members[k], mode_for(&p->members[k], params->mode), error));
     return ENVMAT_OK;
 }
 
@@ -61,7 +67,7 @@ int envmat_potential_create(const envmat_potential_params *params, envmat_plan *
     envmat_potential_params p;
     TRY(READ_STRUCT(&p, params, envmat_potential_params, chunk_atoms, error));
     REQUIRE(p.model, "model is NULL");
-    REQUIRE(p.mode == ENVMAT_MODE_FLOAT64 || p.mode == ENVMAT_MODE_MIXED,
+    REQUIRE(p.mode >= ENVMAT_MODE_FLOAT64 && p.mode <= ENVMAT_MODE_AS_TRAINED,
             "mode is %d, which is no envmat_mode", p.mode);
     REQUIRE(p.chunk_atoms >= 0, "chunk_atoms is negative");
 
@@ -101,7 +107,9 @@ int envmat_potential_get_info(const envmat_plan *plan, envmat_potential_info *in
                                   .table_bytes = p->table_bytes,
                                   .energy_error = p->energy_error,
                                   .force_error = p->force_error,
-                                  .nmembers = p->nmembers};
+                                  .nmembers = p->nmembers,
+                                  .mode = p->mode,
+                                  .takes_charge_spin = takes_state(p)};
     for (const member *m = p->members; m < p->members + p->nmembers; ++m)
         ours.table_distance = fmax(m->model->table_distance, ours.table_distance);
     evm_write_struct(info, &ours, sizeof ours);

@@ -10,13 +10,20 @@
 #include <stdint.h>
 #include <string.h>
 
-/* ROLLED keeps nvcc from unrolling the loop after it. */
+/* ROLLED keeps nvcc from unrolling the loop after it. UNROLLED is for a short one of fixed length.
+ */
 #ifdef __CUDACC__
 #define INLINE static __host__ __device__ __forceinline__
 #define KERNEL_INLINE static __device__ __forceinline__
 #define ROLLED _Pragma("unroll 1")
+#define UNROLLED _Pragma("unroll")
 #else
 #define ROLLED
+#ifdef __clang__
+#define UNROLLED
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
 #define INLINE static inline __attribute__((always_inline, unused))
 #define KERNEL_INLINE INLINE
 #endif
@@ -49,7 +56,11 @@ typedef struct carver {
 INLINE void *carve(carver *from, int64_t count, size_t size) {
     size_t start = from->used;
     from->used += round_up((size_t)count * size, BLOCK_ALIGNMENT);
+#ifdef __CUDA_ARCH__
+    return from->base + start; /* so that the compiler still knows which memory it is in */
+#else
     return (void *)((uintptr_t)from->base + start);
+#endif
 }
 
 #define CARVE(from, type, count) ((type *)carve(from, count, sizeof(type)))

@@ -67,4 +67,16 @@ INLINE void rotate(rotation by, double *restrict a, double *restrict b, int64_t 
 void evm_add_product(double *restrict y, const double *x, const double *matrix, int64_t rows,
                      int64_t columns, bool single);
 
+/* y[rows][columns] = x[rows][depth] . matrix[depth][columns] */
+void evm_multiply(double *restrict y, const double *x, const double *matrix, int64_t rows,
+                  int64_t depth, int64_t columns);
+
+/* From 0 to below 1, by SplitMix64. */
+INLINE double next_uniform(uint64_t *state) {
+    uint64_t bits = *state += 0x9E3779B97F4A7C15;
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+    return (double)((bits ^ bits >> 31) >> 11) * 0x1p-53;
+}
+
 #endif

@@ -25,7 +25,7 @@ typedef struct instruction_set {
 #define DECLARE_KERNELS(isa)                                                                       \
     extern const cpu_kernel evm_cpu_describe_##isa##_f64, evm_cpu_derive_##isa##_f64,              \
         evm_cpu_describe_##isa##_f32, evm_cpu_derive_##isa##_f32, evm_cpu_evaluate_##isa;          \
-    extern const cpu_engine evm_cpu_deeppot_se_##isa
+    extern const cpu_engine evm_cpu_deeppot_se_##isa, evm_cpu_dpa4c_##isa
 #define KERNELS(isa)                                                                               \
     {                                                                                              \
         [STAGE_DESCRIPTOR] = {&evm_cpu_describe_##isa##_f64, &evm_cpu_describe_##isa##_f32},       \
@@ -33,7 +33,10 @@ typedef struct instruction_set {
         [STAGE_POTENTIAL] = {&evm_cpu_evaluate_##isa, &evm_cpu_evaluate_##isa},                    \
     }
 #define ENGINES(isa)                                                                               \
-    { [ARCHITECTURE_DEEPPOT_SE] = &evm_cpu_deeppot_se_##isa }
+    {                                                                                              \
+        [ARCHITECTURE_DEEPPOT_SE] = &evm_cpu_deeppot_se_##isa, [ARCHITECTURE_DPA4C] =              \
+                                                                   &evm_cpu_dpa4c_##isa            \
+    }
 
 DECLARE_KERNELS(baseline);
 DECLARE_KERNELS(avx2);

@@ -77,6 +77,16 @@ INLINE void unzip4(const wide in[4], wide *out, int step) {
     unzip2(halves[2], halves[3], out + step, 2 * step);
 }
 
+#define EXCHANGE(k, step) (((k) ^ (step)) % LANES)
+
+/* Of the lanes, by halves. */
+INLINE real tree_sum(wide v) {
+    if (LANES > 8) v += SHUFFLE(v, v, EXCHANGE, 8);
+    if (LANES > 4) v += SHUFFLE(v, v, EXCHANGE, 4);
+    if (LANES > 2) v += SHUFFLE(v, v, EXCHANGE, 2);
+    return v[0] + v[1];
+}
+
 /* `width` is 1, 3, 4 or 12. */
 INLINE void interleave(const wide *in, int width, wide *out) {
     if (width == 1) out[0] = in[0];

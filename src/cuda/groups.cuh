@@ -10,7 +10,7 @@
 constexpr int CENTRE_WARPS = 4, CENTRE_THREADS = CENTRE_WARPS * WARP;
 
 KERNEL_INLINE int32_t warp_in_grid() {
-    return uniform((int32_t)(blockIdx.x * CENTRE_WARPS + threadIdx.x / WARP));
+    return uniform((int32_t)(blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP));
 }
 
 static inline launch_shape warp_for_each(int64_t count) {

@@ -5,7 +5,6 @@
 #include "base/portable.h"
 
 typedef struct packer {
-
     bool mixed;
     carver device;
     bool failed; /* for lack of host memory */
@@ -35,6 +34,9 @@ static inline const void *copy_items(packer *p, const void *items, int64_t count
 }
 
 #define COPY(p, items, count) copy_items(p, items, count, sizeof *(items))
+
+/* Unlike COPY, this leaves a null pointer null. */
+#define COPY_OPTIONAL(p, items, count) ((items) ? COPY(p, items, count) : NULL)
 
 static inline double largest_of(const double *values, int64_t count) {
     double largest = 0;

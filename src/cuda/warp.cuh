@@ -58,6 +58,23 @@ KERNEL_INLINE T warp_sum(T value) {
     return lane_sum<WARP>(value);
 }
 
+/* The same for a power of two of values at once. A lane gets the sum of number lane % COUNT. */
+template <int COUNT, typename T>
+KERNEL_INLINE T spread_sums(T (&values)[COUNT], int lanes) {
+    UNROLLED
+    for (int step = COUNT / 2; step; step /= 2) {
+        const bool upper = lane_index() & step;
+        UNROLLED
+        for (int k = 0; k < COUNT / 2; ++k)
+            if (k < step)
+                values[k] = (upper ? values[k + step] : values[k]) +
+                            __shfl_xor_sync(ALL_LANES, upper ? values[k] : values[k + step], step);
+    }
+    for (int step = COUNT; step < lanes; step *= 2)
+        values[0] += __shfl_xor_sync(ALL_LANES, values[0], step);
+    return values[0];
+}
+
 template <typename T>
 KERNEL_INLINE T warp_max(T value) {
     for (int step = WARP / 2; step; step /= 2) {

@@ -5,10 +5,10 @@
 
 #include <inttypes.h>
 
-extern const family evm_deeppot_se;
+extern const family evm_deeppot_se, evm_dpa4c;
 
-static const family *const families[ARCHITECTURE_COUNT] = {[ARCHITECTURE_DEEPPOT_SE] =
-                                                               &evm_deeppot_se};
+static const family *const families[ARCHITECTURE_COUNT] = {
+    [ARCHITECTURE_DEEPPOT_SE] = &evm_deeppot_se, [ARCHITECTURE_DPA4C] = &evm_dpa4c};
 
 const family *evm_family_of(const envmat_model *model) {
     return families[model->architecture];
@@ -44,6 +44,28 @@ static int read_parameters(catalog *c, const char *word, parameter_set *set, env
     TRY(evm_read_reals(c, evm_name(&names, "scale"), shape, &set->scale, error));
     if (!has_default) return ENVMAT_OK;
     return evm_read_reals(c, evm_name(&names, "default"), shape, &set->fallback, error);
+}
+
+int evm_set_state(electronic_state *state, const double charge_spin[2], int status,
+                  envmat_error *error) {
+    const int least[2] = {LEAST_CHARGE, 0},
+              most[2] = {LEAST_CHARGE + CHARGES - 1, MULTIPLICITIES - 1};
+    for (int k = 0; k < 2; ++k) {
+        const double given = charge_spin[k];
+        if (given >= least[k] && given <= most[k] && given == floor(given)) continue;
+        return FAIL(error, status,
+                    "the %s in charge_spin is %g; it must be a whole number from %d to %d",
+                    k ? "multiplicity" : "charge", given, least[k], most[k]);
+    }
+    *state = (electronic_state){true, true, (int32_t)charge_spin[0], (int32_t)charge_spin[1]};
+    return ENVMAT_OK;
+}
+
+static int read_default_state(catalog *c, envmat_model *m, envmat_error *error) {
+    if (!m->state.taken || !evm_find_array(c, "charge_spin")) return ENVMAT_OK;
+    const double *values;
+    TRY(evm_read_reals(c, "charge_spin", (extents){1, {2}}, &values, error));
+    return evm_set_state(&m->state, values, ENVMAT_ERROR_MODEL, error);
 }
 
 static int read_precision(catalog *c, envmat_model *m, envmat_error *error) {
@@ -86,6 +108,7 @@ static int read_model(arena *memory, const envmat_model_array *arrays, int64_t c
     TRY(read_parameters(&c, "fparam", &m->fparam, error));
     TRY(read_parameters(&c, "aparam", &m->aparam, error));
     TRY(evm_family_of(m)->read(&c, m, error));
+    TRY(read_default_state(&c, m, error));
     TRY(read_type_map(&c, m, error));
     TRY(evm_refuse_unknown(&c, error));
     m->arrays = c.arrays;

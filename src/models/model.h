@@ -13,8 +13,20 @@ typedef struct parameter_set {
     const double *fallback; /* the default, or null */
 } parameter_set;
 
+/* The total charge and the spin multiplicity that a model is conditioned on. */
+typedef struct electronic_state {
+    bool taken, known; /* the model needs one; and has it, by default or from its potential */
+    int32_t charge, multiplicity;
+} electronic_state;
+
+enum { LEAST_CHARGE = -100, CHARGES = 200, MULTIPLICITIES = 100 };
+
 /* The file's `architecture`. It indexes the table of families, and each back end's of engines. */
-typedef enum architecture { ARCHITECTURE_DEEPPOT_SE, ARCHITECTURE_COUNT } architecture;
+typedef enum architecture {
+    ARCHITECTURE_DEEPPOT_SE,
+    ARCHITECTURE_DPA4C,
+    ARCHITECTURE_COUNT
+} architecture;
 
 /* A family's own struct starts with this. */
 struct envmat_model {
@@ -23,6 +35,7 @@ struct envmat_model {
     int32_t ntypes, ndescriptor;
     bool trained_in_float32;
     parameter_set fparam, aparam;
+    electronic_state state;
     /* The family gives each its number. The first is never null. */
     const neighbor_choice *choices[MOST_CHOICES];
     double protection; /* the least that is added to any distance */
@@ -48,6 +61,10 @@ INLINE double largest_rcut(const envmat_model *m) {
 
 /* One more owner; envmat_model_destroy drops one. Safe from any thread. */
 C_LINKAGE envmat_model *evm_share_model(const envmat_model *model);
+
+/* Checks a charge and a multiplicity, and takes them. `status` is that of a refusal. */
+C_LINKAGE int evm_set_state(electronic_state *state, const double charge_spin[2], int status,
+                            envmat_error *error);
 
 /* The same model for frames that have only `types`, which it numbers in that order. */
 C_LINKAGE int evm_narrow_model(const envmat_model *model, const int32_t *types, int32_t ntypes,

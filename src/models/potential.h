@@ -26,6 +26,7 @@ typedef struct potential {
     int32_t sel[MOST_MODEL_TYPES]; /* of the search; zeros if its rows are open */
     int64_t table_bytes;           /* of what is packed, the embeddings' */
     int32_t channels;
+    int32_t mode; /* that the first member was prepared for */
     double energy_error, force_error;
     /* Its mixed members have got their refined forms, which is put off until a frame needs one. */
     bool refined;
@@ -36,6 +37,13 @@ typedef struct potential {
 /* The one that gives energies, forces and the descriptor. */
 INLINE const envmat_model *first_model(const potential *p) {
     return p->members[0].model;
+}
+
+INLINE bool takes_state(const potential *p) {
+    bool takes = false;
+    for (int32_t k = 0; k < p->nmembers; ++k)
+        takes |= p->members[k].model->state.taken;
+    return takes;
 }
 
 static inline bool is_refined(const potential *p) {

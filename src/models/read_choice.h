@@ -14,4 +14,12 @@ int evm_read_length(catalog *c, const char *name, double least, double *value, e
 int evm_read_choice(catalog *c, name_maker *names, int32_t ntypes, neighbor_choice *choice,
                     envmat_error *error);
 
+/* For a model that has no sel. The choice still needs its rules. */
+int evm_choose_all(catalog *c, int32_t ntypes, double rcut, neighbor_choice *choice,
+                   envmat_error *error);
+
+/* Without that array, all pairs are normal. */
+int evm_read_rules(catalog *c, const char *name, int32_t ntypes, pair_rule last,
+                   neighbor_choice *choice, envmat_error *error);
+
 #endif

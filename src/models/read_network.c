@@ -56,6 +56,15 @@ int evm_read_network(catalog *c, const char *prefix, int32_t inputs, int32_t mos
     return ENVMAT_OK;
 }
 
+int evm_check_readout(const char *name, const network *net, envmat_error *error) {
+    const layer *last = &net->layers[net->nlayers - 1];
+    EXPECT(last->outputs == 1 && last->activation == ACTIVATION_LINEAR && !last->skip &&
+               last->timestep[0] == 1,
+           "%s.%d is the last layer, so it must be linear, with one output and no skip or timestep",
+           name, net->nlayers - 1);
+    return ENVMAT_OK;
+}
+
 int evm_read_table(catalog *c, name_maker *names, const stored_table **table, int32_t *channels,
                    envmat_error *error) {
     stored_table *t;

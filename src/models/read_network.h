@@ -10,6 +10,9 @@
 int evm_read_network(catalog *c, const char *prefix, int32_t inputs, int32_t most_width,
                      const network **net, int64_t *scratch, envmat_error *error);
 
+/* Refuses a network whose last layer is not a plain sum. */
+int evm_check_readout(const char *name, const network *net, envmat_error *error);
+
 int evm_read_table(catalog *c, name_maker *names, const stored_table **table, int32_t *channels,
                    envmat_error *error);
 

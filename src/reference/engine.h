@@ -17,14 +17,23 @@ typedef struct plain_centre {
     int32_t type, count;
     plain_neighbor *neighbors;
     const double *fparam, *aparam; /* as the user gives them, or the model's default */
-    double *descriptor;            /* out, or null */
+    electronic_state state;
+    double *descriptor; /* out, or null */
 } plain_centre;
+
+/* The fitting network's inputs that follow the descriptor. */
+static inline void evm_plain_parameters(const envmat_model *m, const plain_centre *c, double *to) {
+    for (int32_t k = 0; k < m->fparam.count; ++k)
+        *to++ = (c->fparam[k] - m->fparam.mean[k]) * m->fparam.scale[k];
+    for (int32_t k = 0; k < m->aparam.count; ++k)
+        *to++ = (c->aparam[k] - m->aparam.mean[k]) * m->aparam.scale[k];
+}
 
 typedef struct reference_engine {
     int64_t (*scratch_doubles)(const envmat_model *model);
     double (*energy)(const envmat_model *model, const plain_centre *centre, double *scratch);
 } reference_engine;
 
-extern const reference_engine evm_reference_deeppot_se;
+extern const reference_engine evm_reference_deeppot_se, evm_reference_dpa4c;
 
 #endif

@@ -5,8 +5,9 @@
 #include "reference/search.h"
 #include "reference/sums.h"
 
-static const reference_engine *const engines[ARCHITECTURE_COUNT] = {[ARCHITECTURE_DEEPPOT_SE] =
-                                                                        &evm_reference_deeppot_se};
+static const reference_engine *const engines[ARCHITECTURE_COUNT] = {
+    [ARCHITECTURE_DEEPPOT_SE] = &evm_reference_deeppot_se,
+    [ARCHITECTURE_DPA4C] = &evm_reference_dpa4c};
 
 /* The reference runs a model with all its types, whichever of them the potential has. */
 static const envmat_model *whole_model(const member *m) {
@@ -146,6 +147,7 @@ static double evaluate_row(const member_run *run, row *r) {
     const int64_t index = run->frame->first_row + r->centre;
     const row_room room = room_of(run->ws);
     plain_centre c = choose_for(r, run->member, room.chosen, &(bool){false});
+    c.state = run->member->model->state;
     c.fparam = parameters_of(job, IN_FPARAM, run->frame->index, &model->fparam);
     c.aparam = parameters_of(job, IN_APARAM, index, &model->aparam);
     if (run->first && has(job, OUT_DESCRIPTOR))

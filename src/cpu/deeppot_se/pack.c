@@ -1,17 +1,14 @@
 /* From the tables to the packed model. */
-#define _DEFAULT_SOURCE /* NOLINT(bugprone-reserved-identifier): for madvise */
+#include "base/pages.h"
 #include "cpu/deeppot_se/pack_tables.h"
 #include "cpu/deeppot_se/packed.h"
 #include "cpu/dense/pack_layers.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 enum {
     SLAB_INPUTS = 240,
-    BLOCK_ROW_BYTES = 384, /* one number of each centre; the weights are read once for a block */
-    SPARSE_SPLINES = 1500, /* of one section, from which a part is sparse */
-    HUGE_PAGE_BYTES = 2 << 20
+    SPARSE_SPLINES = 1500 /* of one section, from which a part is sparse */
 };
 
 /* Returns the slab that follows `last`, which has no inputs if there is none. */
@@ -113,11 +110,10 @@ static size_t pack_model(carver *room, const tabulated *tables, first_layer_room
     const network *shape = &tables->fittings[0].hidden;
     packed_model *place = CARVE(room, packed_model, 1);
     packed_fitting *fittings = CARVE(room, packed_fitting, trained->base.ntypes);
-    packed_model m = {
-        .base = {{NULL, LANES, BLOCK_ROW_BYTES / sizeof(real)}, &VARIANT(evm_cpu_networks), {0}},
-        .trained = trained,
-        .nparts = trained->nparts,
-        .fittings = fittings};
+    packed_model m = {.base = {{NULL, LANES, BEST_ROWS, false}, &VARIANT(evm_cpu_networks), {0}},
+                      .trained = trained,
+                      .nparts = trained->nparts,
+                      .fittings = fittings};
     const size_t before = room->used;
     for (int k = 0; k < m.nparts; ++k) {
         m.parts[k] = pack_part(room, &tables->parts[k], !shape->layers[0].skip);
@@ -142,17 +138,6 @@ static size_t pack_model(carver *room, const tabulated *tables, first_layer_room
     return table_bytes;
 }
 
-/* Every block reads all of a type's weights, which goes faster from few pages. */
-static char *allocate(size_t bytes) {
-    size_t alignment = bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : BLOCK_ALIGNMENT;
-    char *block = aligned_alloc(alignment, round_up(bytes, alignment));
-#ifdef MADV_HUGEPAGE
-    if (block && alignment == HUGE_PAGE_BYTES)
-        madvise(block, round_up(bytes, alignment), MADV_HUGEPAGE);
-#endif
-    return block;
-}
-
 packed_networks *VARIANT(evm_cpu_pack)(const tabulated *tables, int64_t *table_bytes) {
     const layer *l = tables->fittings[0].hidden.layers;
     const first_layer_room first = {malloc(sizeof(double) * l->inputs * l->outputs),
@@ -161,7 +146,7 @@ packed_networks *VARIANT(evm_cpu_pack)(const tabulated *tables, int64_t *table_b
     if (first.folded && first.slabs) {
         carver measure = {0};
         *table_bytes += (int64_t)pack_model(&measure, tables, first);
-        block = allocate(measure.used);
+        block = evm_allocate_weights(measure.used);
     }
     if (block) pack_model(&(carver){block, 0}, tables, first);
     free(first.folded);

@@ -10,6 +10,9 @@
 #include "common/dense/activation.h"
 #include "cpu/dense/product.h"
 
+/* Of a block, for which the weights are read once. */
+enum { BEST_ROWS = 384 / sizeof(real) };
+
 typedef struct dense_weights {
     matrix forward, backward;
 } dense_weights;
@@ -84,6 +87,8 @@ INLINE void activate_as(activation kind, const dense_layer *l, operand gains, op
 static inline void activate_layer(const dense_rows *rows, const dense_layer *l, operand gains) {
     if (l->activation == ACTIVATION_TANH)
         activate_as(ACTIVATION_TANH, l, gains, rows->state, rows->vectors, l->skip);
+    else if (l->activation == ACTIVATION_SILU)
+        activate_as(ACTIVATION_SILU, l, gains, rows->state, rows->vectors, l->skip);
     else
         activate_as(l->activation, l, gains, rows->state, rows->vectors, l->skip);
 }

@@ -17,7 +17,7 @@ typedef struct edge_row {
     edge_list edges;
     const uint32_t *selected; /* if the potential has selectors */
     int64_t first_atom;
-    int32_t index, nearest;
+    int32_t index, type, nearest;
 } edge_row;
 
 #endif

@@ -15,6 +15,7 @@ typedef struct packed_header {
     const cpu_engine *engine;
     int32_t lanes;    /* centres in a vector */
     int32_t capacity; /* centres in a block, at best */
+    bool mixes_types; /* a block may have centres of several */
 } packed_header;
 
 typedef struct block_bounds {
@@ -28,7 +29,7 @@ typedef struct block_centre {
     bool crowded; /* the tables cannot be trusted with it */
 } block_centre;
 
-/* Sound centres of one type. */
+/* Sound centres, which are all of `type` unless the engine mixes types. */
 typedef struct row_block {
     int32_t type, count;
     edge_row *rows;

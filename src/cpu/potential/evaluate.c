@@ -52,12 +52,14 @@ static packed_header common_limits(const scratch_sizes *sizes) {
     int64_t capacity = MAX(MOST_BLOCK_EDGES / sizes->descriptor->nnei, 1);
     if (p->chunk_atoms) capacity = MIN(p->chunk_atoms, capacity);
     int32_t lanes = 1;
+    bool mixes = true;
     for (const member *m = p->members; m < p->members + p->nmembers; ++m) {
         const packed_header *own = m->packed;
         capacity = MIN(own->capacity, capacity);
         lanes = MAX(own->lanes, lanes);
+        mixes &= own->mixes_types;
     }
-    return (packed_header){NULL, lanes, (int32_t)capacity};
+    return (packed_header){NULL, lanes, (int32_t)capacity, mixes};
 }
 
 static size_t engine_bytes(const scratch_sizes *sizes, block_bounds most) {
@@ -138,8 +140,8 @@ static fault_cause check_centre(evaluator *w, int64_t row, int32_t type, uint32_
     return finite ? CAUSE_NONE : CAUSE_PARAMETER;
 }
 
-/* Finds the row's neighbours and returns true, or else blanks it. */
-static bool find_sound_row(evaluator *w, int64_t row, uint32_t *selected) {
+/* Finds the row's neighbours and returns its type; or else blanks it, and returns less than 0. */
+static int32_t find_sound_row(evaluator *w, int64_t row, uint32_t *selected) {
     int32_t i = seek_row(&w->search, row), type = find_row(&w->search, i);
     const frame_span *frame = &w->search.frame;
     fault_cause fault = type >= 0 ? check_centre(w, row, type, selected) : CAUSE_NONE;
@@ -150,7 +152,7 @@ static bool find_sound_row(evaluator *w, int64_t row, uint32_t *selected) {
     for (int m = 0; m < w->running && type < 0; ++m)
         blank_centre(&w->scratch.sinks[m].sink, row, frame->first_atom + i,
                      type == FAULTY_ATOM ? NAN : 0);
-    return type >= 0;
+    return type;
 }
 
 /* Makes a block of the sound ones of the rows. */
@@ -162,12 +164,16 @@ static void fill_block(evaluator *w, range places) {
     for (int64_t place = places.first; place < places.end; ++place) {
         int64_t row = w->shared.order.rows[place];
         uint32_t *selected = w->scratch.selected + (edges.index - w->scratch.edges.index);
-        if (!find_sound_row(w, row, selected)) continue;
+        const int32_t type = find_sound_row(w, row, selected);
+        if (type < 0) continue;
         edges = keep_edges(edges, &w->search.row);
         block->centres[block->count] = (block_centre){.frame = frame->index, .row = row};
-        block->rows[block->count++] =
-            (edge_row){edges, selected, frame->first_atom, (int32_t)(row - frame->first_row),
-                       w->search.row.nearest};
+        block->rows[block->count++] = (edge_row){edges,
+                                                 selected,
+                                                 frame->first_atom,
+                                                 (int32_t)(row - frame->first_row),
+                                                 type,
+                                                 w->search.row.nearest};
         edges = edges_after(edges);
     }
 }
@@ -180,7 +186,7 @@ static void run_engine(const engine_call *call, const force_sink *sink, row_bloc
         const block_centre *centre = &block->centres[k];
         const edge_row *row = &block->rows[k];
         const int64_t atom = row->first_atom + row->index;
-        if (centre->crowded && call->defers) {
+        if (centre->crowded && deferred) {
             deferred->rows[deferred->count] = *row;
             deferred->centres[deferred->count++] = *centre;
         } else if (isfinite(centre->energy)) {
@@ -209,7 +215,7 @@ static void run_member(evaluator *w, int index, int pass) {
                         s->for_engine};
     s->deferred.type = s->block.type;
     s->deferred.count = 0;
-    run_engine(&call, sink, &s->deferred);
+    run_engine(&call, sink, call.defers ? &s->deferred : NULL);
     for (int32_t k = 0; k < s->block.count; ++k)
         w->self->record->summary.crowded_rows += s->block.centres[k].crowded;
     if (!s->deferred.count) return;
@@ -276,8 +282,8 @@ static void work(const worker *self) {
     }
 
     fill_bins(self, &w.shared.bins);
-    if (self->index == 0)
-        order_rows(&w.job, &w.shared.order); /* while the last one orders the bins */
+    if (self->index == 0) /* while the last one orders the bins */
+        order_rows(&w.job, &w.shared.order, w.scratch.limits.mixes_types);
     for (int pass = 0; pass < (wants_forces(&sinks[0].job) ? passes_of(&w.job) : 1); ++pass) {
         barrier(self);
         pass_over_rows(&w, pass);

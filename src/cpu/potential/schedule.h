@@ -31,13 +31,16 @@ INLINE void deal_rows(const job *job, int64_t *cursors, int64_t *rows) {
     }
 }
 
-static void order_rows(const job *job, const row_order *o) {
+/* If `merged`, all types then count as the first class. */
+static void order_rows(const job *job, const row_order *o, bool merged) {
     int32_t classes = job->descriptor.ntypes + 1;
     memset(o->starts, 0, (classes + 2) * sizeof *o->starts);
     deal_rows(job, o->starts + 2, NULL);
     for (int32_t t = 0; t < classes; ++t)
         o->starts[t + 2] += o->starts[t + 1];
     deal_rows(job, o->starts + 1, o->rows);
+    for (int32_t t = 1; t < classes - 1 && merged; ++t)
+        o->starts[t] = o->starts[classes - 1];
 }
 
 /* A class is cut into units that fill whole vectors. A share is a run of units that fits a block,

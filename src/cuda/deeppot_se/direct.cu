@@ -3,8 +3,7 @@
 #include "cuda/deeppot_se/direct_parts.cuh"
 #include "cuda/deeppot_se/packed.h"
 #include "cuda/deeppot_se/table_row.cuh"
-
-constexpr int DIRECT_THREADS = 256, LEAST_DIRECT_BLOCKS = 32;
+#include "cuda/edges/aside.cuh"
 
 struct direct_scratch {
     double *moments; /* [part][A, dE/dA][4][most_channels] */
@@ -14,18 +13,11 @@ struct direct_scratch {
     edge *gathered;
 };
 
-struct direct_args {
+struct direct_args : aside_args {
     const deeppot_model *model;
-    const crowded_centre *list;
     const neighbor_choice *selectors;
     int32_t nselectors, selector_of[MOST_CHOICES], most_channels, widest;
-    bool counts;          /* the call has not met these centres before */
-    bool listed_early;    /* by the search, and not by the previous kernel */
     direct_scratch first; /* the first block's */
-    size_t block_bytes;
-    chunk_centre *centres;
-    edge_source source;
-    settle_args results;
 };
 
 static void lay_out(const member *own, const edge_chunk &chunk, char *base, direct_args &args) {
@@ -70,24 +62,19 @@ struct direct_centre {
     const chunk_centre c;
     bool repeats;
 
-    template <typename T>
-    __device__ T *in_block(T *first) const {
-        return (T *)((char *)first + blockIdx.x * args.block_bytes);
-    }
-
     __device__ int32_t *taken(int k) const {
-        return in_block(args.first.taken) + k * (m.base.ntypes + 1);
+        return args.in_block(args.first.taken) + k * (m.base.ntypes + 1);
     }
 
     __device__ direct_part part(int k) const {
-        double *A = in_block(args.first.moments) + k * 8 * args.most_channels;
+        double *A = args.in_block(args.first.moments) + k * 8 * args.most_channels;
         return {m.parts[k],
                 own.type,
                 args.selector_of[k],
                 args.widest,
                 A,
                 A + 4 * args.most_channels,
-                in_block(args.first.for_teams),
+                args.in_block(args.first.for_teams),
                 team(team_size(m.parts[k].channels))};
     }
 
@@ -100,7 +87,7 @@ struct direct_centre {
      * row overflows, the choices that take all neighbours read it as it is gathered anew. */
     template <typename Visitor>
     __device__ void each_batch(Visitor visit) {
-        edge_batches batches = {in_block(args.first.gathered)};
+        edge_batches batches = {args.in_block(args.first.gathered)};
         const bool streams = own.overflows && args.first.gathered;
         for (bool stored = true; stored || (streams && !batches.done()); stored = false) {
             const int32_t count = stored ? own.count : batches.next(job, args.source, c);
@@ -120,7 +107,7 @@ struct direct_centre {
     /* Leaves the fitting network's inputs, and returns the pair table's sums. */
     __device__ table_sums describe() {
         for (int k = (int)threadIdx.x; k < m.nparts * 8 * args.most_channels; k += DIRECT_THREADS)
-            in_block(args.first.moments)[k] = 0;
+            args.in_block(args.first.moments)[k] = 0;
         for (int k = (int)threadIdx.x; k < m.nparts * (m.base.ntypes + 1); k += DIRECT_THREADS)
             taken(0)[k] = 0;
         table_sums sums = {};
@@ -131,7 +118,7 @@ struct direct_centre {
             if (m.pair_table.rows && reads(m.pair_table.choice))
                 sum_row(table_over(edges, count), sums);
         });
-        double *inputs = in_block(args.first.inputs);
+        double *inputs = args.in_block(args.first.inputs);
         for (int k = 0; k < m.nparts; ++k) {
             const direct_part p = part(k);
             p.add_rest(taken(k));
@@ -169,8 +156,8 @@ struct direct_centre {
     __device__ void pull(const force_sink &sink, const table_blend &blend) {
         const bool fitted = m.fitting[own.type];
         for (int k = 0; k < m.nparts && fitted; ++k)
-            part(k).pull_descriptor(in_block(args.first.inputs) + m.parts[k].first_input);
-        double(*gradients)[3] = in_block(args.first.gradients);
+            part(k).pull_descriptor(args.in_block(args.first.inputs) + m.parts[k].first_input);
+        double(*gradients)[3] = args.in_block(args.first.gradients);
         each_batch([&](const edge *edges, int32_t count, auto reads) {
             for (int32_t k = (int32_t)threadIdx.x; k < 3 * count; k += DIRECT_THREADS)
                 gradients[k / 3][k % 3] = 0;
@@ -191,54 +178,32 @@ struct direct_centre {
         const network *net = m.fitting[own.type];
         double energy = m.energy_bias[own.type];
         if (net)
-            energy += run_with_gradient(net, in_block(args.first.inputs),
-                                        in_block(args.first.for_fitting));
+            energy += run_with_gradient(net, args.in_block(args.first.inputs),
+                                        args.in_block(args.first.for_fitting));
         const table_blend blend = blend_table(&m.pair_table, own.type, sums, energy);
-        if (repeats && threadIdx.x == 0) {
-            report_row_fault(results.report, c.frame, index_in_frame(job, c), CAUSE_LIST_REPEAT);
-            spoil_atom(&results.sums.atoms[c.atom], results.summation);
-        }
-        if (!repeats && settle_energy(job, results, c, blend.energy, threadIdx.x < HALF_WARP) &&
-            wants_forces(&job))
+        if (settle_directly(job, results, c, blend.energy, repeats) && wants_forces(&job))
             pull({job, results.sums.atoms, results.summation, buffer, lane_index()}, blend);
-        __syncthreads();
     }
 };
 
 static __global__ void __launch_bounds__(DIRECT_THREADS, 2)
     evaluate_directly(const __grid_constant__ job job, const __grid_constant__ direct_args args) {
     __shared__ sink_buffer buffer;
-    let_next_kernel_start();
-    args.listed_early ? follow_earlier_kernels() : follow_previous_kernel();
-    tally *t = args.results.report.tally;
-    const uint32_t count = t->crowded;
-    if (count || (blockIdx.x == 0 && threadIdx.x < WARP)) follow_previous_kernel();
-    if (!count) return;
-    for (uint32_t k = blockIdx.x; k < count; k += gridDim.x)
-        direct_centre{job,  args, *args.model, args.list[k], args.centres[args.list[k].number],
-                      false}
-            .run(buffer);
-    __syncthreads();
-    if (threadIdx.x || atomicAdd(&t->crowded_blocks, 1) + 1 < gridDim.x) return;
-    if (args.counts) t->crowded_rows += count;
-    t->crowded = t->crowded_blocks = 0;
+    each_set_aside(args, [&](const crowded_centre &own, const chunk_centre &c) {
+        direct_centre{job, args, *args.model, own, c, false}.run(buffer);
+    });
 }
 
 cudaError_t evm_cuda_start_direct(const member_turn &turn, const crowded_centre *list,
                                   size_t lasting) {
     const packed_member *m = (const packed_member *)turn.member->packed;
-    direct_args args = {m->trained, list, m->header.selectors,
+    direct_args args = {{list, !turn.chunk.edges},
+                        m->trained,
+                        m->header.selectors,
                         turn.launcher->job->potential->nselectors};
     memcpy(args.selector_of, turn.member->selector_of, sizeof args.selector_of);
     args.widest = m->widest_embedding;
-    args.counts = !turn.source.search.repeated;
-    args.listed_early = !turn.chunk.edges;
-    args.centres = turn.chunk.centres;
-    args.source = turn.source;
-    args.results = turn.results;
     lay_out(turn.member, turn.chunk, turn.scratch + lasting, args);
-    const int64_t room = (int64_t)((turn.scratch_bytes - lasting) / args.block_bytes);
-    const int64_t wanted = MIN(divide_up(turn.chunk.nrows, 4), 2 * m->header.device.processors);
-    return start(turn.launcher, evaluate_directly, {MIN(room, wanted), DIRECT_THREADS},
-                 *turn.launcher->job, args);
+    const launch_shape shape = brief_blocks(turn, m->header.device.processors, lasting, args);
+    return start(turn.launcher, evaluate_directly, shape, *turn.launcher->job, args);
 }

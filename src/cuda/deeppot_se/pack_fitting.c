@@ -3,13 +3,6 @@
 #include "cuda/dense/pack_layers.h"
 #include "models/deeppot_se/slot.h"
 
-static parameter_set copy_parameters(packer *p, parameter_set set) {
-    set.mean = COPY(p, set.mean, set.count);
-    set.scale = COPY(p, set.scale, set.count);
-    set.fallback = COPY(p, set.fallback, set.count);
-    return set;
-}
-
 static void order_inputs(const deeppot_model *model, packed_member *m) {
     network_shape *f = &m->fitting.shape;
     int32_t next = 0;

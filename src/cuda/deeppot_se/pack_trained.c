@@ -1,6 +1,7 @@
 /* The networks as they were trained, on the device. Pairs and types that share one share its copy.
  */
 #include "cuda/deeppot_se/pack.h"
+#include "cuda/dense/pack_layers.h"
 
 #include <stdlib.h>
 
@@ -25,21 +26,9 @@ static const void *note_copy(copier *c, const void *from, const void *to) {
     return to;
 }
 
-/* Unlike COPY, this leaves a null pointer null. */
-#define COPY_OPTIONAL(p, items, count) ((items) ? COPY(p, items, count) : NULL)
-
 static const network *copy_network(copier *c, const network *net) {
     if (!net || find_copy(c, net)) return net ? find_copy(c, net) : NULL;
-    layer layers[MOST_LAYERS];
-    for (int32_t k = 0; k < net->nlayers; ++k) {
-        layer *l = &layers[k];
-        *l = net->layers[k];
-        l->weight = COPY(c->p, l->weight, (int64_t)l->inputs * l->outputs);
-        l->bias = COPY(c->p, l->bias, l->outputs);
-        l->timestep = COPY(c->p, l->timestep, l->outputs);
-    }
-    const network made = {net->nlayers, COPY(c->p, layers, net->nlayers)};
-    return note_copy(c, net, COPY(c->p, &made, 1));
+    return note_copy(c, net, evm_copy_network(c->p, net));
 }
 
 static const stored_table *copy_table(copier *c, const stored_table *table, int64_t channels) {

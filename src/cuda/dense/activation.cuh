@@ -5,17 +5,22 @@
 #include "common/dense/activation.h"
 #include "cuda/dense/patch.cuh"
 
+template <activation KIND>
+KERNEL_INLINE patch activate_unrolled(patch &values) {
+    patch slopes;
+    for (int k = 0; k < 8; ++k) {
+        const activated y = activate(KIND, 0, values.row[k / 4][k % 4]);
+        values.row[k / 4][k % 4] = y.value;
+        slopes.row[k / 4][k % 4] = y.slope;
+    }
+    return slopes;
+}
+
 /* Replaces `values` by their activations, and returns the slopes. */
 KERNEL_INLINE patch activate_patch(const packed_layer &l, patch &values) {
+    if (l.activation == ACTIVATION_TANH) return activate_unrolled<ACTIVATION_TANH>(values);
+    if (MIXED && l.activation == ACTIVATION_SILU) return activate_unrolled<ACTIVATION_SILU>(values);
     patch slopes = {};
-    if (l.activation == ACTIVATION_TANH) {
-        for (int k = 0; k < 8; ++k) {
-            activated y = tanh_of(values.row[k / 4][k % 4]);
-            values.row[k / 4][k % 4] = y.value;
-            slopes.row[k / 4][k % 4] = y.slope;
-        }
-        return slopes;
-    }
     /* The values move past one copy of the code, since registers cannot be indexed. */
     ROLLED
     for (int turn = 0; turn < 8; ++turn) {

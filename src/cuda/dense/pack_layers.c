@@ -84,3 +84,16 @@ void evm_write_network(const packer *p, const packed_network *net, int32_t type,
                 from->layers[net->nlayers - 1].outputs);
     ((double *)in_image(p, f->readout_bias))[type] = readout_bias;
 }
+
+const network *evm_copy_network(packer *p, const network *net) {
+    layer layers[MOST_LAYERS];
+    for (int32_t k = 0; k < net->nlayers; ++k) {
+        layer *l = &layers[k];
+        *l = net->layers[k];
+        l->weight = COPY(p, l->weight, (int64_t)l->inputs * l->outputs);
+        l->bias = COPY(p, l->bias, l->outputs);
+        l->timestep = COPY(p, l->timestep, l->outputs);
+    }
+    const network made = {net->nlayers, COPY(p, layers, net->nlayers)};
+    return COPY(p, &made, 1);
+}

@@ -18,4 +18,7 @@ C_LINKAGE void evm_map_inputs(const packer *p, const packed_network *net, const 
 C_LINKAGE void evm_write_network(const packer *p, const packed_network *net, int32_t type,
                                  const network *from, const double *readout, double readout_bias);
 
+/* As it was trained, for plain.cuh. */
+C_LINKAGE const network *evm_copy_network(packer *p, const network *net);
+
 #endif

@@ -8,9 +8,12 @@
 
 /* The caller is thread `first` of `step`. */
 KERNEL_INLINE void clear_sums(const job &job, const force_sums &sums, int64_t first, int64_t step) {
-    int64_t chunks = job.layout.natoms * (int64_t)(sizeof(accumulator) / sizeof(int4));
-    for (int64_t k = first; k < chunks; k += step)
-        ((int4 *)sums.atoms)[k] = make_int4(0, 0, 0, 0);
+    constexpr int WORDS = offsetof(accumulator, terms) / sizeof(int4);
+    for (int64_t k = first; k < job.layout.natoms * WORDS; k += step) {
+        int4 *word = (int4 *)(sums.atoms + k / WORDS) + k % WORDS;
+        *word = make_int4(0, 0, 0, 0);
+        if (job.deterministic) word[WORDS] = make_int4(0, 0, 0, 0); /* only it has counts */
+    }
 }
 
 /* A warp's shared memory. */
@@ -136,10 +139,17 @@ KERNEL_INLINE void add_pairs(const force_sink &sink, int32_t j, const real force
 
 /* Adds what add_pairs has left for each half's centre `i`, unless that is negative. */
 KERNEL_INLINE void add_centres(const force_sink &sink, int32_t i, double own) {
+    const bool takes_virial = has(&sink.job, OUT_VIRIAL) && !has(&sink.job, OUT_ATOM_VIRIAL);
+    if (sink.summation == SUM_FLOATING) {
+        const int component = sink.lane % HALF_WARP;
+        if (i >= 0 && component < (takes_virial ? SHARE_WIDTH : FORCE_WIDTH))
+            atomicAdd(&sink.sums[i].sum.floating[component], own);
+        return;
+    }
     real share[SHARE_WIDTH];
     for (int k = 0; k < SHARE_WIDTH; ++k)
         share[k] = __shfl_sync(ALL_LANES, own, k, HALF_WARP);
-    if (has(&sink.job, OUT_VIRIAL) && !has(&sink.job, OUT_ATOM_VIRIAL))
+    if (takes_virial)
         scatter<SHARE_WIDTH>(sink, sink.lane % HALF_WARP ? -1 : i, share);
     else
         scatter<FORCE_WIDTH>(sink, sink.lane % HALF_WARP ? -1 : i, share);

@@ -4,8 +4,9 @@
 
 #include <stdlib.h>
 
-static const cuda_packing *const packings[ARCHITECTURE_COUNT] = {[ARCHITECTURE_DEEPPOT_SE] =
-                                                                     &evm_cuda_pack_deeppot_se};
+static const cuda_packing *const packings[ARCHITECTURE_COUNT] = {
+    [ARCHITECTURE_DEEPPOT_SE] = &evm_cuda_pack_deeppot_se,
+    [ARCHITECTURE_DPA4C] = &evm_cuda_pack_dpa4c};
 
 /* Returns the bytes of the embeddings' tables. */
 static size_t lay_out(packer *p, const potential *own, const member *m,

@@ -32,5 +32,6 @@ struct cuda_engine {
 };
 
 extern const cuda_engine evm_cuda_deeppot_se_f64, evm_cuda_deeppot_se_mixed;
+extern const cuda_engine evm_cuda_dpa4c_f64, evm_cuda_dpa4c_mixed;
 
 #endif

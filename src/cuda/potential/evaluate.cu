@@ -7,7 +7,8 @@
 
 /* [architecture][the member is mixed] */
 static const cuda_engine *const engines[ARCHITECTURE_COUNT][2] = {
-    {&evm_cuda_deeppot_se_f64, &evm_cuda_deeppot_se_mixed}};
+    {&evm_cuda_deeppot_se_f64, &evm_cuda_deeppot_se_mixed},
+    {&evm_cuda_dpa4c_f64, &evm_cuda_dpa4c_mixed}};
 
 /* With staging and long rows, the part of a workspace that does not grow stays under 1 GB. */
 constexpr size_t CHUNK_BYTES = (size_t)720 << 20;
@@ -129,7 +130,6 @@ struct evaluation : evaluate_scratch {
 };
 
 static cudaError_t fit(const descriptor *desc, const potential *p, int device, occupancy *o) {
-
     for (int32_t &count : o->clusters)
         count = INT32_MAX;
     for (int32_t k = p->nmembers - 1; k >= 0; --k) /* so that `fused` is the first member's */

@@ -20,11 +20,19 @@ typedef struct cuda_packing {
 } cuda_packing;
 
 C_LINKAGE const cuda_packing evm_cuda_pack_deeppot_se;
+C_LINKAGE const cuda_packing evm_cuda_pack_dpa4c;
 
 static inline neighbor_choice copy_choice(packer *p, neighbor_choice choice, int64_t ntypes) {
     choice.sel = (const int32_t *)COPY(p, choice.sel, ntypes);
     choice.rules = (const pair_rule *)COPY(p, choice.rules, ntypes * ntypes);
     return choice;
+}
+
+static inline parameter_set copy_parameters(packer *p, parameter_set set) {
+    set.mean = COPY(p, set.mean, set.count);
+    set.scale = COPY(p, set.scale, set.count);
+    set.fallback = COPY(p, set.fallback, set.count);
+    return set;
 }
 
 #endif

@@ -25,12 +25,8 @@ typedef struct builder {
     uint64_t random;
 } builder;
 
-/* From 0 to below 1, by SplitMix64. */
 static double uniform(builder *b) {
-    uint64_t bits = b->random += 0x9E3779B97F4A7C15;
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
-    return (double)((bits ^ (bits >> 31)) >> 11) * 0x1p-53;
+    return next_uniform(&b->random);
 }
 
 /* A dimer costs little but the fitting network, so a small model can afford more of them. */

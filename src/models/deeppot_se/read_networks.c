@@ -91,11 +91,7 @@ int evm_read_embeddings(catalog *c, deeppot_model *m, name_maker *names, model_p
 
 static int check_fitting(const char *name, const network *net, const network *first,
                          envmat_error *error) {
-    const layer *last = &net->layers[net->nlayers - 1];
-    EXPECT(last->outputs == 1 && last->activation == ACTIVATION_LINEAR && !last->skip &&
-               last->timestep[0] == 1,
-           "%s.%d is the last layer, so it must be linear, with one output and no skip or timestep",
-           name, net->nlayers - 1);
+    TRY(evm_check_readout(name, net, error));
     EXPECT(net->nlayers == first->nlayers, "%s has %d layers, but the first network has %d", name,
            net->nlayers, first->nlayers);
     for (int32_t k = 0; k < net->nlayers; ++k) {

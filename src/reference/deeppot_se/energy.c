@@ -236,13 +236,10 @@ static double energy_of(const envmat_model *model, const plain_centre *c, double
         describe(&parts[k], input + m->parts[k].first_input);
     }
     if (c->descriptor) memcpy(c->descriptor, input, model->ndescriptor * sizeof *input);
-    double energy = m->energy_bias[c->type], *parameter = input + model->ndescriptor;
+    double energy = m->energy_bias[c->type];
     const network *fitting = m->fitting[c->type];
     if (fitting) {
-        for (int32_t k = 0; k < model->fparam.count; ++k)
-            *parameter++ = (c->fparam[k] - model->fparam.mean[k]) * model->fparam.scale[k];
-        for (int32_t k = 0; k < model->aparam.count; ++k)
-            *parameter++ = (c->aparam[k] - model->aparam.mean[k]) * model->aparam.scale[k];
+        evm_plain_parameters(model, c, input + model->ndescriptor);
         energy += *evm_plain_forward(fitting, input, tape);
         evm_plain_backward(fitting, tape, &(const double){1}, by_input);
         for (int k = 0; k < m->nparts; ++k)

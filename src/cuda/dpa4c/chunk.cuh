@@ -1,0 +1,25 @@
+/* The scratch that carries a chunk through the kernels. Centres have positions in the order of
+ * their types, with no gaps, so that a multiprocessor needs few pairs' coefficients at a time. */
+#ifndef ENVMAT_CUDA_DPA4C_CHUNK_CUH
+#define ENVMAT_CUDA_DPA4C_CHUNK_CUH
+
+#include "cuda/dense/rows.cuh"
+#include "cuda/dpa4c/packed.h"
+#include "cuda/edges/list.cuh"
+
+struct alignas(16) placed_centre : chunk_centre {
+    uint32_t first_edge;
+    int32_t number, type; /* the first in the chunk */
+    bool overflows, aside, sound, fitted;
+};
+
+struct dpa4c_chunk : edge_chunk, dense_buffers {
+    uint32_t *total; /* of the counts */
+    placed_centre *placed;
+    crowded_centre *crowded;      /* as many as the tally says */
+    number *moments, *by_moments; /* [position][pitch] */
+    int32_t pitch;
+    number *slots; /* of each tile's polynomials, if they do not fit on the chip */
+};
+
+#endif

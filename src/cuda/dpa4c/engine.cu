@@ -1,0 +1,131 @@
+/* Starts this family's kernels for a member and a chunk. Compiled for each mode. */
+#include "base/real.h"
+#include "cuda/dpa4c/direct.cuh"
+#include "cuda/dpa4c/edge_kernels.cuh"
+#include "cuda/dpa4c/tile_kernels.cuh"
+#include <stdlib.h>
+
+static const cuda_dense &dense = VARIANT(evm_cuda_dense);
+
+constexpr size_t STATIC_BYTES = 2048; /* of a tile's kernels, at most */
+
+static const packed_dpa4c *packed_of(const member *m) {
+    return (const packed_dpa4c *)m->packed;
+}
+
+struct edge_kernels {
+    decltype(&sum_edges<edge_shape<0, true>>) sum;
+    decltype(&pull_edges<edge_shape<0, true>>) pull;
+};
+
+template <int CHANNELS, bool MODES>
+static edge_kernels kernels_of() {
+    using shape = edge_shape<MIXED ? CHANNELS : 0, MODES || !MIXED>;
+    return {sum_edges<shape>, pull_edges<shape>};
+}
+
+/* Mixed mode has kernels for each width, with up to four modes. */
+static edge_kernels kernels_for(int32_t channels, int32_t modes) {
+    switch (modes > QUAD ? 0 : channels) {
+    case 8:
+        return modes ? kernels_of<8, true>() : kernels_of<8, false>();
+    case 16:
+        return modes ? kernels_of<16, true>() : kernels_of<16, false>();
+    case 32:
+        return modes ? kernels_of<32, true>() : kernels_of<32, false>();
+    case 64:
+        return modes ? kernels_of<64, true>() : kernels_of<64, false>();
+    case 128:
+        return modes ? kernels_of<128, true>() : kernels_of<128, false>();
+    default:
+        return kernels_of<0, true>();
+    }
+}
+
+static cudaError_t fit(const descriptor *, int device, occupancy *o) {
+    int limit = 0;
+    TRY_CUDA(cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+    TRY_CUDA(allow_shared_memory(kernels_of<0, true>().sum, limit));
+    TRY_CUDA(allow_shared_memory(kernels_of<0, true>().pull, limit));
+    TRY_CUDA(allow_shared_memory(form_inputs<true>, limit));
+    TRY_CUDA(allow_shared_memory(pull_inputs<true>, limit));
+    TRY_CUDA(evm_cuda_fit_dpa4c_direct(limit));
+    return dense.fit(limit, o);
+}
+
+static bool slots_fit(const packed_dpa4c *m) {
+    return slot_bytes(m->inputs.invariants.shape, true) + STATIC_BYTES <=
+           (size_t)m->header.device.shared_limit;
+}
+
+/* The fitting network knows no types. */
+static type_groups one_group(const dpa4c_chunk &c) {
+    return {c.nrows, c.granule, nullptr, c.total, c.closest};
+}
+
+/* Returns the bytes that the last kernel reads. `c` has its edge chunk. */
+static size_t carve_member(carver *from, const packed_dpa4c *m, dpa4c_chunk &c) {
+    c.crowded = CARVE(from, crowded_centre, c.nrows);
+    const size_t lasting = from->used;
+    c.total = CARVE(from, uint32_t, 1);
+    c.placed = CARVE(from, placed_centre, c.nrows);
+    c.pitch = moment_pitch(m->edges.layout);
+    c.moments = CARVE(from, number, (int64_t)c.nrows * c.pitch);
+    c.by_moments = CARVE(from, number, (int64_t)c.nrows * c.pitch);
+    c.slots = (number *)carve(from, slots_fit(m) ? 0 : divide_up(c.nrows, PATCH),
+                              slot_bytes(m->inputs.invariants.shape, true));
+    dense.carve_buffers(from, &m->fitting, one_group(c), &c);
+    return lasting;
+}
+
+static size_t scratch_bytes(const member *m, const edge_chunk &chunk) {
+    carver measure = {};
+    dpa4c_chunk c = {chunk};
+    const size_t lasting = carve_member(&measure, packed_of(m), c);
+    const size_t direct = evm_cuda_least_dpa4c_bytes(m, chunk);
+    return MAX(measure.used, lasting + direct);
+}
+
+/* With many modes, fewer warps may fit a block. */
+static launch_shape warps_with(const packed_dpa4c *m, const dpa4c_chunk &c, size_t warp_bytes) {
+    const int64_t warps = MIN(m->header.device.shared_limit / (int64_t)warp_bytes, CENTRE_WARPS);
+    return {divide_up(c.nrows, warps), (int)warps * WARP, FOLLOWING, warps * warp_bytes,
+            (unsigned)atoi(getenv("CARVE") ? getenv("CARVE") : "0")};
+}
+
+static cudaError_t start_member(const member_turn &turn) {
+    const launcher *l = turn.launcher;
+    const packed_dpa4c *m = packed_of(turn.member);
+    const polynomials &invariants = m->inputs.invariants.shape;
+    const bool on_chip = slots_fit(m), back = wants_forces(l->job);
+    dpa4c_chunk c = {turn.chunk};
+    /* This goes by the whole call, since clusters round differently and chunks must not matter. */
+    if (!l->occupancy->general_only)
+        c.cluster = cluster_for(l->occupancy, divide_up(l->job->layout.nrows, PATCH));
+    if (c.cluster) c.granule = PATCH;
+    carver room = {turn.scratch, 0};
+    const size_t lasting = carve_member(&room, m, c);
+
+    const edge_kernels kernels = kernels_for(m->edges.layout.channels, m->edges.layout.modes);
+    const uint32_t summing = summing_bytes(m->edges.layout),
+                   pulling = pulling_bytes(m->edges.layout);
+    launch_shape tiles = {divide_up(c.nrows, PATCH), TILE_THREADS, FOLLOWING,
+                          on_chip ? slot_bytes(invariants, false) : 0};
+    TRY_CUDA(start(l, kernels.sum, warps_with(m, c, summing), m->edges, c, summing));
+    TRY_CUDA(start(l, on_chip ? form_inputs<true> : form_inputs<false>, tiles, *l->job, m->inputs,
+                   c, m->fitting.shape.input_patches, (number)m->crowding_limit));
+    const dense_call call = {l, &m->fitting, m->header.device, one_group(c), c};
+    TRY_CUDA(dense.start_passes(&call, 0, m->fitting.nlayers * (back ? 2 : 1)));
+    tiles.shared_bytes = on_chip && back ? slot_bytes(invariants, true) : 0;
+    TRY_CUDA(start(l, on_chip ? pull_inputs<true> : pull_inputs<false>, tiles, *l->job, m->inputs,
+                   c, m->fitting.shape, m->terms, turn.results));
+    if (back)
+        TRY_CUDA(start(l, kernels.pull, warps_with(m, c, pulling), *l->job, m->edges, c,
+                       turn.results, pulling));
+    if (m->terms.zbl.numbers)
+        TRY_CUDA(start(l, add_repulsion, warp_for_each(c.nrows), *l->job, m->terms.zbl, c,
+                       turn.results));
+    return evm_cuda_start_dpa4c_direct(turn, c.crowded, lasting);
+}
+
+const cuda_engine VARIANT(evm_cuda_dpa4c) = {fit, scratch_bytes, start_member};

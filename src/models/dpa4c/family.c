@@ -1,0 +1,143 @@
+/* Reads the family's arrays, and picks types from them. */
+#include "models/dpa4c/prepared.h"
+#include "models/narrow.h"
+#include "models/read_choice.h"
+#include "models/read_network.h"
+
+enum { MOST_BASIS = 256, MOST_HIDDEN = 2048, HEAVIEST_ELEMENT = 118 };
+
+static int read_matrix(catalog *c, const char *name, int32_t rows, int32_t columns,
+                       const double **values, envmat_error *error) {
+    return evm_read_reals(c, name, (extents){2, {rows, columns}}, values, error);
+}
+
+static int read_gated(catalog *c, const char *prefix, int32_t inputs, int32_t outputs,
+                      gated_network *net, envmat_error *error) {
+    name_maker names = evm_names_from("%s", prefix);
+    *net = (gated_network){.inputs = inputs, .outputs = outputs};
+    TRY(evm_read_extent(c, evm_name(&names, "output"), 2, 0, MOST_HIDDEN, &net->hidden, error));
+    TRY(read_matrix(c, names.name, net->hidden, outputs, &net->second, error));
+    return read_matrix(c, evm_name(&names, "hidden"), inputs, 2 * net->hidden, &net->first, error);
+}
+
+static int32_t count_invariants(const dpa4c_model *m) {
+    const int32_t *ranks = m->ranks;
+    int32_t count = m->widths[0] + ranks[1] * ranks[2] + 2;
+    for (int a = 1; a <= m->lmax; ++a) {
+        count += m->widths[a] * (m->widths[a] + 1) / 2;
+        for (int b = a; b <= m->lmax; ++b)
+            for (int c = b; c <= m->lmax; ++c) {
+                const int32_t second = ranks[b] + (a == b), third = ranks[c] + (b == c) + (a == c);
+                if (are_coupled(a, b, c))
+                    count += ranks[a] * second * third / (a == c ? 6 : a == b || b == c ? 2 : 1);
+            }
+    }
+    return count;
+}
+
+static int read_shape(catalog *c, dpa4c_model *m, envmat_error *error) {
+    int32_t channels;
+    const int32_t *lmax;
+    TRY(evm_read_extent(c, "type_embedding", 2, 0, MOST_MODEL_TYPES, &m->base.ntypes, error));
+    TRY(evm_read_extent(c, "type_embedding", 2, 1, WIDEST_SCALARS, &channels, error));
+    EXPECT(channels >= LEAST_WIDTH && !(channels & (channels - 1)),
+           "type_embedding has %d channels; they must be 8, 16, 32, 64 or 128", channels);
+    TRY(evm_read_integers(c, "lmax", (extents){0}, LEAST_DEGREE, MOST_DEGREE, &lmax, error));
+    m->lmax = *lmax;
+    m->base.channels = m->widths[0] = channels;
+    m->widths[1] = vector_width(channels);
+    m->ranks[1] = m->widths[2] = tensor_width(channels);
+    m->ranks[2] = 2;
+    for (int l = 3; l <= m->lmax; ++l)
+        m->widths[l] = m->ranks[l] = 1;
+    m->base.ndescriptor = count_invariants(m) + channels;
+    return read_matrix(c, "type_embedding", m->base.ntypes, channels, &m->type_embedding, error);
+}
+
+static int read_amplitudes(catalog *c, dpa4c_model *m, envmat_error *error) {
+    static const char *const bases[] = {"bessel", "gaussian", NULL};
+    const int32_t channels = m->widths[0];
+    int32_t basis, count;
+    TRY(evm_read_word(c, "radial.basis", bases, &basis, error));
+    m->gaussian = basis == 1;
+    TRY(evm_read_extent(c, "radial.frequencies", 1, 0, MOST_BASIS, &count, error));
+    TRY(evm_read_reals(c, "radial.frequencies", (extents){1, {count}}, &m->frequencies, error));
+    TRY(read_gated(c, "radial", count, channels, &m->radial, error));
+    if (evm_find_array(c, "radial.modes")) {
+        TRY(evm_read_extent(c, "radial.modes", 2, 1, MOST_MODES, &m->nmodes, error));
+        TRY(read_matrix(c, "radial.modes", m->radial.hidden, m->nmodes, &m->modes, error));
+    }
+    TRY(read_gated(c, "pair", 2 * channels, channels * (2 + m->nmodes), &m->pair, error));
+    m->base.state.taken = evm_find_array(c, "state.charge");
+    if (!m->base.state.taken) return ENVMAT_OK;
+    TRY(read_matrix(c, "state.charge", CHARGES, channels, &m->charges, error));
+    TRY(read_matrix(c, "state.multiplicity", MULTIPLICITIES, channels, &m->multiplicities, error));
+    return read_gated(c, "state", 2 * channels, channels + 2 * m->pair.hidden, &m->state, error);
+}
+
+static int read_invariants(catalog *c, dpa4c_model *m, envmat_error *error) {
+    for (int l = 1; l <= 2; ++l) {
+        TRY(read_matrix(c, l == 1 ? "alignment.1" : "alignment.2", m->widths[l], m->widths[l],
+                        &m->alignment[l], error));
+        TRY(read_matrix(c, l == 1 ? "probes.1" : "probes.2", m->widths[l], m->ranks[l],
+                        &m->probes[l], error));
+    }
+    const extents shape = {1, {m->base.ndescriptor}};
+    TRY(evm_read_reals(c, "mean", shape, &m->mean, error));
+    TRY(evm_read_reals(c, "stddev", shape, &m->stddev, error));
+    for (int32_t k = 0; k < m->base.ndescriptor; ++k)
+        EXPECT(m->stddev[k] > 0, "stddev[%d] is %g; it must be positive", k, m->stddev[k]);
+    return ENVMAT_OK;
+}
+
+static int read_fitting(catalog *c, dpa4c_model *m, envmat_error *error) {
+    const envmat_model *base = &m->base;
+    TRY(evm_read_integers(c, "fitting.network", (extents){1, {base->ntypes}}, -1, 0, &m->fitting_of,
+                          error));
+    TRY(evm_read_network(c, "fitting.0",
+                         base->ndescriptor + base->fparam.count + base->aparam.count, MOST_WIDTH,
+                         &m->fitting, &m->network_scratch, error));
+    EXPECT(m->fitting, "fitting.0.0.weight is missing");
+    TRY(evm_check_readout("fitting.0", m->fitting, error));
+    return evm_read_optional_reals(c, "energy_bias", base->ntypes, 0, &m->energy_bias, error);
+}
+
+static int read_zbl(catalog *c, dpa4c_model *m, envmat_error *error) {
+    const int32_t ntypes = m->base.ntypes;
+    if (!evm_find_array(c, "zbl.numbers")) return ENVMAT_OK;
+    TRY(evm_read_reals(c, "zbl.numbers", (extents){1, {ntypes}}, &m->atomic_numbers, error));
+    for (int32_t t = 0; t < ntypes; ++t)
+        EXPECT(m->atomic_numbers[t] >= 1 && m->atomic_numbers[t] <= HEAVIEST_ELEMENT,
+               "zbl.numbers[%d] is %g; it must be from 1 to %d", t, m->atomic_numbers[t],
+               HEAVIEST_ELEMENT);
+    m->zbl = m->choice;
+    return evm_read_rules(c, "zbl.pair_rule", ntypes, PAIR_MASKED, &m->zbl, error);
+}
+
+static int read_arrays(catalog *c, envmat_model *model, envmat_error *error) {
+    dpa4c_model *m = (dpa4c_model *)model;
+    double rcut;
+    TRY(read_shape(c, m, error));
+    TRY(evm_read_length(c, "rcut", SMALLEST_RCUT, &rcut, error));
+    TRY(evm_choose_all(c, model->ntypes, rcut, &m->choice, error));
+    TRY(evm_read_rules(c, "pair_rule", model->ntypes, PAIR_MASKED, &m->choice, error));
+    model->choices[0] = &m->choice;
+    TRY(read_amplitudes(c, m, error));
+    TRY(read_invariants(c, m, error));
+    TRY(read_fitting(c, m, error));
+    return read_zbl(c, m, error);
+}
+
+static int pick_types(type_picker *n, envmat_model *model, envmat_error *error) {
+    dpa4c_model *m = (dpa4c_model *)model;
+    model->choices[0] = &m->choice;
+    TRY(evm_narrow_choice(n, &m->choice, error));
+    REPLACE(m->type_embedding, evm_pick(n, m->type_embedding, m->widths[0] * sizeof(double)));
+    REPLACE(m->fitting_of, evm_pick(n, m->fitting_of, sizeof *m->fitting_of));
+    REPLACE(m->energy_bias, evm_pick(n, m->energy_bias, sizeof(double)));
+    if (!m->atomic_numbers) return ENVMAT_OK;
+    REPLACE(m->atomic_numbers, evm_pick(n, m->atomic_numbers, sizeof(double)));
+    return evm_narrow_choice(n, &m->zbl, error);
+}
+
+const family evm_dpa4c = {"dpa4c", sizeof(dpa4c_model), read_arrays, pick_types, evm_prepare_dpa4c};
