@@ -42,27 +42,40 @@ static file_path bundled_system_for(const char *path, const char *type_map) {
         path, *type_map ? type_map : "they have no names");
 }
 
-static void map_types(frames *f, const char *folder, const envmat_potential_info *info) {
+/* Returns the model's number for a type of the system. */
+static int32_t model_type(int32_t type, const char *names, const char *folder,
+                          const envmat_potential_info *info) {
+    const bool by_name = *names && *info->type_map;
+    for (int32_t k = 0; k < type; ++k)
+        names = next_name(names);
+    if (by_name && !*names) die("%s/type_map.raw has no name for type %d", folder, type);
+    if (by_name) type = find_name(info->type_map, names);
+    if (type < 0)
+        die("%s has atoms of %.*s, but the model's types are %s", folder, length_of(names), names,
+            info->type_map);
+    if (type >= info->ntypes)
+        die("%s has atoms of type %d, but the model's last is %d", folder, type, info->ntypes - 1);
+    return type;
+}
+
+/* Lists the model's types that occur, and makes the atoms count in that list. */
+static void map_types(subject *s, const char *folder, const envmat_potential_info *info) {
+    frames *f = &s->frames;
     char *names = read_type_names(folder);
-    bool by_name = *names && *info->type_map;
-    if (!by_name)
+    if (!*names || !*info->type_map)
         fprintf(stderr, "taking the types by number, since %s has no names for them\n",
                 *names ? "the model" : folder);
-    for (int32_t *type = f->atype; type < f->atype + f->natoms; ++type) {
-        if (*type < 0) continue;
-        const char *name = names;
-        for (int32_t k = 0; k < *type; ++k)
-            name = next_name(name);
-        if (by_name && !*name) die("%s/type_map.raw has no name for type %d", folder, *type);
-        if (by_name) *type = find_name(info->type_map, name);
-        if (*type < 0)
-            die("%s has atoms of %.*s, but the model's types are %s", folder, length_of(name), name,
-                info->type_map);
-        if (*type >= info->ntypes)
-            die("%s has atoms of type %d, but the model's last is %d", folder, *type,
-                info->ntypes - 1);
-    }
-    f->ntypes = info->ntypes;
+    int32_t *places = allocate(info->ntypes, sizeof *places);
+    memset(places, 0, info->ntypes * sizeof *places);
+    for (int32_t *type = f->atype; type < f->atype + f->natoms; ++type)
+        if (*type >= 0) places[ *type = model_type(*type, names, folder, info)] = 1;
+    s->types = allocate(info->ntypes, sizeof *s->types);
+    f->ntypes = 0;
+    for (int32_t type = 0; type < info->ntypes; ++type)
+        if (places[type]) s->types[places[type] = f->ntypes++] = type;
+    for (int32_t *type = f->atype; type < f->atype + f->natoms; ++type)
+        if (*type >= 0) *type = places[*type];
+    free(places);
     free(names);
 }
 
@@ -85,7 +98,11 @@ subject open_subject(const options *o) {
     const char *folder = o->model && o->system ? o->system : system.text;
     name_system(s.name, folder);
     s.frames = read_system(folder);
-    map_types(&s.frames, folder, &info);
+    map_types(&s, folder, &info);
+    envmat_plan_destroy(s.reference);
+    params.types = s.types;
+    params.ntypes = s.frames.ntypes;
+    must(envmat_potential_create(&params, &s.reference, &error), &error);
     return s;
 }
 
@@ -93,4 +110,5 @@ void close_subject(subject *s) {
     envmat_plan_destroy(s->reference);
     envmat_model_destroy(s->model);
     free_frames(&s->frames);
+    free(s->types);
 }

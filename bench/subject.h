@@ -6,8 +6,9 @@
 #include "support/frames.h"
 
 typedef struct subject {
-    char name[64]; /* of the system */
-    frames frames; /* with the model's types */
+    char name[64];  /* of the system */
+    frames frames;  /* with the model's types */
+    int32_t *types; /* the model's numbers for those of the frames */
     envmat_model *model;
     envmat_plan *reference;
     double rcut, read_seconds;

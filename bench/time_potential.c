@@ -157,7 +157,9 @@ static envmat_plan *plan_for(bench *b, int mode) {
                                       .backend = o->backend,
                                       .device = o->device,
                                       .threads = o->threads,
-                                      .isa = o->isa};
+                                      .isa = o->isa,
+                                      .types = b->subject.types,
+                                      .ntypes = b->subject.frames.ntypes};
     double start = omp_get_wtime();
     must(envmat_potential_create(&params, &b->plans[mode], &error), &error);
     b->load_seconds[mode] = b->subject.read_seconds + omp_get_wtime() - start;

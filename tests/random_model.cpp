@@ -187,6 +187,9 @@ SharedPlan RandomModel::plan(const Target &target, const Settings &settings) con
     p.ntypes = static_cast<int32_t>(settings.types.size());
     p.others = others.data();
     p.nothers = static_cast<int32_t>(others.size());
+    for (double value : settings.charge_spin)
+        key.push_back(static_cast<int64_t>(1000 * value) + 1000000);
+    p.charge_spin = settings.charge_spin.empty() ? nullptr : settings.charge_spin.data();
     SharedPlan &kept = plans_[key];
     if (kept) return kept;
     envmat_error error;

@@ -29,6 +29,7 @@ struct Settings {
     bool strict = false;
     std::vector<int32_t> types;
     std::vector<const RandomModel *> others;
+    Values charge_spin;
 };
 
 struct Layer {
@@ -46,7 +47,7 @@ class RandomModel {
 
     // A float32 target stands for the mixed mode. Tables take time, so the model keeps its plans.
     SharedPlan plan(const Target &target, const Settings &settings = {}) const;
-    // Without the settings' types and others.
+    // Without the settings' types, others and charge_spin.
     envmat_potential_params params(const Target &target, const Settings &settings = {}) const;
 
     // atom_energy and descriptor by the definition, from the em of envmat_compute.

@@ -1,5 +1,6 @@
 // Launches within the shared memory that a block may have on each architecture.
 #include "potential_suite.h"
+#include "random_dpa4c.h"
 #include "random_parts.h"
 
 #include <cuda_runtime_api.h>
@@ -32,7 +33,9 @@ TEST_P(PotentialLimits, LargeModelsFitEveryArchitecture) {
         SCOPED_TRACE(kilobytes);
         pretended_limit = kilobytes << 10;
         const RandomModel matrix(wide), hybrid(with_pair_table(random_arrays({Part{}, angular})));
-        for (const RandomModel *model : {&matrix, &hybrid}) {
+        const RandomModel moments(Dpa4c{128, 4, 64, 2, {384, 384}}.arrays()),
+            plus(Dpa4c{128, 3, 4, 2, {384, 384, 384}}.arrays());
+        for (const RandomModel *model : {&matrix, &hybrid, &moments, &plus}) {
             const Result small = check(*model, usual_frame());
             const Result large = evaluate(*model, tiled(usual_frame(), 8, 8, 8), {"atom_energy"});
             EXPECT_TRUE(succeeded(small) && succeeded(large)) << large.message();

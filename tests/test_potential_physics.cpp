@@ -1,5 +1,6 @@
 // What holds for any potential: forces are slopes, symmetries, and no jumps.
 #include "potential_suite.h"
+#include "random_dpa4c.h"
 
 #include <algorithm>
 #include <cmath>
@@ -13,6 +14,12 @@ Recipe unbiased() {
     Recipe recipe;
     recipe.bias = 0;
     return recipe;
+}
+
+NamedArrays unbiased_dpa4c() {
+    NamedArrays arrays = Dpa4c{16, 3, 3}.arrays();
+    arrays.erase("energy_bias");
+    return arrays;
 }
 
 Input transformed(Input input, const Values &matrix) {
@@ -46,18 +53,20 @@ TEST_P(PotentialPhysics, ForcesAndVirialAreSlopesOfTheEnergy) {
         for (double steps : {-2, -1, 1, 2})
             frames.push_back(changed(input, which, steps * step));
 
-    const RandomModel model(unbiased());
-    const Result r = evaluate(model, input), around = evaluate(model, joined(frames), {"energy"});
-    ASSERT_TRUE(succeeded(around));
-    ASSERT_EQ(around.report.cut_rows, 0);
-    const double limit = tolerance * std::fmax(largest_of(r["force"]), 1);
-    for (int64_t which = 0; which < coordinates + 9; ++which) {
-        double slope = inner(rows_of(around["energy"], 4, which), {1, -8, 8, -1}) / (12 * step);
-        if (which < coordinates)
-            EXPECT_NEAR(r["force"][which], -slope, limit) << "force " << which;
-        else
-            EXPECT_NEAR(r["virial"][which - coordinates] / 4, -slope, limit)
-                << "virial " << which - coordinates;
+    for (const RandomModel &model : {RandomModel(unbiased()), RandomModel(unbiased_dpa4c())}) {
+        const Result r = evaluate(model, input),
+                     around = evaluate(model, joined(frames), {"energy"});
+        ASSERT_TRUE(succeeded(around));
+        ASSERT_EQ(around.report.cut_rows, 0);
+        const double limit = tolerance * std::fmax(largest_of(r["force"]), 1);
+        for (int64_t which = 0; which < coordinates + 9; ++which) {
+            double slope = inner(rows_of(around["energy"], 4, which), {1, -8, 8, -1}) / (12 * step);
+            if (which < coordinates)
+                EXPECT_NEAR(r["force"][which], -slope, limit) << "force " << which;
+            else
+                EXPECT_NEAR(r["virial"][which - coordinates] / 4, -slope, limit)
+                    << "virial " << which - coordinates;
+        }
     }
 }
 

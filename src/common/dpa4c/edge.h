@@ -130,7 +130,9 @@ KERNEL_INLINE void pull_edge(const moment_layout *at, const edge_geometry *g,
             weights[first + h] = by[h] * amplitudes[0];
             rates[h] = by[h] * slopes[0];
         }
-        for (int start = 0; l <= 2 && start < width; start += QUAD) {
+        UNROLLED
+        for (int start = 0; start < WIDEST_VECTORS; start += QUAD) {
+            if (l > 2 || start >= width) break;
             UNROLLED
             for (int h = 0; h < count; ++h) {
                 const neuron_scalar *own = (const neuron_scalar *)__builtin_assume_aligned(

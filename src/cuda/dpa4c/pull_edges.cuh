@@ -84,7 +84,9 @@ struct edge_puller : edge_batch<Shape, true> {
             pull_scalars(min(count, WARP));
             number amplitudes[WIDEST_VECTORS], slopes[WIDEST_VECTORS], gradient[3] = {};
             if (own.atom >= 0) {
-                for (int k = 0; k < at.vectors / QUAD; ++k) {
+                UNROLLED
+                for (int k = 0; k < WIDEST_VECTORS / QUAD; ++k) {
+                    if (k >= at.vectors / QUAD) break;
                     const quartet a = room.amplitudes[k * room.pitch + own.place];
                     const quartet slope =
                         room.amplitudes[(at.vectors / QUAD + k) * room.pitch + own.place];

@@ -29,9 +29,9 @@ static inline neighbor_choice copy_choice(packer *p, neighbor_choice choice, int
 }
 
 static inline parameter_set copy_parameters(packer *p, parameter_set set) {
-    set.mean = COPY(p, set.mean, set.count);
-    set.scale = COPY(p, set.scale, set.count);
-    set.fallback = COPY(p, set.fallback, set.count);
+    set.mean = (const double *)COPY(p, set.mean, set.count);
+    set.scale = (const double *)COPY(p, set.scale, set.count);
+    set.fallback = (const double *)COPY(p, set.fallback, set.count);
     return set;
 }
 

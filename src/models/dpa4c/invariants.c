@@ -2,7 +2,7 @@
 #include "common/dpa4c/edge.h"
 #include "models/dpa4c/steps.h"
 
-enum { MOST_ORDERS = 2 * MOST_DEGREE + 1, MOST_RANK = 8, MOST_TRIPLES = 8 };
+enum { MOST_ORDERS = 2 * MOST_DEGREE + 1, MOST_RANK = 8, MOST_TRIPLES = 9 };
 enum { ROOM_FOR_SLOTS = 2048, ROOM_FOR_TERMS = 8192 };
 
 /* Fejer's rule times equal steps around the axis: exact for a product of three harmonics. */

@@ -105,12 +105,13 @@ static void visit_slots(part_sums *w, int32_t column, const slot *o, int32_t cop
                         plain_neighbor *n) {
     const model_part *p = w->part;
     const embedding *e = embedding_at(p, w->centre->type, column);
-    if (!e || !copies || (w->back && !n)) return;
+    const int32_t channels = p->channels;
+    if (!e || !copies || channels < 1 || (w->back && !n)) return;
     const bool radial = p->kind == PART_RADIAL, smooth = p->gate_switch != GATE_CONSTANT;
     const double weight = copies / ((radial ? 5.0 : 1.0) * p->choice.nnei);
     const double *factor = radial ? (const double[4]){1} : o->em;
     double G[MOST_CHANNELS], gate[MOST_CHANNELS], by_gated[MOST_CHANNELS], by_G[MOST_CHANNELS];
-    for (int32_t c = 0; c < p->channels; ++c) {
+    for (int32_t c = 0; c < channels; ++c) {
         gate[c] = e->gate ? 1 + e->gate[c] * (smooth ? o->sw : 1) : 1;
         by_gated[c] = 0;
         for (int a = 0; a < 4; ++a)
@@ -118,7 +119,7 @@ static void visit_slots(part_sums *w, int32_t column, const slot *o, int32_t cop
         by_G[c] = by_gated[c] * gate[c];
     }
     double by_em[4] = {embed(w, e, o->em[0], G, w->back ? by_G : NULL)}, by_sw = 0;
-    for (int32_t c = 0; c < p->channels; ++c) {
+    for (int32_t c = 0; c < channels; ++c) {
         if (e->gate && smooth) by_sw += by_gated[c] * G[c] * e->gate[c];
         for (int a = 0; a < 4; ++a) {
             if (!w->back) w->A[a][c] += weight * factor[a] * G[c] * gate[c];
