@@ -36,8 +36,8 @@ TEST_P(PotentialDpa4c, EveryWidthDegreeAndNumberOfModes) {
     for (int64_t channels : {8, 16, 32, 64, 128})
         for (int64_t modes : {0, channels == 16 ? 1 : 4, channels == 16 ? 6 : 64}) {
             if (modes > 4 && channels != 16 && channels != 128) continue;
-            Dpa4c recipe{channels, 2 + ++turn % 3, modes};
-            recipe.gaussian = turn % 2;
+            Dpa4c recipe{channels, channels < 64 && !modes ? 2 : 2 + (turn + 2) % 3, modes};
+            recipe.gaussian = ++turn % 2;
             SCOPED_TRACE(testing::Message() << channels << " " << recipe.lmax << " " << modes);
             const Result got = check(RandomModel(recipe.arrays()), lone_and_bulk());
             EXPECT_GT(largest_of(got["force"]), 0.05);
@@ -58,7 +58,7 @@ TEST_P(PotentialDpa4c, AnyFittingNetworkWithParameters) {
 }
 
 TEST_P(PotentialDpa4c, ExclusionsAndTheZblTerm) {
-    Dpa4c recipe{8, 3, 2, 3};
+    Dpa4c recipe{8, 2, 0, 3};
     recipe.zbl = true;
     NamedArrays arrays = recipe.arrays();
     arrays["pair_rule"] = integers({0, 1, 0, 1, 0, 0, 0, 0, 1}, {3, 3});
@@ -81,14 +81,17 @@ TEST_P(PotentialDpa4c, ExclusionsAndTheZblTerm) {
 }
 
 TEST_P(PotentialDpa4c, NoDensityLosesANeighbour) {
-    const RandomModel model(Dpa4c{8, 3, 4}.arrays());
-    Evaluator evaluator(target(), model);
-    for (const Input &input : {small_frame(), small_frame(1.5), small_frame(1.5), small_frame(0.68),
-                               as_rank(small_frame(1.5), 5), small_frame()}) {
-        const Result got = evaluator.evaluate(input);
-        SCOPED_TRACE(got.report.max_neighbors);
-        EXPECT_EQ(got.report.cut_rows, 0);
-        expect_same(got, reference(model, input), input);
+    for (const RandomModel &model :
+         {RandomModel(Dpa4c{8, 3, 4}.arrays()), RandomModel(Dpa4c{}.arrays())}) {
+        Evaluator evaluator(target(), model);
+        for (const Input &input :
+             {small_frame(), small_frame(1.5), small_frame(1.5), small_frame(0.68),
+              as_rank(small_frame(1.5), 5), small_frame()}) {
+            const Result got = evaluator.evaluate(input);
+            SCOPED_TRACE(got.report.max_neighbors);
+            EXPECT_EQ(got.report.cut_rows, 0);
+            expect_same(got, reference(model, input), input);
+        }
     }
 }
 
@@ -109,20 +112,28 @@ TEST_P(PotentialDpa4c, ClosePairsKeepTheBounds) {
 }
 
 TEST_P(PotentialDpa4c, ALargeFrameOfManyTypesInChunks) {
-    const RandomModel model(Dpa4c{32, 3, 4, 40, {48, 48, 48}}.arrays());
-    const Input cell = small_frame(2.3, 40, 3), input = tiled(cell, on_reference() ? 1 : 5, 2, 4);
-    const Result expected = reference(model, cell);
-    Result first;
-    for (int64_t chunk : {0, 100}) {
-        Evaluator evaluator(target(), model, {chunk, chunk ? 2 : 3});
-        evaluator.deterministic = true;
-        const Result got = evaluator.evaluate(input);
-        const int64_t last = input.atoms() / cell.atoms() - 1;
-        expect_close({{"force", rows_of(got["force"], 3 * cell.atoms(), last)},
-                      {"atom_energy", rows_of(got["atom_energy"], cell.atoms(), last)}},
-                     expected.arrays, cell);
-        if (chunk) expect_identical(got, first);
-        first = got;
+    for (const Dpa4c &recipe : {Dpa4c{32, 3, 4, 40, {48, 48, 48}},
+                                {8, 2, 0, 3},
+                                {16, 2, 0, 40},
+                                {32, 2, 0, 2, {192, 192, 192}}}) {
+        SCOPED_TRACE(recipe.channels);
+        const RandomModel model(recipe.arrays());
+        const int side = target().backend == ENVMAT_BACKEND_CUDA ? 6 : on_reference() ? 1 : 2;
+        const Input cell = small_frame(2.3, static_cast<int>(recipe.ntypes), 3),
+                    input = tiled(cell, side, side, side);
+        const Result expected = reference(model, cell);
+        Result first;
+        for (int64_t chunk : {0, 100}) {
+            Evaluator evaluator(target(), model, {chunk, chunk ? 2 : 3});
+            evaluator.deterministic = true;
+            const Result got = evaluator.evaluate(input);
+            for (int64_t copy = 0; copy < input.atoms() / cell.atoms(); ++copy)
+                expect_close({{"force", rows_of(got["force"], 3 * cell.atoms(), copy)},
+                              {"atom_energy", rows_of(got["atom_energy"], cell.atoms(), copy)}},
+                             expected.arrays, cell);
+            if (chunk) expect_identical(got, first);
+            first = got;
+        }
     }
 }
 

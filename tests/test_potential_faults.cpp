@@ -190,7 +190,7 @@ TEST_P(PotentialFaults, BadParametersMakeNoPlan) {
     const std::pair<std::string, void (*)(Params &)> spoilers[] = {
         {"struct_size", [](Params &p) { p.struct_size = 0; }},
         {"model", [](Params &p) { p.model = nullptr; }},
-        {"mode", [](Params &p) { p.mode = 2; }},
+        {"mode", [](Params &p) { p.mode = 3; }},
         {"backend", [](Params &p) { p.backend = 7; }},
         {"threads", [](Params &p) { p.threads = -1; }},
         {"chunk_atoms", [](Params &p) { p.chunk_atoms = -1; }}};

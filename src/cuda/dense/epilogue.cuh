@@ -92,38 +92,45 @@ KERNEL_INLINE output_terms terms_at(const layer_pass &pass, const patch_place &a
     return {at.of_type(pass.layer.bias, pass.across), at.of_type(pass.layer.timestep, pass.across)};
 }
 
-/* The last layer leaves its share of the readout, and starts the way back. */
-KERNEL_INLINE void finish_forward(const network_shape &f, const dense_rows &chunk,
-                                  const layer_pass &pass, const patch_place &at,
-                                  const output_terms &terms, patch values, const word *requested) {
-    const packed_layer &l = pass.layer;
-    const auto &[bias, timestep] = terms;
-    const patch skipped = has_plain_skip(pass) ? to_patch(load_operand(requested, at.lane))
-                          : l.skip             ? skipped_inputs(f, pass, at)
-                                               : patch{};
+/* From a product to the layer's outputs. Returns their slopes. */
+KERNEL_INLINE patch finish_layer(const packed_layer &l, const output_terms &terms,
+                                 const patch &skipped, patch &values) {
     for (int k = 0; k < 8; ++k)
-        values.row[k / 4][k % 4] += bias[k % 4];
+        values.row[k / 4][k % 4] += terms.bias[k % 4];
     patch slopes = activate_patch(l, values);
     for (int r = 0; r < 2; ++r)
         for (int c = 0; c < 4; ++c) {
-            values.row[r][c] = fma(values.row[r][c], timestep[c], skipped.row[r][c]);
-            slopes.row[r][c] *= timestep[c];
+            values.row[r][c] = fma(values.row[r][c], terms.timestep[c], skipped.row[r][c]);
+            slopes.row[r][c] *= terms.timestep[c];
         }
-    if (pass.last) {
-        const quartet readout = at.of_type(f.readout, pass.across);
-        for (int r = 0; r < 2; ++r) {
-            number share = inner(values.row[r], readout);
-            share += __shfl_xor_sync(ALL_LANES, share, 1);
-            share += __shfl_xor_sync(ALL_LANES, share, 2);
-            if (at.lane % 4 == 0)
-                ((number *)chunk.readouts)[at.position(r) * pass.across + at.across] = share;
-            for (int c = 0; c < 4; ++c)
-                values.row[r][c] = slopes.row[r][c] * readout[c];
-        }
-    } else {
-        for (int r = 0; r < 2; ++r)
-            at.in_rows(pass.own_slopes, pass.across, r) = slopes.row[r];
+    return slopes;
+}
+
+/* The last layer leaves its share of the readout, if its tile `exists`, and starts the way back. */
+KERNEL_INLINE void turn_back(const network_shape &f, const dense_rows &chunk, const patch_place &at,
+                             bool exists, const patch &slopes, patch &values) {
+    const quartet readout = at.of_type(f.readout, f.output_patches);
+    for (int r = 0; r < 2; ++r) {
+        number share = inner(values.row[r], readout);
+        share += __shfl_xor_sync(ALL_LANES, share, 1);
+        share += __shfl_xor_sync(ALL_LANES, share, 2);
+        if (exists && at.lane % 4 == 0)
+            ((number *)chunk.readouts)[at.position(r) * f.output_patches + at.across] = share;
+        for (int c = 0; c < 4; ++c)
+            values.row[r][c] = slopes.row[r][c] * readout[c];
     }
+}
+
+KERNEL_INLINE void finish_forward(const network_shape &f, const dense_rows &chunk,
+                                  const layer_pass &pass, const patch_place &at,
+                                  const output_terms &terms, patch values, const word *requested) {
+    const patch skipped = has_plain_skip(pass) ? to_patch(load_operand(requested, at.lane))
+                          : pass.layer.skip    ? skipped_inputs(f, pass, at)
+                                               : patch{};
+    const patch slopes = finish_layer(pass.layer, terms, skipped, values);
+    if (pass.last) turn_back(f, chunk, at, true, slopes, values);
+    for (int r = 0; r < 2 && !pass.last; ++r)
+        at.in_rows(pass.own_slopes, pass.across, r) = slopes.row[r];
     pass_on(pass, at, values);
 }
 

@@ -1,6 +1,7 @@
 /* Starts each layer in the shape of block that suits it. */
 #include "base/real.h"
 #include "cuda/dense/cluster_kernel.cuh"
+#include "cuda/dense/network_kernel.cuh"
 #include "cuda/dense/transfer.cuh"
 
 static dense_rows rows_of(const dense_call *call) {
@@ -84,7 +85,17 @@ static cudaError_t fit(int shared_limit, occupancy *o) {
     TRY_CUDA(allow_layers<medium_block>(shared_limit));
     TRY_CUDA(allow_layers<small_block>(shared_limit));
     TRY_CUDA(allow_layers<lone_block>(shared_limit));
+    TRY_CUDA(allow_shared_memory(run_network, shared_limit));
     return fit_clusters(shared_limit, o);
+}
+
+static bool fits_whole(const packed_network *net, device_limits device, int32_t granule) {
+    bool fits = MIXED && net->shape.readout && net->shape.hidden_patches <= MOST_NETWORK_WARPS &&
+                network_bytes(*net) <= (size_t)device.shared_limit &&
+                granule % (NETWORK_TILES * PATCH) == 0;
+    for (int k = 0; k < net->nlayers; ++k)
+        fits &= !net->layers[k].skip || (k && net->layers[k].inputs == net->layers[k].outputs);
+    return fits;
 }
 
 static void carve_buffers(carver *from, const packed_network *net, type_groups groups,
@@ -92,10 +103,11 @@ static void carve_buffers(carver *from, const packed_network *net, type_groups g
     const network_shape &f = net->shape;
     const int64_t positions = positions_for(f.ntypes, groups), tiles = positions / PATCH;
     b->inputs = CARVE(from, word, tiles * f.input_patches * OPERAND_WORDS);
+    const int64_t stored = b->whole ? MIN(tiles, MOST_CLUSTERED_TILES) : tiles;
     for (int k = 0; k < net->nlayers - (f.readout_bias != nullptr); ++k)
-        b->slopes[k] = CARVE(from, number, positions * net->layers[k].output_patches * PATCH);
+        b->slopes[k] = CARVE(from, number, stored * net->layers[k].output_patches * PATCH * PATCH);
     for (void *&hidden : b->hidden)
-        hidden = CARVE(from, word, tiles * f.hidden_patches * OPERAND_WORDS);
+        hidden = CARVE(from, word, stored * f.hidden_patches * OPERAND_WORDS);
     b->readouts = CARVE(from, number, positions * f.output_patches);
 }
 
@@ -132,7 +144,17 @@ static cudaError_t start_chain(const dense_call *call, int first, int end) {
     return start(call->launcher, run_chain, shape, f, rows_of(call), chain, call->tiers, cluster);
 }
 
+static cudaError_t start_whole(const dense_call *call, bool back) {
+    const packed_network &net = *call->network;
+    const int64_t blocks = positions_for(net.shape.ntypes, call->groups) / (NETWORK_TILES * PATCH);
+    return start(call->launcher, run_network,
+                 {blocks, net.shape.hidden_patches * WARP, FOLLOWING, network_bytes(net)}, net,
+                 rows_of(call), back);
+}
+
 static cudaError_t start_passes(const dense_call *call, int first, int end) {
+    if (call->buffers.whole && !call->buffers.cluster)
+        return start_whole(call, end > call->network->nlayers);
     for (; first < end && call->buffers.cluster; first += LONGEST_CHAIN)
         TRY_CUDA(start_chain(call, first, MIN(first + LONGEST_CHAIN, end)));
     for (; first < end; ++first) {
@@ -166,4 +188,5 @@ static cudaError_t start_transfer(const dense_call *call, dense_transfer what, d
                  rows_of(call), t);
 }
 
-const cuda_dense VARIANT(evm_cuda_dense) = {fit, carve_buffers, start_passes, start_transfer};
+const cuda_dense VARIANT(evm_cuda_dense) = {fit, fits_whole, carve_buffers, start_passes,
+                                            start_transfer};

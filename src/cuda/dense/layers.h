@@ -13,6 +13,7 @@
 
 typedef struct dense_buffers {
     int32_t cluster; /* blocks for a tile's layers, or 0; see cluster_kernel.cuh */
+    bool whole;      /* without a cluster, network_kernel.cuh runs all passes */
     void *inputs; /* operands of the first layer, [tile][patch]; later their gradient, as numbers */
     void *hidden[2]; /* operands of the other layers, which take these in turn */
     /* Numbers, [position][output]; later the gradient with respect to the output, if the layer has
@@ -42,6 +43,8 @@ typedef enum dense_transfer {
 typedef struct cuda_dense {
     /* Needs the occupancy's can_overlap, and lowers its clusters to what fits. */
     cudaError_t (*fit)(int shared_limit, occupancy *o);
+    /* Whether `whole` may be set. All passes then run in one go, or only those of the way up. */
+    bool (*fits_whole)(const packed_network *network, device_limits device, int32_t granule);
     void (*carve_buffers)(carver *from, const packed_network *network, type_groups groups,
                           dense_buffers *buffers);
     cudaError_t (*start_passes)(const dense_call *call, int first, int end);
@@ -51,13 +54,13 @@ typedef struct cuda_dense {
 C_LINKAGE const cuda_dense evm_cuda_dense_f64;
 C_LINKAGE const cuda_dense evm_cuda_dense_mixed;
 
-enum { LARGEST_CLUSTER = 8 };
+enum { LARGEST_CLUSTER = 8, MOST_CLUSTERED_TILES = 256 };
 
 /* The largest size of cluster at which all tiles run at once, or 0. With one, the granule is PATCH.
  */
 INLINE int cluster_for(const occupancy *o, int64_t tiles) {
     for (int k = 0; k < CLUSTER_SIZES; ++k)
-        if (tiles <= o->clusters[k]) return LARGEST_CLUSTER >> k;
+        if (tiles <= MIN(o->clusters[k], MOST_CLUSTERED_TILES)) return LARGEST_CLUSTER >> k;
     return 0;
 }
 

@@ -5,11 +5,7 @@
 #ifndef ENVMAT_CUDA_DPA4C_BATCH_CUH
 #define ENVMAT_CUDA_DPA4C_BATCH_CUH
 
-#include "common/dpa4c/edge.h"
-#include "cuda/dpa4c/packed.h"
-#include "cuda/edges/list.cuh"
-
-constexpr int PIECE_TERMS = MIXED ? COARSE_TERMS : FINE_TERMS;
+#include "cuda/dpa4c/measure.cuh"
 
 /* What the kernels are compiled for. With 0 channels they take any number, and without MODES none.
  */
@@ -53,40 +49,6 @@ INLINE batch_room carve_batch(carver *from, const moment_layout &at, bool back) 
     return room;
 }
 
-KERNEL_INLINE quartet load_quartet(const quartet *from) {
-    quartet q;
-    for (size_t k = 0; k < sizeof q / sizeof(float4); ++k) {
-        const float4 part = __ldg((const float4 *)from + k);
-        memcpy((char *)&q + k * sizeof part, &part, sizeof part);
-    }
-    return q;
-}
-
-struct sloped_quartet {
-    quartet value, slope;
-};
-
-KERNEL_INLINE sloped_quartet read_piece(const quartet *terms, uint32_t pitch, number t) {
-    sloped_quartet y = {{}, load_quartet(terms + (PIECE_TERMS - 1) * pitch)};
-    UNROLLED
-    for (int power = PIECE_TERMS - 2; power >= 0; --power) {
-        const quartet term = load_quartet(terms + power * pitch);
-        for (int c = 0; c < QUAD; ++c) {
-            if (power < PIECE_TERMS - 2) y.slope[c] = fma(y.slope[c], t, y.value[c]);
-            y.value[c] = fma(power < PIECE_TERMS - 2 ? y.value[c] : y.slope[c], t, term[c]);
-        }
-    }
-    return y;
-}
-
-/* Past the first-level cache, which the table needs. */
-KERNEL_INLINE edge stream_edge(const edge *from) {
-    const int4 words[] = {__ldcg((const int4 *)from), __ldcg((const int4 *)from + 1)};
-    edge e;
-    memcpy(&e, words, sizeof e);
-    return e;
-}
-
 /* A place for each lane, such that equal keys lie together, in the order in which they first occur.
  */
 KERNEL_INLINE int place_by_key(uint32_t key) {
@@ -96,11 +58,8 @@ KERNEL_INLINE int place_by_key(uint32_t key) {
     return __shfl_sync(ALL_LANES, end, leader) - size + count_below(peers, lane_index());
 }
 
-/* A lane's own edge. */
-struct lane_edge : edge_geometry {
-    number r, rate;
-    int32_t atom; /* -1 if it adds nothing */
-    int place;    /* in the room */
+struct lane_edge : measured_edge {
+    int place; /* in the room */
 };
 
 template <typename Shape, bool BACK>
@@ -128,30 +87,15 @@ struct edge_batch {
     __device__ __forceinline__ lane_edge stage(const edge *edges, int32_t count) const {
         const bool present = lane_index() < count;
         const edge e = stream_edge(edges + min(lane_index(), count - 1));
-        const double r2 =
-            fma(e.d[0], e.d[0], fma(e.d[1], e.d[1], fma(e.d[2], e.d[2], LEAST_SQUARE)));
-        const double inverse_r = inverse_root(r2), r = r2 * inverse_r;
-        bool counts = present && r < tables.rcut;
-        if (tables.rules) counts &= tables.rules[type * tables.ntypes + e.type()] == PAIR_NORMAL;
-        const piece_place piece = piece_at(&tables.index, counts ? r : 0);
-        lane_edge own;
-        own.inverse_r = (number)inverse_r;
-        own.r = (number)r;
-        for (int k = 0; k < 3; ++k)
-            own.u[k] = (number)(e.d[k] * inverse_r);
-        own.envelope = envelope_at(counts ? (number)fma(-r, tables.inverse_rcut, 1.0) : 0);
-        own.envelope.slope *= -(number)tables.inverse_rcut;
-        own.rate = (number)piece.rate;
-        own.atom = counts ? e.atom : -1;
+        lane_edge own = {measure_edge(tables, type, e, present)};
         own.place = Shape::HAS_MODES ? place_by_key(present ? e.type() : ~0U) : lane_index();
-        const uint32_t index = counts ? piece.piece : tables.pieces, pitch = tables.pieces + 1;
-        room.edges[own.place] = {(number)piece.t, own.envelope.value,
+        const uint32_t index = own.piece, pitch = tables.pieces + 1;
+        room.edges[own.place] = {own.t, own.envelope.value,
                                  BACK ? own.envelope.slope * reciprocal(own.rate) : 0,
                                  index << edge::TYPE_BITS | e.type()};
         for (int k = 0; k < at.modes / QUAD; ++k) {
-            const sloped_quartet q =
-                read_piece((const quartet *)tables.modes + k * PIECE_TERMS * pitch + index, pitch,
-                           (number)piece.t);
+            const sloped_quartet q = read_piece(
+                (const quartet *)tables.modes + k * PIECE_TERMS * pitch + index, pitch, own.t);
             room.modes[k * WARP + own.place] = q.value;
             if (BACK) room.modes[(at.modes / QUAD + k) * WARP + own.place] = q.slope;
         }

@@ -22,4 +22,11 @@ struct dpa4c_chunk : edge_chunk, dense_buffers {
     number *slots; /* of each tile's polynomials, if they do not fit on the chip */
 };
 
+/* The centre of that rank among those of its type. */
+KERNEL_INLINE placed_centre place_centre(const edge_chunk &chunk, int32_t type, int32_t rank) {
+    const int32_t own = number_at(chunk, {type, rank}, 0);
+    const row_note note = chunk.notes[own];
+    return {chunk.centres[own], note.first_edge, own, type, note.overflows};
+}
+
 #endif

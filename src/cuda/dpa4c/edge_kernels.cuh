@@ -38,9 +38,7 @@ static __global__ void __launch_bounds__(CENTRE_THREADS, EDGE_BLOCKS)
     }
     const type_span span = span_at({chunk.counts, t.ntypes}, 1, position);
     if (span.count <= 0) return;
-    const int32_t own = number_at(chunk, span, 0);
-    const row_note note = chunk.notes[own];
-    const placed_centre c = {chunk.centres[own], note.first_edge, own, span.type, note.overflows};
+    const placed_centre c = place_centre(chunk, span.type, span.first_rank);
     if (lane_index() == 0) chunk.placed[position] = c;
     moment_sums<Shape> sums(t, warp_memory(warp_bytes), span.type);
     sums.add(fetch_row(chunk, c), uniform(c.overflows ? 0 : c.count));

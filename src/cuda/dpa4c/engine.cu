@@ -2,12 +2,12 @@
 #include "base/real.h"
 #include "cuda/dpa4c/direct.cuh"
 #include "cuda/dpa4c/edge_kernels.cuh"
+#include "cuda/dpa4c/lane_kernels.cuh"
 #include "cuda/dpa4c/tile_kernels.cuh"
-#include <stdlib.h>
 
 static const cuda_dense &dense = VARIANT(evm_cuda_dense);
 
-constexpr size_t STATIC_BYTES = 2048; /* of a tile's kernels, at most */
+constexpr size_t STATIC_BYTES = 2048; /* of any kernel here, at most */
 
 static const packed_dpa4c *packed_of(const member *m) {
     return (const packed_dpa4c *)m->packed;
@@ -16,6 +16,7 @@ static const packed_dpa4c *packed_of(const member *m) {
 struct edge_kernels {
     decltype(&sum_edges<edge_shape<0, true>>) sum;
     decltype(&pull_edges<edge_shape<0, true>>) pull;
+    int threads = 0; /* of a block, for those of lane_kernels.cuh */
 };
 
 template <int CHANNELS, bool MODES>
@@ -42,11 +43,30 @@ static edge_kernels kernels_for(int32_t channels, int32_t modes) {
     }
 }
 
+template <int CHANNELS>
+static edge_kernels narrow_kernels_of() {
+    using shape = narrow_shape<CHANNELS>;
+    if constexpr (MIXED) return {sum_narrow_edges<shape>, pull_narrow_edges<shape>, shape::THREADS};
+    return {};
+}
+
+/* Null if there are none for that width. */
+static edge_kernels narrow_kernels_for(int32_t channels) {
+    return channels == 8    ? narrow_kernels_of<8>()
+           : channels == 16 ? narrow_kernels_of<16>()
+           : channels == 32 ? narrow_kernels_of<32>()
+                            : edge_kernels{};
+}
+
 static cudaError_t fit(const descriptor *, int device, occupancy *o) {
     int limit = 0;
     TRY_CUDA(cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
     TRY_CUDA(allow_shared_memory(kernels_of<0, true>().sum, limit));
     TRY_CUDA(allow_shared_memory(kernels_of<0, true>().pull, limit));
+    for (int32_t channels = LEAST_WIDTH; narrow_kernels_for(channels).sum; channels *= 2) {
+        TRY_CUDA(allow_shared_memory(narrow_kernels_for(channels).sum, limit));
+        TRY_CUDA(allow_shared_memory(narrow_kernels_for(channels).pull, limit));
+    }
     TRY_CUDA(allow_shared_memory(form_inputs<true>, limit));
     TRY_CUDA(allow_shared_memory(pull_inputs<true>, limit));
     TRY_CUDA(evm_cuda_fit_dpa4c_direct(limit));
@@ -74,6 +94,7 @@ static size_t carve_member(carver *from, const packed_dpa4c *m, dpa4c_chunk &c) 
     c.by_moments = CARVE(from, number, (int64_t)c.nrows * c.pitch);
     c.slots = (number *)carve(from, slots_fit(m) ? 0 : divide_up(c.nrows, PATCH),
                               slot_bytes(m->inputs.invariants.shape, true));
+    c.whole = dense.fits_whole(&m->fitting, m->header.device, c.granule);
     dense.carve_buffers(from, &m->fitting, one_group(c), &c);
     return lasting;
 }
@@ -86,11 +107,41 @@ static size_t scratch_bytes(const member *m, const edge_chunk &chunk) {
     return MAX(measure.used, lasting + direct);
 }
 
+/* How a kernel over the edges is started. */
+struct edge_launch {
+    launch_shape shape;
+    uint32_t bytes; /* its last argument */
+};
+
+struct edge_plan {
+    edge_kernels kernels;
+    edge_launch sum, pull;
+};
+
 /* With many modes, fewer warps may fit a block. */
-static launch_shape warps_with(const packed_dpa4c *m, const dpa4c_chunk &c, size_t warp_bytes) {
-    const int64_t warps = MIN(m->header.device.shared_limit / (int64_t)warp_bytes, CENTRE_WARPS);
-    return {divide_up(c.nrows, warps), (int)warps * WARP, FOLLOWING, warps * warp_bytes,
-            (unsigned)atoi(getenv("CARVE") ? getenv("CARVE") : "0")};
+static edge_launch warps_with(const device_limits &device, int32_t nrows, size_t warp_bytes) {
+    const int64_t warps = MIN(device.shared_limit / (int64_t)warp_bytes, CENTRE_WARPS);
+    return {{divide_up(nrows, warps), (int)warps * WARP, FOLLOWING, warps * warp_bytes},
+            (uint32_t)warp_bytes};
+}
+
+/* This goes by the whole call, since the two ways round differently and chunks must not matter. */
+static edge_plan plan_edges(const launcher *l, const packed_dpa4c *m, int32_t nrows) {
+    const device_limits device = m->header.device;
+    const moment_layout &at = m->edges.layout;
+    const edge_kernels narrow = narrow_kernels_for(at.channels);
+    const size_t table = narrow_bytes(m->edges),
+                 with_sinks = table + narrow.threads / WARP * sizeof(sink_buffer);
+    const bool large =
+        l->occupancy->general_only || l->job->layout.nrows >= device.processors * WARP;
+    if (!narrow.sum || !large || at.modes || at.lmax > 2 ||
+        with_sinks + STATIC_BYTES > (size_t)device.shared_limit)
+        return {kernels_for(at.channels, at.modes), warps_with(device, nrows, summing_bytes(at)),
+                warps_with(device, nrows, pulling_bytes(at))};
+    const int64_t blocks = MIN(divide_up(nrows, WARP), device.processors);
+    return {narrow,
+            {{blocks, narrow.threads, FOLLOWING, table}},
+            {{blocks, narrow.threads, FOLLOWING, with_sinks}, (uint32_t)table}};
 }
 
 static cudaError_t start_member(const member_turn &turn) {
@@ -99,19 +150,17 @@ static cudaError_t start_member(const member_turn &turn) {
     const polynomials &invariants = m->inputs.invariants.shape;
     const bool on_chip = slots_fit(m), back = wants_forces(l->job);
     dpa4c_chunk c = {turn.chunk};
-    /* This goes by the whole call, since clusters round differently and chunks must not matter. */
+    carver room = {turn.scratch, 0};
+    const size_t lasting = carve_member(&room, m, c);
+    /* This too goes by the whole call. */
     if (!l->occupancy->general_only)
         c.cluster = cluster_for(l->occupancy, divide_up(l->job->layout.nrows, PATCH));
     if (c.cluster) c.granule = PATCH;
-    carver room = {turn.scratch, 0};
-    const size_t lasting = carve_member(&room, m, c);
 
-    const edge_kernels kernels = kernels_for(m->edges.layout.channels, m->edges.layout.modes);
-    const uint32_t summing = summing_bytes(m->edges.layout),
-                   pulling = pulling_bytes(m->edges.layout);
+    const edge_plan edges = plan_edges(l, m, c.nrows);
     launch_shape tiles = {divide_up(c.nrows, PATCH), TILE_THREADS, FOLLOWING,
                           on_chip ? slot_bytes(invariants, false) : 0};
-    TRY_CUDA(start(l, kernels.sum, warps_with(m, c, summing), m->edges, c, summing));
+    TRY_CUDA(start(l, edges.kernels.sum, edges.sum.shape, m->edges, c, edges.sum.bytes));
     TRY_CUDA(start(l, on_chip ? form_inputs<true> : form_inputs<false>, tiles, *l->job, m->inputs,
                    c, m->fitting.shape.input_patches, (number)m->crowding_limit));
     const dense_call call = {l, &m->fitting, m->header.device, one_group(c), c};
@@ -120,8 +169,8 @@ static cudaError_t start_member(const member_turn &turn) {
     TRY_CUDA(start(l, on_chip ? pull_inputs<true> : pull_inputs<false>, tiles, *l->job, m->inputs,
                    c, m->fitting.shape, m->terms, turn.results));
     if (back)
-        TRY_CUDA(start(l, kernels.pull, warps_with(m, c, pulling), *l->job, m->edges, c,
-                       turn.results, pulling));
+        TRY_CUDA(start(l, edges.kernels.pull, edges.pull.shape, *l->job, m->edges, c, turn.results,
+                       edges.pull.bytes));
     if (m->terms.zbl.numbers)
         TRY_CUDA(start(l, add_repulsion, warp_for_each(c.nrows), *l->job, m->terms.zbl, c,
                        turn.results));

@@ -23,8 +23,7 @@ struct edge_puller : edge_batch<Shape, true> {
     using batch::room;
     number *by_sums;
     const force_sink sink;
-    double on_centre[FORCE_WIDTH] = {};
-    number virial[VIRIAL_WIDTH] = {};
+    centre_share on_centre;
 
     __device__ edge_puller(const edge_tables &tables, char *memory, int32_t type, const job &job,
                            const force_sums &sums, summation how)
@@ -63,20 +62,6 @@ struct edge_puller : edge_batch<Shape, true> {
         });
     }
 
-    __device__ __forceinline__ void push(const lane_edge &own, const number gradient[3]) {
-        real share[SHARE_WIDTH];
-        for (int a = 0; a < 3; ++a) {
-            on_centre[a] += gradient[a];
-            share[a] = -gradient[a];
-            for (int b = 0; b < 3; ++b) {
-                const number d = own.u[b] * own.r;
-                virial[3 * a + b] = fma(-gradient[a], d, virial[3 * a + b]);
-                share[FORCE_WIDTH + 3 * a + b] = -gradient[a] * d;
-            }
-        }
-        add_neighbor_shares(sink, own.atom, share);
-    }
-
     __device__ __forceinline__ void pull(const edge *edges, int32_t count) {
         ROLLED
         for (; count > 0; edges += WARP, count -= WARP) {
@@ -99,15 +84,14 @@ struct edge_puller : edge_batch<Shape, true> {
                           1, gradient);
             }
             __syncwarp();
-            push(own, gradient);
+            on_centre.push(sink, own, gradient);
             __syncwarp();
         }
     }
 
     __device__ __forceinline__ void finish(int32_t atom) {
-        double own[HALF_WARP] = {on_centre[0], on_centre[1], on_centre[2]};
-        for (int k = 0; k < VIRIAL_WIDTH; ++k)
-            own[FORCE_WIDTH + k] = virial[k];
+        double own[HALF_WARP] = {};
+        on_centre.write(own);
         add_centres(sink, sink.lane < HALF_WARP ? atom : -1, spread_sums(own, WARP));
     }
 };

@@ -8,11 +8,6 @@
  * its share of the edges. At the end all lanes' blocks lie in the warp's memory, at this pitch. */
 constexpr int BLOCKS_PITCH = WARP + 1;
 
-/* A centre's moments are padded to whole sectors of memory. */
-INLINE int32_t moment_pitch(const moment_layout &at) {
-    return (count_moments(&at) + 7) / 8 * 8;
-}
-
 INLINE size_t summing_bytes(const moment_layout &at) {
     carver measure = {};
     carve_batch(&measure, at, false);

@@ -9,6 +9,13 @@
 
 constexpr int TILE_THREADS = PATCH * HALF_WARP, TILE_WARPS = TILE_THREADS / WARP;
 
+/* Resident on a multiprocessor, which caps the registers. */
+#if __CUDA_ARCH__ >= 800 && EVM_NUMBER_BITS == 32
+constexpr int TILE_BLOCKS = 6;
+#else
+constexpr int TILE_BLOCKS = 4;
+#endif
+
 using tile_rows = polynomial_rows<PATCH / QUAD, QUAD>;
 
 INLINE size_t slot_bytes(const polynomials &p, bool back) {
@@ -46,7 +53,7 @@ KERNEL_INLINE void load_moments(const tile_rows &rows, const dpa4c_chunk &chunk,
 }
 
 template <bool ON_CHIP>
-static __global__ void __launch_bounds__(TILE_THREADS, 4)
+static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
     form_inputs(const __grid_constant__ job job, const __grid_constant__ input_tables t,
                 const __grid_constant__ dpa4c_chunk chunk, int input_patches,
                 number crowding_limit) {
@@ -103,12 +110,14 @@ static __global__ void __launch_bounds__(TILE_THREADS, 4)
 
 /* Settles the energies, and takes the network's gradient back to the moments. */
 template <bool ON_CHIP>
-static __global__ void __launch_bounds__(TILE_THREADS, 4)
+static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
     pull_inputs(const __grid_constant__ job job, const __grid_constant__ input_tables t,
                 const __grid_constant__ dpa4c_chunk chunk, const __grid_constant__ network_shape f,
                 const __grid_constant__ energy_terms terms,
                 const __grid_constant__ settle_args args) {
-    follow_earlier_kernels(); /* the polynomials do not wait for the network */
+    /* In a small call the polynomials do not wait for the network. A large one's blocks would empty
+     * each other's cache that way. */
+    chunk.cluster ? follow_earlier_kernels() : follow_previous_kernel();
     const polynomials &p = t.invariants.shape;
     const int present = (int32_t)*chunk.total - (int32_t)blockIdx.x * PATCH;
     const tile_rows rows = open_tile<ON_CHIP>(t, chunk);
@@ -116,7 +125,7 @@ static __global__ void __launch_bounds__(TILE_THREADS, 4)
         load_moments(rows, chunk, present);
         rows.run_up_to(p.nstages - 1);
     }
-    follow_previous_kernel();
+    if (chunk.cluster) follow_previous_kernel();
     spoil_faulty(chunk, args);
     if (present <= 0) return;
     const int64_t moved = position_in_tile(threadIdx.x % PATCH, present);

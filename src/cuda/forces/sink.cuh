@@ -92,15 +92,17 @@ KERNEL_INLINE void add_neighbor_shares(const force_sink &sink, int32_t j, const 
         scatter<FORCE_WIDTH>(sink, j, share);
 }
 
-/* Adds up what split_share has left in the lanes for centre `i`. */
+/* Adds up what split_share has left in each group of lanes for its centre `i`, unless that is
+ * negative. */
+template <int LANES = WARP>
 KERNEL_INLINE void add_own_share(const force_sink &sink, int32_t i, real *own) {
     bool takes_virial = has(&sink.job, OUT_VIRIAL) && !has(&sink.job, OUT_ATOM_VIRIAL);
     for (int k = 0; k < SHARE_WIDTH; ++k)
-        if (k < FORCE_WIDTH || takes_virial) own[k] = warp_sum(own[k]);
+        if (k < FORCE_WIDTH || takes_virial) own[k] = lane_sum<LANES>(own[k]);
     if (takes_virial)
-        scatter<SHARE_WIDTH>(sink, sink.lane ? -1 : i, own);
+        scatter<SHARE_WIDTH>(sink, sink.lane % LANES ? -1 : i, own);
     else
-        scatter<FORCE_WIDTH>(sink, sink.lane ? -1 : i, own);
+        scatter<FORCE_WIDTH>(sink, sink.lane % LANES ? -1 : i, own);
 }
 
 /* The same for whole shares. */

@@ -13,7 +13,7 @@ static const cuda_engine *const engines[ARCHITECTURE_COUNT][2] = {
 /* With staging and long rows, the part of a workspace that does not grow stays under 1 GB. */
 constexpr size_t CHUNK_BYTES = (size_t)720 << 20;
 /* A wave is the largest granule of centres for each multiprocessor. */
-constexpr int MOST_WAVES = 3;
+constexpr int MOST_WAVES = 6;
 
 static const cuda_engine *engine_of(const member *m) {
     return engines[m->model->architecture][m->mixed];
@@ -94,6 +94,11 @@ static size_t int_temp_bytes(const scratch_sizes *sizes) {
     return measure.used;
 }
 
+static const search_fit &search_fit_for(const launcher *l) {
+    return is_fused(l->job->potential, l->job->compared) ? l->occupancy->fused
+                                                         : l->occupancy->search;
+}
+
 /* A call, with the launcher that suits its search. */
 struct evaluation : evaluate_scratch {
     const potential *p;
@@ -105,7 +110,7 @@ struct evaluation : evaluate_scratch {
     explicit evaluation(const launcher *given)
         : p(given->job->potential), fused(is_fused(p, given->job->compared)),
           fit(*given->occupancy), l(*given) {
-        if (fused) fit.search = fit.fused;
+        fit.search = search_fit_for(given);
         fit.search.binning_blocks = given->occupancy->search.binning_blocks;
         l.occupancy = &fit;
         const scratch_sizes sizes = sizes_of(l.job);
@@ -139,6 +144,7 @@ static cudaError_t fit(const descriptor *desc, const potential *p, int device, o
 }
 
 static cudaError_t begin(const launcher *l) {
+    if (has_few_rows(l->job, l->occupancy, search_fit_for(l))) return cudaSuccess;
     const evaluation e(l);
     return begin_search(&e.l, e.search, edge_collector{{e.duties(true)}, e.chunk},
                         2 * l->job->layout.natoms);

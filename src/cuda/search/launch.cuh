@@ -62,11 +62,14 @@ static cudaError_t fit_search(const descriptor *desc, int device, search_fit *fi
     return fit_rows<Consumer>(desc, device, fit);
 }
 
+static inline bool has_few_rows(const job *job, const occupancy *o, const search_fit &fit) {
+    const layout *frames = &job->layout;
+    return !o->general_only && job->source == FROM_SEARCH && !frames->starts && frames->nrows &&
+           frames->nrows <= fit.few_rows && frames->frame_atoms <= FEW_ATOMS;
+}
+
 static inline bool has_few_rows(const launcher *l) {
-    const layout *frames = &l->job->layout;
-    return !l->occupancy->general_only && l->job->source == FROM_SEARCH && !frames->starts &&
-           frames->nrows && frames->nrows <= l->occupancy->search.few_rows &&
-           frames->frame_atoms <= FEW_ATOMS;
+    return has_few_rows(l->job, l->occupancy, l->occupancy->search);
 }
 
 /* Completes what carve_search gave, for the launcher's call. */
