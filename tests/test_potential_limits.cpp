@@ -35,7 +35,10 @@ TEST_P(PotentialLimits, LargeModelsFitEveryArchitecture) {
         const RandomModel matrix(wide), hybrid(with_pair_table(random_arrays({Part{}, angular})));
         const RandomModel moments(Dpa4c{128, 4, 64, 2, {384, 384}}.arrays()),
             plus(Dpa4c{128, 3, 4, 2, {384, 384, 384}}.arrays());
-        for (const RandomModel *model : {&matrix, &hybrid, &moments, &plus}) {
+        NamedArrays rough = Dpa4c{8}.arrays(); // its table takes about 150 kB
+        rough["radial.frequencies"] = reals({2, 4, 6, 8, 10, 12}, {6});
+        const RandomModel narrow(rough);
+        for (const RandomModel *model : {&matrix, &hybrid, &moments, &plus, &narrow}) {
             const Result small = check(*model, usual_frame());
             const Result large = evaluate(*model, tiled(usual_frame(), 8, 8, 8), {"atom_energy"});
             EXPECT_TRUE(succeeded(small) && succeeded(large)) << large.message();

@@ -97,7 +97,9 @@ static void fit(const engine_call *call, char *scratch) {
             size += *vector_at(invariants, k, v) * *vector_at(invariants, k, v);
         for (int32_t i = v * LANES; i < MIN((v + 1) * LANES, block->count); ++i) {
             block->centres[i].energy = energies[i % LANES] + m->readout_bias;
-            block->centres[i].crowded = SINGLE_PRECISION && !(size[i % LANES] <= m->crowding_limit);
+            block->centres[i].crowded =
+                SINGLE_PRECISION && is_beyond_float32(m->crowding_limit, (float)size[i % LANES],
+                                                      block->rows[i].edges.count);
         }
     }
     restore_subnormals(mode);

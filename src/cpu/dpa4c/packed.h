@@ -26,7 +26,8 @@ typedef struct packed_dpa4c {
     const real *centre_inputs;
     dense_network fitting;
     const double *readout;
-    double readout_bias, crowding_limit;
+    double readout_bias;
+    float crowding_limit;
 } packed_dpa4c;
 
 extern const dpa4c_networks VARIANT(evm_cpu_dpa4c_networks);

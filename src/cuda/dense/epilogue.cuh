@@ -93,11 +93,12 @@ KERNEL_INLINE output_terms terms_at(const layer_pass &pass, const patch_place &a
 }
 
 /* From a product to the layer's outputs. Returns their slopes. */
-KERNEL_INLINE patch finish_layer(const packed_layer &l, const output_terms &terms,
+template <typename Activation>
+KERNEL_INLINE patch finish_layer(Activation activate, const output_terms &terms,
                                  const patch &skipped, patch &values) {
     for (int k = 0; k < 8; ++k)
         values.row[k / 4][k % 4] += terms.bias[k % 4];
-    patch slopes = activate_patch(l, values);
+    patch slopes = activate(values);
     for (int r = 0; r < 2; ++r)
         for (int c = 0; c < 4; ++c) {
             values.row[r][c] = fma(values.row[r][c], terms.timestep[c], skipped.row[r][c]);
@@ -127,7 +128,8 @@ KERNEL_INLINE void finish_forward(const network_shape &f, const dense_rows &chun
     const patch skipped = has_plain_skip(pass) ? to_patch(load_operand(requested, at.lane))
                           : pass.layer.skip    ? skipped_inputs(f, pass, at)
                                                : patch{};
-    const patch slopes = finish_layer(pass.layer, terms, skipped, values);
+    const patch slopes = finish_layer([&](patch &p) { return activate_patch(pass.layer, p); },
+                                      terms, skipped, values);
     if (pass.last) turn_back(f, chunk, at, true, slopes, values);
     for (int r = 0; r < 2 && !pass.last; ++r)
         at.in_rows(pass.own_slopes, pass.across, r) = slopes.row[r];

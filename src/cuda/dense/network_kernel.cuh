@@ -44,22 +44,51 @@ struct network_block {
                 __pipeline_memcpy_async(operands + k * OPERAND_WORDS + n, from + n, sizeof(word));
         }
         __pipeline_commit();
-        __pipeline_wait_prior(0);
     }
 
-    /* `matrix` is [type][patches][steps]. */
-    __device__ __forceinline__ void multiply(patch (&sums)[NETWORK_TILES], const char *matrix,
-                                             int patches, int across, int steps) const {
-        const word *column =
-            (const word *)matrix + ((int64_t)type * patches + across) * steps * WEIGHT_WORDS;
-        weights next = load_weights(column, lane);
+    /* A column of a matrix that is [type][patches][steps], with its next weights under way. */
+    struct column {
+        const word *from;
+        int steps;
+        weights next[2];
+
+        __device__ weights load(int step) const {
+            return load_weights(from + min(step, steps - 1) * WEIGHT_WORDS, lane_index());
+        }
+    };
+
+    __device__ __forceinline__ column open_column(const char *matrix, int patches, int across,
+                                                  int steps) const {
+        column c = {(const word *)matrix +
+                        ((int64_t)type * patches + min(across, patches - 1)) * steps * WEIGHT_WORDS,
+                    steps};
+        for (int k = 0; k < 2; ++k)
+            c.next[k] = c.load(k);
+        return c;
+    }
+
+    __device__ __forceinline__ column column_up(int depth) const {
+        const packed_layer &l = net.layers[depth];
+        return open_column(l.forward, l.output_patches, warp, l.input_patches);
+    }
+
+    __device__ __forceinline__ column column_back(int depth, int across) const {
+        const packed_layer &l = net.layers[depth];
+        return open_column(l.backward, l.gradient_patches, across, l.output_patches);
+    }
+
+    __device__ __forceinline__ void multiply(patch (&sums)[NETWORK_TILES], column &c) const {
         ROLLED
-        for (int step = 0; step < steps; ++step) {
-            const weights w = next;
-            next = load_weights(column + min(step + 1, steps - 1) * WEIGHT_WORDS, lane);
+        for (int first = 0; first < c.steps; first += 2) {
             UNROLLED
-            for (int tile = 0; tile < NETWORK_TILES; ++tile)
-                add_product(sums[tile], load_operand(operand_of(step, tile), lane), w);
+            for (int k = 0; k < 2; ++k) {
+                if (first + k == c.steps) break;
+                UNROLLED
+                for (int tile = 0; tile < NETWORK_TILES; ++tile)
+                    add_product(sums[tile], load_operand(operand_of(first + k, tile), lane),
+                                c.next[k]);
+                if (first + k + 2 < c.steps) c.next[k] = c.load(first + k + 2);
+            }
         }
     }
 
@@ -67,21 +96,22 @@ struct network_block {
         const packed_layer &l = net.layers[depth];
         const bool busy = warp < l.output_patches;
         patch sums[NETWORK_TILES] = {};
+        column c = column_up(depth);
+        __pipeline_wait_prior(0);
         __syncthreads();
-        if (busy) multiply(sums, l.forward, l.output_patches, warp, l.input_patches);
+        if (busy) multiply(sums, c);
         patch_place at = {type, first_tile, min(warp, l.output_patches - 1), lane};
         const output_terms terms = {at.of_type(l.bias, l.output_patches),
                                     at.of_type(l.timestep, l.output_patches)};
         const float scale = l.scales[type];
         __syncthreads();
-#pragma unroll 2
-        for (int tile = 0; tile < NETWORK_TILES; ++tile, ++at.tile, shift_down(sums)) {
-            if (!busy) break;
-            patch values = sums[0];
+        if (!busy) return;
+        auto finish = [&](auto activate, int tile, patch values) {
             rescale(values, &scale);
+            at.tile = first_tile + tile;
             const patch skipped =
                 l.skip ? to_patch(load_operand(operand_of(warp, tile), lane)) : patch{};
-            const patch own = finish_layer(l, terms, skipped, values);
+            const patch own = finish_layer(activate, terms, skipped, values);
             if (depth < net.nlayers - 1)
                 store_patch(slopes_of(depth, tile), lane, own);
             else
@@ -89,11 +119,21 @@ struct network_block {
             const operand a = to_operand(values);
             __syncwarp();
             store_operand(operand_of(warp, tile), lane, a);
+        };
+        if (l.activation == ACTIVATION_SILU) {
+            UNROLLED
+            for (int tile = 0; tile < NETWORK_TILES; ++tile)
+                finish([](patch &p) { return activate_unrolled<ACTIVATION_SILU>(p); }, tile,
+                       sums[tile]);
+            return;
         }
+        ROLLED
+        for (int tile = 0; tile < NETWORK_TILES; ++tile, shift_down(sums))
+            finish([&](patch &p) { return activate_patch(l, p); }, tile, sums[0]);
     }
 
     /* `gradient` is with respect to the layer's outputs, and becomes that for its inputs. */
-    __device__ __forceinline__ void run_back(int depth, int across,
+    __device__ __forceinline__ void run_back(int depth, column &c,
                                              patch (&gradient)[NETWORK_TILES]) const {
         const packed_layer &l = net.layers[depth];
         const float scale = l.scales[type], inverse = 1 / scale;
@@ -101,7 +141,7 @@ struct network_block {
             rescale(p, &inverse);
             if (!l.skip) p = {};
         }
-        multiply(gradient, l.backward, l.gradient_patches, across, l.output_patches);
+        multiply(gradient, c);
         for (patch &p : gradient)
             rescale(p, &scale);
     }
@@ -116,8 +156,9 @@ struct network_block {
         ROLLED
         for (int depth = net.nlayers - 1; depth > 0; --depth) {
             const bool busy = warp < net.layers[depth].gradient_patches;
+            column c = column_back(depth, warp);
             __syncthreads();
-            if (busy) run_back(depth, warp, gradient);
+            if (busy) run_back(depth, c, gradient);
             __syncthreads();
             UNROLLED
             for (int tile = 0; tile < NETWORK_TILES; ++tile) {
@@ -131,7 +172,8 @@ struct network_block {
         __syncthreads();
         ROLLED
         for (int across = warp; across < f.gradient_patches; across += (int)blockDim.x / WARP) {
-            run_back(0, across, gradient);
+            column c = column_back(0, across);
+            run_back(0, c, gradient);
             UNROLLED
             for (int k = 0; k < 2 * NETWORK_TILES; ++k) {
                 const patch_place at = {type, first_tile + k / 2, across, lane};

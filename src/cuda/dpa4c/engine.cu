@@ -16,7 +16,7 @@ static const packed_dpa4c *packed_of(const member *m) {
 struct edge_kernels {
     decltype(&sum_edges<edge_shape<0, true>>) sum;
     decltype(&pull_edges<edge_shape<0, true>>) pull;
-    int threads = 0; /* of a block, for those of lane_kernels.cuh */
+    int threads[2] = {}; /* of a block, for those of lane_kernels.cuh */
 };
 
 template <int CHANNELS, bool MODES>
@@ -45,8 +45,10 @@ static edge_kernels kernels_for(int32_t channels, int32_t modes) {
 
 template <int CHANNELS>
 static edge_kernels narrow_kernels_of() {
-    using shape = narrow_shape<CHANNELS>;
-    if constexpr (MIXED) return {sum_narrow_edges<shape>, pull_narrow_edges<shape>, shape::THREADS};
+    using up = narrow_shape<CHANNELS, false>;
+    using back = narrow_shape<CHANNELS, true>;
+    if constexpr (MIXED)
+        return {sum_narrow_edges<up>, pull_narrow_edges<back>, {up::THREADS, back::THREADS}};
     return {};
 }
 
@@ -110,7 +112,7 @@ static size_t scratch_bytes(const member *m, const edge_chunk &chunk) {
 /* How a kernel over the edges is started. */
 struct edge_launch {
     launch_shape shape;
-    uint32_t bytes; /* its last argument */
+    uint32_t last_argument;
 };
 
 struct edge_plan {
@@ -125,23 +127,33 @@ static edge_launch warps_with(const device_limits &device, int32_t nrows, size_t
             (uint32_t)warp_bytes};
 }
 
+/* It has no blocks if most of the table would not fit. */
+static edge_launch narrow_launch(const packed_dpa4c *m, int32_t nrows, int threads,
+                                 size_t warp_bytes) {
+    const device_limits device = m->header.device;
+    const int64_t others = (int64_t)(pair_bytes(m->edges) + threads / WARP * warp_bytes),
+                  all = m->edges.pieces + 1;
+    const int64_t held =
+        MIN((device.shared_limit - (int64_t)STATIC_BYTES - others) / (int64_t)PIECE_BYTES, all);
+    if (3 * held < 2 * all) return {};
+    return {{MIN(divide_up(nrows, WARP), device.processors), threads, FOLLOWING,
+             held * PIECE_BYTES + others},
+            (uint32_t)(all - held)};
+}
+
 /* This goes by the whole call, since the two ways round differently and chunks must not matter. */
 static edge_plan plan_edges(const launcher *l, const packed_dpa4c *m, int32_t nrows) {
     const device_limits device = m->header.device;
     const moment_layout &at = m->edges.layout;
     const edge_kernels narrow = narrow_kernels_for(at.channels);
-    const size_t table = narrow_bytes(m->edges),
-                 with_sinks = table + narrow.threads / WARP * sizeof(sink_buffer);
     const bool large =
         l->occupancy->general_only || l->job->layout.nrows >= device.processors * WARP;
-    if (!narrow.sum || !large || at.modes || at.lmax > 2 ||
-        with_sinks + STATIC_BYTES > (size_t)device.shared_limit)
-        return {kernels_for(at.channels, at.modes), warps_with(device, nrows, summing_bytes(at)),
-                warps_with(device, nrows, pulling_bytes(at))};
-    const int64_t blocks = MIN(divide_up(nrows, WARP), device.processors);
-    return {narrow,
-            {{blocks, narrow.threads, FOLLOWING, table}},
-            {{blocks, narrow.threads, FOLLOWING, with_sinks}, (uint32_t)table}};
+    if (narrow.sum && large && !at.modes && at.lmax == 2) {
+        const edge_launch pull = narrow_launch(m, nrows, narrow.threads[1], sizeof(sink_buffer));
+        if (pull.shape.blocks) return {narrow, narrow_launch(m, nrows, narrow.threads[0], 0), pull};
+    }
+    return {kernels_for(at.channels, at.modes), warps_with(device, nrows, summing_bytes(at)),
+            warps_with(device, nrows, pulling_bytes(at))};
 }
 
 static cudaError_t start_member(const member_turn &turn) {
@@ -160,9 +172,9 @@ static cudaError_t start_member(const member_turn &turn) {
     const edge_plan edges = plan_edges(l, m, c.nrows);
     launch_shape tiles = {divide_up(c.nrows, PATCH), TILE_THREADS, FOLLOWING,
                           on_chip ? slot_bytes(invariants, false) : 0};
-    TRY_CUDA(start(l, edges.kernels.sum, edges.sum.shape, m->edges, c, edges.sum.bytes));
+    TRY_CUDA(start(l, edges.kernels.sum, edges.sum.shape, m->edges, c, edges.sum.last_argument));
     TRY_CUDA(start(l, on_chip ? form_inputs<true> : form_inputs<false>, tiles, *l->job, m->inputs,
-                   c, m->fitting.shape.input_patches, (number)m->crowding_limit));
+                   c, m->fitting.shape.input_patches, m->crowding_limit));
     const dense_call call = {l, &m->fitting, m->header.device, one_group(c), c};
     TRY_CUDA(dense.start_passes(&call, 0, m->fitting.nlayers * (back ? 2 : 1)));
     tiles.shared_bytes = on_chip && back ? slot_bytes(invariants, true) : 0;
@@ -170,7 +182,7 @@ static cudaError_t start_member(const member_turn &turn) {
                    c, m->fitting.shape, m->terms, turn.results));
     if (back)
         TRY_CUDA(start(l, edges.kernels.pull, edges.pull.shape, *l->job, m->edges, c, turn.results,
-                       edges.pull.bytes));
+                       edges.pull.last_argument));
     if (m->terms.zbl.numbers)
         TRY_CUDA(start(l, add_repulsion, warp_for_each(c.nrows), *l->job, m->terms.zbl, c,
                        turn.results));

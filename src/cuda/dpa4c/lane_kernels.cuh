@@ -3,7 +3,8 @@
  *
  * A block has a multiprocessor to itself, and the table in its shared memory. Each row there is
  * eight quartets, repeated if need be. The eight lanes go through them in different orders, and so
- * never meet in a bank. */
+ * never meet in a bank. If the table is too large, its first pieces, for close pairs, stay outside.
+ */
 #ifndef ENVMAT_CUDA_DPA4C_LANE_KERNELS_CUH
 #define ENVMAT_CUDA_DPA4C_LANE_KERNELS_CUH
 
@@ -14,9 +15,12 @@
 constexpr int CENTRE_LANES = 8, WARP_CENTRES = WARP / CENTRE_LANES;
 constexpr int HELD_TYPES = 2; /* of centres, whose pairs' coefficients are on the chip */
 
-template <int CHANNELS>
+/* A block has as many threads as the registers allow. */
+template <int CHANNELS, bool BACK>
 struct narrow_shape {
-    static constexpr int QUADS = CHANNELS / QUAD, THREADS = CHANNELS <= 16 ? 512 : 384;
+    static constexpr bool COUNTS = !BACK;
+    static constexpr int QUADS = CHANNELS / QUAD,
+                         THREADS = (CHANNELS <= 16 ? 512 : 384) - (BACK && CHANNELS > 8 ? 128 : 0);
     static constexpr int VECTOR_QUADS = CHANNELS <= 16 ? 1 : 2,
                          ANGULAR_QUADS = 3 * VECTOR_QUADS + 5;
     static __device__ moment_layout layout() { return {CHANNELS, VECTOR_QUADS * QUAD, QUAD, 2, 0}; }
@@ -24,12 +28,11 @@ struct narrow_shape {
     static __device__ int quad_at(int k) { return k ^ lane_index() % QUADS; }
 };
 
-INLINE int64_t table_rows(const edge_tables &t) {
-    return (t.pieces + 1) * PIECE_TERMS;
-}
+constexpr size_t PIECE_BYTES = sizeof(quartet[PIECE_TERMS][CENTRE_LANES]);
 
-INLINE size_t narrow_bytes(const edge_tables &t) {
-    return (table_rows(t) + HELD_TYPES * t.ntypes * FIRST_MODE_ROW) * sizeof(quartet[CENTRE_LANES]);
+/* These follow the table. */
+INLINE size_t pair_bytes(const edge_tables &t) {
+    return HELD_TYPES * t.ntypes * sizeof(quartet[FIRST_MODE_ROW][CENTRE_LANES]);
 }
 
 KERNEL_INLINE quartet *narrow_memory() {
@@ -48,16 +51,20 @@ KERNEL_INLINE void repeat_rows(quartet *to, const quartet *from, int rows) {
 struct narrow_centre {
     int32_t position, type, rank;
     bool present;
-    uint32_t pairs; /* the first quartet of its type's coefficients */
+    uint32_t pairs;       /* the first quartet of its type's coefficients */
+    uint32_t first_piece; /* on the chip */
 };
 
 /* Each block takes an equal run of positions. The first kernel COUNTS them for the others. */
-template <typename Shape, bool COUNTS, typename Visitor>
+template <typename Shape, typename Visitor>
 KERNEL_INLINE void each_narrow_centre(const edge_tables &t, const dpa4c_chunk &chunk,
-                                      Visitor visit) {
+                                      uint32_t first_piece, Visitor visit) {
     __shared__ int32_t starts[MOST_MODEL_TYPES + 1];
-    const int pair_rows = t.ntypes * FIRST_MODE_ROW, pairs = (int)table_rows(t) * CENTRE_LANES;
-    repeat_rows<Shape>(narrow_memory(), (const quartet *)t.channels, (int)table_rows(t));
+    const int rows = (t.pieces + 1 - first_piece) * PIECE_TERMS, pairs = rows * CENTRE_LANES,
+              pair_rows = t.ntypes * FIRST_MODE_ROW;
+    repeat_rows<Shape>(narrow_memory(),
+                       (const quartet *)t.channels + first_piece * PIECE_TERMS * Shape::QUADS,
+                       rows);
     follow_previous_kernel();
     for (int first = 0, before = 0; first <= t.ntypes && threadIdx.x < WARP; first += WARP) {
         const int type = first + lane_index(),
@@ -67,29 +74,30 @@ KERNEL_INLINE void each_narrow_centre(const edge_tables &t, const dpa4c_chunk &c
         before = __shfl_sync(ALL_LANES, end, WARP - 1);
     }
     __syncthreads();
-    const int32_t total = starts[t.ntypes],
+    const int32_t total = uniform(starts[t.ntypes]),
                   each = ((total - 1) / (int32_t)gridDim.x + WARP_CENTRES) & -WARP_CENTRES;
-    if (COUNTS && blockIdx.x == 0 && threadIdx.x == 0) *chunk.total = total;
+    if (Shape::COUNTS && blockIdx.x == 0 && threadIdx.x == 0) *chunk.total = total;
     ROLLED
     for (int32_t first = (int32_t)blockIdx.x * each, end = min(first + each, total), held = 0;
          first < end;) {
-        while (starts[held + 1] <= first)
+        while (uniform(starts[held + 1]) <= first)
             ++held;
-        const int32_t last = min(held + HELD_TYPES, t.ntypes), stop = min(starts[last], end);
+        const int32_t last = min(held + HELD_TYPES, t.ntypes),
+                      stop = min(uniform(starts[last]), end);
         __syncthreads();
         repeat_rows<Shape>(narrow_memory() + pairs,
                            (const quartet *)t.pairs + held * pair_rows * Shape::QUADS,
                            (last - held) * pair_rows);
         __syncthreads();
         ROLLED
-        for (int32_t base = first + (int32_t)threadIdx.x / WARP * WARP_CENTRES; base < stop;
-             base += Shape::THREADS / CENTRE_LANES) {
+        for (int32_t base = first + uniform((int32_t)threadIdx.x / WARP) * WARP_CENTRES;
+             base < stop; base += Shape::THREADS / CENTRE_LANES) {
             const int32_t wanted = base + lane_index() / CENTRE_LANES,
                           position = min(wanted, stop - 1);
             const int32_t later = position >= starts[held + 1];
             visit(narrow_centre{position, held + later, position - starts[held + later],
-                                wanted < stop,
-                                (uint32_t)(pairs + later * pair_rows * CENTRE_LANES)});
+                                wanted < stop, (uint32_t)(pairs + later * pair_rows * CENTRE_LANES),
+                                first_piece});
         }
         first = stop;
     }
@@ -116,26 +124,39 @@ KERNEL_INLINE void each_narrow_edge(const edge_tables &t, const narrow_centre &c
     ROLLED
     for (int32_t n = own_lane; n - own_lane < longest; n += CENTRE_LANES) {
         narrow_edge<Shape> e = {measure_edge(t, c.type, next, n < count)};
-        const uint32_t terms = e.piece * PIECE_TERMS * CENTRE_LANES + own_lane;
+        const uint32_t terms = (e.piece - c.first_piece) * PIECE_TERMS * CENTRE_LANES + own_lane;
         const uint32_t pair = c.pairs + next.type() * FIRST_MODE_ROW * CENTRE_LANES + own_lane;
         if (n + CENTRE_LANES < count) next = stream_edge(row + n + CENTRE_LANES);
         const number slope_of_e = e.envelope.slope * reciprocal(e.rate);
-        UNROLLED
-        for (int k = 0; k < Shape::QUADS; ++k) {
-            sloped_quartet a = read_piece<true>(narrow_memory() + (terms ^ k), CENTRE_LANES, e.t);
-            const quartet *rows = narrow_memory() + (pair ^ k);
-            const quartet scale = rows[SCALE_ROW * CENTRE_LANES],
-                          shift = rows[SHIFT_ROW * CENTRE_LANES];
-            sloped_quartet &kept = e.first[k % Shape::VECTOR_QUADS];
-            const bool keeps = k < Shape::VECTOR_QUADS || Shape::quad_at(k) < Shape::VECTOR_QUADS;
-            for (int i = 0; i < QUAD; ++i) {
-                a.value[i] = fma(a.value[i], scale[i], e.envelope.value * shift[i]);
-                a.slope[i] = fma(a.slope[i], scale[i], slope_of_e * shift[i]);
-                kept.value[i] = keeps ? a.value[i] : kept.value[i];
-                kept.slope[i] = keeps ? a.slope[i] : kept.slope[i];
+        auto read_quads = [&](auto read) {
+            UNROLLED
+            for (int k = 0; k < Shape::QUADS; ++k) {
+                sloped_quartet a = read(k);
+                const quartet *rows = narrow_memory() + (pair ^ k);
+                const quartet scale = rows[SCALE_ROW * CENTRE_LANES],
+                              shift = rows[SHIFT_ROW * CENTRE_LANES];
+                sloped_quartet &kept = e.first[k % Shape::VECTOR_QUADS];
+                const bool keeps =
+                    k < Shape::VECTOR_QUADS || Shape::quad_at(k) < Shape::VECTOR_QUADS;
+                for (int i = 0; i < QUAD; ++i) {
+                    a.value[i] = fma(a.value[i], scale[i], e.envelope.value * shift[i]);
+                    a.slope[i] = fma(a.slope[i], scale[i], slope_of_e * shift[i]);
+                    kept.value[i] = keeps ? a.value[i] : kept.value[i];
+                    kept.slope[i] = keeps ? a.slope[i] : kept.slope[i];
+                }
+                each_quad(k, a);
             }
-            each_quad(k, a);
-        }
+        };
+        if (__all_sync(ALL_LANES, e.piece >= c.first_piece))
+            read_quads([&](int k) {
+                return read_piece<true>(narrow_memory() + (terms ^ k), CENTRE_LANES, e.t);
+            });
+        else
+            read_quads([&](int k) {
+                return read_piece((const quartet *)t.channels +
+                                      e.piece * PIECE_TERMS * Shape::QUADS + Shape::quad_at(k),
+                                  Shape::QUADS, e.t);
+            });
         if (Shape::VECTOR_QUADS == 2 && own_lane % 2) {
             const sloped_quartet other = e.first[0];
             e.first[0] = e.first[Shape::VECTOR_QUADS - 1];
@@ -183,8 +204,8 @@ KERNEL_INLINE void write_narrow_moments(quartet (&scalars)[Shape::QUADS],
 template <typename Shape>
 static __global__ void __launch_bounds__(Shape::THREADS, 1)
     sum_narrow_edges(const __grid_constant__ edge_tables t,
-                     const __grid_constant__ dpa4c_chunk chunk, uint32_t) {
-    each_narrow_centre<Shape, true>(t, chunk, [&](const narrow_centre &own) {
+                     const __grid_constant__ dpa4c_chunk chunk, uint32_t first_piece) {
+    each_narrow_centre<Shape>(t, chunk, first_piece, [&](const narrow_centre &own) {
         const placed_centre c = place_centre(chunk, own.type, own.rank);
         if (own.present && lane_index() % CENTRE_LANES == 0) chunk.placed[own.position] = c;
         quartet scalars[Shape::QUADS] = {}, angular[Shape::ANGULAR_QUADS] = {};
@@ -238,16 +259,18 @@ KERNEL_INLINE void read_narrow_gradients(const quartet *moments, const quartet *
             pull_divisor(divisors[k], by_divisors[k], lane_sum<CENTRE_LANES>(weighted[k]));
 }
 
-/* The warps' sink buffers follow `table_bytes` of shared memory. */
+/* The warps' sink buffers come last in shared memory. */
 template <typename Shape>
 static __global__ void __launch_bounds__(Shape::THREADS, 1)
     pull_narrow_edges(const __grid_constant__ job job, const __grid_constant__ edge_tables t,
                       const __grid_constant__ dpa4c_chunk chunk,
-                      const __grid_constant__ settle_args args, uint32_t table_bytes) {
-    sink_buffer *buffers = (sink_buffer *)((char *)narrow_memory() + table_bytes);
+                      const __grid_constant__ settle_args args, uint32_t first_piece) {
+    sink_buffer *buffers =
+        (sink_buffer *)((char *)narrow_memory() + (t.pieces + 1 - first_piece) * PIECE_BYTES +
+                        pair_bytes(t));
     const force_sink sink = {job, args.sums.atoms, args.summation, buffers[threadIdx.x / WARP],
                              lane_index()};
-    each_narrow_centre<Shape, false>(t, chunk, [&](const narrow_centre &own) {
+    each_narrow_centre<Shape>(t, chunk, first_piece, [&](const narrow_centre &own) {
         const placed_centre c = chunk.placed[own.position];
         const bool pulls = own.present && c.sound && c.fitted;
         const int64_t first = (int64_t)own.position * chunk.pitch;

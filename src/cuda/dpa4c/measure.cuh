@@ -45,9 +45,9 @@ KERNEL_INLINE sloped_quartet read_piece(const quartet *terms, uint32_t pitch, nu
     return y;
 }
 
-/* Past the first-level cache, which the table needs. */
+/* It is the first to leave the cache, which the table needs. */
 KERNEL_INLINE edge stream_edge(const edge *from) {
-    const int4 words[] = {__ldcg((const int4 *)from), __ldcg((const int4 *)from + 1)};
+    const int4 words[] = {__ldcs((const int4 *)from), __ldcs((const int4 *)from + 1)};
     edge e;
     memcpy(&e, words, sizeof e);
     return e;

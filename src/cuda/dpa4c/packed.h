@@ -41,7 +41,7 @@ typedef struct packed_dpa4c {
     input_tables inputs;
     packed_network fitting;
     energy_terms terms;
-    double crowding_limit;
+    float crowding_limit;
     /* In float64, for centres that are set aside. */
     edge_tables exact_edges;
     input_tables exact_inputs;

@@ -56,7 +56,7 @@ template <bool ON_CHIP>
 static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
     form_inputs(const __grid_constant__ job job, const __grid_constant__ input_tables t,
                 const __grid_constant__ dpa4c_chunk chunk, int input_patches,
-                number crowding_limit) {
+                float crowding_limit) {
     __shared__ number squares[TILE_WARPS][PATCH];
     __shared__ placed_centre centres[PATCH];
     follow_previous_kernel();
@@ -102,7 +102,9 @@ static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
     number size = 0;
     for (int k = 0; k < TILE_WARPS; ++k)
         size += squares[k][threadIdx.x];
-    if (c.count < 0 || !(c.overflows || (MIXED && !(size <= crowding_limit)))) return;
+    if (c.count < 0 ||
+        !(c.overflows || (MIXED && is_beyond_float32(crowding_limit, (float)size, c.count))))
+        return;
     chunk.placed[position_in_tile(threadIdx.x, present)].aside = true;
     set_aside(chunk, chunk.crowded,
               {chunk.edges + c.first_edge, c.number, c.count, c.type, c.overflows});

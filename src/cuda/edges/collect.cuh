@@ -43,8 +43,17 @@ KERNEL_INLINE found_row<Row> places_of(const Row &r, const job &job, const centr
 /* By a warp. */
 template <typename Row>
 KERNEL_INLINE void store_edges(const found_row<Row> &e, edge *to) {
+    /* Two lanes share an edge if there are no gaps, so that each store fills whole sectors. */
     ROLLED
-    for (int32_t first = 0; first < e.listed; first += WARP) {
+    for (int32_t half = e.r.lane; e.unsorted && half < 2 * e.listed; half += WARP) {
+        const double *d = e.r.d(half / 2);
+        const neighbor_label &label = e.r.label(half / 2);
+        ((double2 *)to)[half] = {d[half % 2 * 2],
+                                 half % 2 ? __hiloint2double(label.type, e.first_atom + label.index)
+                                          : d[1]};
+    }
+    ROLLED
+    for (int32_t first = 0; !e.unsorted && first < e.listed; first += WARP) {
         const int32_t n = first + e.r.lane;
         const bool held = n < e.listed && e.holds(n);
         const unsigned lanes = __ballot_sync(ALL_LANES, held);

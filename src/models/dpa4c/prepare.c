@@ -1,16 +1,15 @@
 /* From the networks as they were trained to the form that the fast paths run. */
 #include "models/dpa4c/steps.h"
 
-/* Of the tables' slopes, at first. A coarse table is made again, finer, until it keeps the bound.
- */
+/* Of the tables' slopes. A coarse table is made again, finer, if the probes find it wanting. */
 #define FINE_TOLERANCE 2e-10
 #define COARSE_TOLERANCE 2e-5
 enum { COARSE_TRIES = 4 };
 
-/* What a table may cost on the probes: a fifth of float64's bound, and a twentieth of mixed mode's.
+/* What a table may cost on the probes: a fifth of float64's bound, and a tenth of mixed mode's.
  */
 #define FLOAT64_LIMIT 2e-8
-#define MIXED_LIMIT 5e-6
+#define MIXED_LIMIT 1e-5
 
 /* A network that has only its last layer runs that as a hidden one. */
 static void split_fitting(prepared_dpa4c *p) {
@@ -29,21 +28,21 @@ static bool keeps(probe_errors e, double limit) {
 
 static int make_tables(prepared_dpa4c *p, int mode, arena *memory, arena *scratch,
                        envmat_error *error) {
-    const int32_t width = p->layout.channels + p->layout.modes;
-    const double rcut = p->model->choice.rcut;
     radial_networks exact;
+    const sampled_curve curve = {evm_sample_radial, &exact, p->layout.channels + p->layout.modes,
+                                 p->model->choice.rcut};
     probe_errors errors = {0};
+    bool fits = false;
     TRY(evm_open_radial(p, scratch, &exact, error));
-    TRY(evm_fit_pieces(&(sampled_curve){evm_sample_radial, &exact, width, rcut}, FINE_TERMS,
-                       FINE_TOLERANCE, memory, scratch, &p->fine, error));
-    for (int k = 0; k < COARSE_TRIES && mode == ENVMAT_MODE_MIXED; ++k) {
-        TRY(evm_fit_pieces(&(sampled_curve){evm_sample_table, &p->fine, width, rcut}, COARSE_TERMS,
-                           COARSE_TOLERANCE / pow(4, k), memory, scratch, &p->coarse, error));
+    TRY(evm_fit_pieces(&curve, FINE_TERMS, FINE_TOLERANCE, memory, scratch, &p->fine, error));
+    const sampled_curve fine = {evm_sample_table, &p->fine, curve.width, curve.length};
+    for (int k = 0; k < COARSE_TRIES && mode == ENVMAT_MODE_MIXED && !fits; ++k) {
+        TRY(evm_fit_pieces(&fine, COARSE_TERMS, COARSE_TOLERANCE / pow(4, k), memory, scratch,
+                           &p->coarse, error));
         TRY(evm_probe_table(p, NULL, scratch, &errors, error));
-        if (!keeps(errors, MIXED_LIMIT)) continue;
-        TRY(evm_probe_float32(p, scratch, &errors, error));
-        break;
+        fits = keeps(errors, MIXED_LIMIT);
     }
+    if (fits) TRY(evm_probe_float32(p, scratch, &errors, error));
     if (!p->base.mixed) {
         p->crowding_limit = INFINITY;
         TRY(evm_probe_table(p, &exact, scratch, &errors, error));

@@ -53,6 +53,12 @@ INLINE int32_t pair_size(const moment_layout *at) {
 /* Under the roots of the divisors. */
 #define DIVISOR_FLOOR 0.25
 
+/* Whether a centre is beyond float32, from the sum of its invariants' squares. Rounding also grows
+ * with the number of edges, once they are many more than the probes have. */
+INLINE bool is_beyond_float32(float limit, float squares, int32_t edges) {
+    return !(squares * MAX((float)edges * (1.0F / 192), 1) <= limit);
+}
+
 typedef struct prepared_dpa4c {
     prepared_model base;
     const dpa4c_model *model;
@@ -66,9 +72,7 @@ typedef struct prepared_dpa4c {
     network hidden;              /* the fitting network, up to its readout */
     const double *readout;
     double readout_bias;
-    /* A centre is crowded, and beyond float32, if the sum of its invariants' squares is above this.
-     */
-    double crowding_limit;
+    float crowding_limit;
 } prepared_dpa4c;
 
 INLINE const prepared_dpa4c *as_prepared_dpa4c(const prepared_model *prepared) {

@@ -9,13 +9,13 @@ enum { PROBES = 48, USUAL_PROBES = 12, MOST_EDGES = 96 };
 
 /* Errors in float32 grow about as the length of the invariants. The limit on that length keeps
  * their root mean square at the first of these, and each probe's below the second. */
-#define USUAL_ROUNDING 8e-6
+#define USUAL_ROUNDING 1e-5
 #define MOST_ROUNDING 5e-5
 
-/* Over the usual probes' length: the least that float32 must serve, and the most at which the fine
- * table is judged. Far beyond that, float64 itself cannot resolve the bound. */
-#define LEAST_HEADROOM 1.5
-#define MOST_HEADROOM 100
+/* Over the usual probes' mean length: the most at which the coarse and the fine table are judged.
+ * Far beyond that, float64 itself cannot resolve the bound. */
+#define COARSE_HEADROOM 6
+#define MOST_HEADROOM 200
 
 typedef struct probe {
     int32_t type, count;
@@ -181,9 +181,9 @@ typedef struct survey {
     double lengths[PROBES], usual_length;
 } survey;
 
-/* Holds `tried` against `exact` on the first probes. */
-static int run_survey(prober exact, const piece_table *tried, bool single, int count,
-                      arena *scratch, survey *s, envmat_error *error) {
+/* Holds `tried` against `exact`. */
+static int run_survey(prober exact, const piece_table *tried, bool single, arena *scratch,
+                      survey *s, envmat_error *error) {
     const prepared_dpa4c *p = exact.prepared;
     const int32_t inputs = p->hidden.layers->inputs;
     TAKE(exact.radial, scratch, 2 * p->fine.width);
@@ -196,14 +196,14 @@ static int run_survey(prober exact, const piece_table *tried, bool single, int c
     other.table = tried;
     other.single = single;
     *s = (survey){0};
-    for (int number = 0; number < count; ++number) {
+    for (int number = 0; number < PROBES; ++number) {
         const probe own = make_probe(p->model, number);
         probe_result expected, got;
         run_probe(&exact, &own, &expected);
         run_probe(&other, &own, &got);
         s->errors[number] = compare(&own, &got, &expected);
         s->lengths[number] = expected.length;
-        if (number < USUAL_PROBES) s->usual_length = worse(expected.length, s->usual_length);
+        if (number < USUAL_PROBES) s->usual_length += expected.length / USUAL_PROBES;
     }
     return ENVMAT_OK;
 }
@@ -221,28 +221,27 @@ int evm_probe_table(const prepared_dpa4c *p, const radial_networks *exact, arena
                     probe_errors *errors, envmat_error *error) {
     survey s;
     const prober w = {.prepared = p, .exact = exact, .table = exact ? NULL : &p->fine};
-    TRY(run_survey(w, exact ? &p->fine : &p->coarse, false, exact ? PROBES : USUAL_PROBES, scratch,
-                   &s, error));
-    *errors = worst_up_to(&s, MOST_HEADROOM * s.usual_length);
+    TRY(run_survey(w, exact ? &p->fine : &p->coarse, false, scratch, &s, error));
+    *errors = worst_up_to(&s, (exact ? MOST_HEADROOM : COARSE_HEADROOM) * s.usual_length);
     return ENVMAT_OK;
 }
 
 int evm_probe_float32(prepared_dpa4c *p, arena *scratch, probe_errors *errors,
                       envmat_error *error) {
     survey s;
-    TRY(run_survey((prober){.prepared = p, .table = &p->fine}, &p->coarse, true, PROBES, scratch,
-                   &s, error));
+    TRY(run_survey((prober){.prepared = p, .table = &p->fine}, &p->coarse, true, scratch, &s,
+                   error));
     double squares = 0, count = 0, limit = MOST_HEADROOM * s.usual_length;
     for (int k = 0; k < PROBES; ++k) {
         const double worst = worse(s.errors[k].energy, s.errors[k].force);
         if (s.lengths[k] > MOST_HEADROOM * s.usual_length) continue;
-        if (!(worst <= MOST_ROUNDING)) limit = fmin(s.lengths[k] / LEAST_HEADROOM, limit);
-        squares += pow(worst / MAX(s.lengths[k], s.usual_length / 2), 2);
+        if (!(worst <= MOST_ROUNDING)) limit = fmin(s.lengths[k] / 1.5, limit);
+        squares += pow(worst / MAX(s.lengths[k], s.usual_length), 2);
         ++count;
     }
     if (squares > 0) limit = fmin(USUAL_ROUNDING / sqrt(squares / count), limit);
-    p->base.mixed = limit >= LEAST_HEADROOM * s.usual_length && limit * limit < FLT_MAX;
-    p->crowding_limit = limit * limit;
+    p->base.mixed = limit >= s.usual_length && limit * limit < FLT_MAX;
+    p->crowding_limit = (float)fmin(limit * limit, FLT_MAX);
     *errors = worst_up_to(&s, limit);
     return ENVMAT_OK;
 }
