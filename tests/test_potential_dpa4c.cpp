@@ -68,7 +68,8 @@ TEST_P(PotentialDpa4c, ExclusionsAndTheZblTerm) {
     Input input = joined({small_frame(2.3, 3, 3), small_frame(1.3, 3)});
     input["atype"][4] = -1;
     EXPECT_TRUE(succeeded(check(model, input)));
-    expect_close(evaluate(model, input, {"energy"}).arrays, reference(model, input).arrays, input);
+    for (const Names &wanted : {Names{"energy"}, {"force"}, Names{"force", "virial"}})
+        expect_close(evaluate(model, input, wanted).arrays, reference(model, input).arrays, input);
     auto force_in_dimer = [&](const Values &types) {
         return largest_of(evaluate(model, frame({0, 0, 0, 1, 0, 0}, {}, types))["force"]);
     };

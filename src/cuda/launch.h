@@ -17,9 +17,9 @@ typedef struct tally {
     int32_t max_neighbors;
     int32_t max_by_type[MAX_TYPES];
     uint32_t rows_by_type[MAX_TYPES]; /* for a consumer that groups rows, which also clears it */
-    /* Of a chunk, and cleared by their last reader: its edges, the centres that are set aside, and
+    /* Of a chunk, and cleared by their last reader: the centres that are set aside, and
      * the blocks that have seen to those. */
-    uint32_t edges, crowded, crowded_blocks;
+    uint32_t crowded, crowded_blocks;
 } tally;
 
 /* How the search fits a device, with the on-chip memory that its consumer wants. */

@@ -25,16 +25,25 @@ typedef struct piece_place {
     double t, rate; /* t goes from -1 to 1, at that rate with the distance */
 } piece_place;
 
-/* For an x within the range. */
-INLINE piece_place piece_at(const piece_index *index, double x) {
-    const double in_cells = x * index->cells_per_length;
-    const int32_t cell = MIN((int32_t)in_cells, TABLE_CELLS - 1);
-    const int32_t first = index->first[cell], count = index->first[cell + 1] - first;
+INLINE int32_t cell_at(double in_cells) {
+    return MIN((int32_t)in_cells, TABLE_CELLS - 1);
+}
+
+/* The cell has `count` pieces from `first` on. */
+INLINE piece_place piece_in_cell(const piece_index *index, double in_cells, int32_t cell,
+                                 int32_t first, int32_t count) {
     const double in_pieces = (in_cells - cell) * count;
     const int32_t own = MIN((int32_t)in_pieces, count - 1);
     const piece_place place = {first + own, 2 * (in_pieces - own) - 1,
                                2 * count * index->cells_per_length};
     return place;
+}
+
+/* For an x within the range. */
+INLINE piece_place piece_at(const piece_index *index, double x) {
+    const double in_cells = x * index->cells_per_length;
+    const int32_t cell = cell_at(in_cells), first = index->first[cell];
+    return piece_in_cell(index, in_cells, cell, first, index->first[cell + 1] - first);
 }
 
 typedef struct sampled_curve {

@@ -5,9 +5,11 @@
 #include "cuda/dense/number.cuh"
 #include "cuda/dense/pack_polynomials.h"
 
-struct alignas(2 * sizeof(number)) packed_term {
-    number factor;
-    uint32_t slots;
+struct alignas(16) term_pair {
+    struct alignas(2 * sizeof(number)) {
+        number factor;
+        uint32_t slots;
+    } terms[2];
 };
 
 /* A slot is THREADS times `numbers<EACH>`, and so many threads take a sum. */
@@ -22,20 +24,21 @@ struct polynomial_rows {
     /* It starts with a barrier. */
     __device__ __forceinline__ void run_sums(int32_t first, int32_t end) const {
         numbers<EACH> *own = (numbers<EACH> *)slots + threadIdx.x % THREADS;
-        const packed_term *__restrict__ terms = (const packed_term *)p.terms;
         __syncthreads();
         ROLLED
         for (int32_t slot = first + (int32_t)threadIdx.x / THREADS; slot < end;
              slot += (int32_t)blockDim.x / THREADS) {
             numbers<EACH> sum = {};
-            const int32_t last = __ldg(p.shape.starts + slot + 1);
-#pragma unroll 4
-            for (int32_t k = __ldg(p.shape.starts + slot); k < last; ++k) {
-                const packed_term t = terms[k];
-                const numbers<EACH> left = own[(t.slots >> 16) * THREADS],
-                                    right = own[(t.slots & 0xffff) * THREADS];
-                for (int n = 0; n < EACH; ++n)
-                    sum[n] = fma(t.factor * left[n], right[n], sum[n]);
+            ROLLED
+            for (uint32_t k = __ldg(p.shape.starts + slot), last = __ldg(p.shape.starts + slot + 1);
+                 k < last; ++k) {
+                const term_pair pair = ((const term_pair *)p.pairs)[k];
+                for (const auto &t : pair.terms) {
+                    const numbers<EACH> a = own[__byte_perm(t.slots, 0, 0x4432) * THREADS],
+                                        b = own[__byte_perm(t.slots, 0, 0x4410) * THREADS];
+                    for (int n = 0; n < EACH; ++n)
+                        sum[n] = fma(t.factor * a[n], b[n], sum[n]);
+                }
             }
             own[slot * THREADS] = sum;
         }
@@ -47,7 +50,7 @@ struct polynomial_rows {
         ROLLED
         for (int stage = 1; stage <= last; ++stage)
             run_sums(p.shape.bounds[stage], p.shape.bounds[stage + 1]);
-        __syncthreads();
+        if (last == p.shape.nstages) __syncthreads();
     }
 
     __device__ __forceinline__ void run_back() const {

@@ -68,6 +68,7 @@ struct edge_batch {
     const moment_layout at;
     const batch_room room;
     const int32_t type;
+    const uint32_t cells = own_cell(tables);
     /* The coefficients for the latest type of neighbour. */
     uint32_t held = ~0U;
     quartet pair[FIRST_MODE_ROW + QUAD];
@@ -87,7 +88,7 @@ struct edge_batch {
     __device__ __forceinline__ lane_edge stage(const edge *edges, int32_t count) const {
         const bool present = lane_index() < count;
         const edge e = stream_edge(edges + min(lane_index(), count - 1));
-        lane_edge own = {measure_edge(tables, type, e, present)};
+        lane_edge own = {measure_edge(tables, cells, type, e, present)};
         own.place = Shape::HAS_MODES ? place_by_key(present ? e.type() : ~0U) : lane_index();
         const uint32_t index = own.piece, pitch = tables.pieces + 1;
         room.edges[own.place] = {own.t, own.envelope.value,

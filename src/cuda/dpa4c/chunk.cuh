@@ -8,9 +8,9 @@
 #include "cuda/edges/list.cuh"
 
 struct alignas(16) placed_centre : chunk_centre {
-    uint32_t first_edge;
     int32_t number, type; /* the first in the chunk */
     bool overflows, aside, sound, fitted;
+    int32_t unused; /* so that all of it is written */
 };
 
 struct dpa4c_chunk : edge_chunk, dense_buffers {
@@ -25,8 +25,7 @@ struct dpa4c_chunk : edge_chunk, dense_buffers {
 /* The centre of that rank among those of its type. */
 KERNEL_INLINE placed_centre place_centre(const edge_chunk &chunk, int32_t type, int32_t rank) {
     const int32_t own = number_at(chunk, {type, rank}, 0);
-    const row_note note = chunk.notes[own];
-    return {chunk.centres[own], note.first_edge, own, type, note.overflows};
+    return {chunk.centres[own], own, type, chunk.notes[own].overflows};
 }
 
 #endif

@@ -17,7 +17,7 @@ KERNEL_INLINE char *warp_memory(uint32_t bytes) {
 }
 
 KERNEL_INLINE const edge *fetch_row(const dpa4c_chunk &chunk, const placed_centre &c) {
-    const edge *row = chunk.edges + c.first_edge;
+    const edge *row = edges_of(chunk, c.number);
     constexpr int IN_A_LINE = 128 / sizeof(edge);
     if (WARP + lane_index() * IN_A_LINE < c.count) prefetch(row + WARP + lane_index() * IN_A_LINE);
     return row;
@@ -75,7 +75,7 @@ static __global__ void __launch_bounds__(CENTRE_THREADS)
     const placed_centre c = chunk.placed[position];
     const force_sink sink = {job, args.sums.atoms, args.summation, buffers[threadIdx.x / WARP],
                              lane_index()};
-    const double energy = add_zbl(z, c.type, chunk.edges + c.first_edge, c.count,
+    const double energy = add_zbl(z, c.type, edges_of(chunk, c.number), c.count,
                                   wants_forces(&job) ? &sink : nullptr, c.atom);
     if (sink.lane == 0) args.sums.atoms[c.atom].energy += energy;
 }

@@ -53,6 +53,7 @@ struct narrow_centre {
     bool present;
     uint32_t pairs;       /* the first quartet of its type's coefficients */
     uint32_t first_piece; /* on the chip */
+    uint32_t cells;
 };
 
 /* Each block takes an equal run of positions. The first kernel COUNTS them for the others. */
@@ -65,6 +66,7 @@ KERNEL_INLINE void each_narrow_centre(const edge_tables &t, const dpa4c_chunk &c
     repeat_rows<Shape>(narrow_memory(),
                        (const quartet *)t.channels + first_piece * PIECE_TERMS * Shape::QUADS,
                        rows);
+    const uint32_t cells = own_cell(t);
     follow_previous_kernel();
     for (int first = 0, before = 0; first <= t.ntypes && threadIdx.x < WARP; first += WARP) {
         const int type = first + lane_index(),
@@ -97,7 +99,7 @@ KERNEL_INLINE void each_narrow_centre(const edge_tables &t, const dpa4c_chunk &c
             const int32_t later = position >= starts[held + 1];
             visit(narrow_centre{position, held + later, position - starts[held + later],
                                 wanted < stop, (uint32_t)(pairs + later * pair_rows * CENTRE_LANES),
-                                first_piece});
+                                first_piece, cells});
         }
         first = stop;
     }
@@ -123,7 +125,7 @@ KERNEL_INLINE void each_narrow_edge(const edge_tables &t, const narrow_centre &c
     if (own_lane < count) next = stream_edge(row + own_lane);
     ROLLED
     for (int32_t n = own_lane; n - own_lane < longest; n += CENTRE_LANES) {
-        narrow_edge<Shape> e = {measure_edge(t, c.type, next, n < count)};
+        narrow_edge<Shape> e = {measure_edge(t, c.cells, c.type, next, n < count)};
         const uint32_t terms = (e.piece - c.first_piece) * PIECE_TERMS * CENTRE_LANES + own_lane;
         const uint32_t pair = c.pairs + next.type() * FIRST_MODE_ROW * CENTRE_LANES + own_lane;
         if (n + CENTRE_LANES < count) next = stream_edge(row + n + CENTRE_LANES);
@@ -211,7 +213,7 @@ static __global__ void __launch_bounds__(Shape::THREADS, 1)
         quartet scalars[Shape::QUADS] = {}, angular[Shape::ANGULAR_QUADS] = {};
         number squares[2] = {};
         each_narrow_edge<Shape>(
-            t, own, chunk.edges + c.first_edge, c.overflows ? 0 : c.count,
+            t, own, edges_of(chunk, c.number), c.overflows ? 0 : c.count,
             [&](int k, const sloped_quartet &a) { add_multiple(scalars[k], 1, a.value); },
             [&](const narrow_edge<Shape> &e) {
                 const direction d = direction_of(e.u);
@@ -259,6 +261,24 @@ KERNEL_INLINE void read_narrow_gradients(const quartet *moments, const quartet *
             pull_divisor(divisors[k], by_divisors[k], lane_sum<CENTRE_LANES>(weighted[k]));
 }
 
+/* In the usual case each lane adds what it has of the totals. */
+KERNEL_INLINE void add_narrow_share(const force_sink &sink, int32_t atom, const centre_share &own) {
+    if (sink.summation != SUM_FLOATING) {
+        double share[SHARE_WIDTH];
+        own.write(share);
+        return add_own_share<CENTRE_LANES>(sink, atom, share);
+    }
+    const int lane = sink.lane % CENTRE_LANES;
+    double first[QUAD] = {own.force[0], own.force[1], own.force[2], own.virial[0]};
+    number rest[CENTRE_LANES];
+    memcpy(rest, own.virial + 1, sizeof rest);
+    const double totals[] = {spread_sums(first, CENTRE_LANES), spread_sums(rest, CENTRE_LANES)};
+    const bool takes_virial = centre_takes_virial(sink);
+    if (atom >= 0 && lane < FORCE_WIDTH + takes_virial)
+        atomicAdd(&sink.sums[atom].sum.floating[lane], totals[0]);
+    if (atom >= 0 && takes_virial) atomicAdd(&sink.sums[atom].sum.floating[QUAD + lane], totals[1]);
+}
+
 /* The warps' sink buffers come last in shared memory. */
 template <typename Shape>
 static __global__ void __launch_bounds__(Shape::THREADS, 1)
@@ -280,7 +300,7 @@ static __global__ void __launch_bounds__(Shape::THREADS, 1)
         centre_share on_centre;
         number by_t = 0;
         each_narrow_edge<Shape>(
-            t, own, chunk.edges + c.first_edge, pulls ? c.count : 0,
+            t, own, edges_of(chunk, c.number), pulls ? c.count : 0,
             [&](int k, const sloped_quartet &a) {
                 by_t = (k ? by_t : 0) + inner(by_sums[k], a.slope);
             },
@@ -296,9 +316,7 @@ static __global__ void __launch_bounds__(Shape::THREADS, 1)
                     component = e.atom < 0 ? 0 : component;
                 on_centre.push(sink, e, gradient);
             });
-        double share[SHARE_WIDTH];
-        on_centre.write(share);
-        add_own_share<CENTRE_LANES>(sink, pulls ? c.atom : -1, share);
+        add_narrow_share(sink, pulls ? c.atom : -1, on_centre);
     });
 }
 

@@ -59,13 +59,24 @@ struct measured_edge : edge_geometry {
     int32_t atom; /* -1 if it adds nothing */
 };
 
-KERNEL_INLINE measured_edge measure_edge(const edge_tables &tables, int32_t type, const edge &e,
-                                         bool present) {
+/* Each lane keeps one cell of the table's index: its first piece, and below that their number. */
+KERNEL_INLINE uint32_t own_cell(const edge_tables &tables) {
+    static_assert(TABLE_CELLS == WARP);
+    const int32_t *first = tables.index.first + lane_index();
+    return first[0] << 16 | (first[1] - first[0]);
+}
+
+/* The whole warp calls this. */
+KERNEL_INLINE measured_edge measure_edge(const edge_tables &tables, uint32_t cells, int32_t type,
+                                         const edge &e, bool present) {
     const double r2 = fma(e.d[0], e.d[0], fma(e.d[1], e.d[1], fma(e.d[2], e.d[2], LEAST_SQUARE)));
     const double inverse_r = inverse_root(r2), r = r2 * inverse_r;
     bool counts = present && r < tables.rcut;
     if (tables.rules) counts &= tables.rules[type * tables.ntypes + e.type()] == PAIR_NORMAL;
-    const piece_place piece = piece_at(&tables.index, counts ? r : 0);
+    const double in_cells = counts ? r * tables.index.cells_per_length : 0;
+    const int32_t cell = cell_at(in_cells), pieces = (int32_t)__shfl_sync(ALL_LANES, cells, cell);
+    const piece_place piece =
+        piece_in_cell(&tables.index, in_cells, cell, pieces >> 16, pieces & 0xffff);
     measured_edge own;
     own.inverse_r = (number)inverse_r;
     own.r = (number)r;

@@ -33,7 +33,7 @@ KERNEL_INLINE tile_rows open_tile(const input_tables &t, const dpa4c_chunk &chun
 /* Thread k moves row k % PATCH. `from` is its own, padded to a quartet. */
 KERNEL_INLINE void fill_slots(const tile_rows &rows, int32_t first, int32_t count,
                               const number *from) {
-#pragma unroll 2
+    ROLLED
     for (int32_t k = (int32_t)threadIdx.x / PATCH * QUAD; k < count;
          k += TILE_THREADS / PATCH * QUAD) {
         const quartet values = *(const quartet *)(from + k);
@@ -79,10 +79,19 @@ static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
     ROLLED
     for (int k = warp; k < input_patches; k += TILE_WARPS) {
         patch p;
+        const int column = k * PATCH + lane % 4 * 4;
         for (int n = 0; n < 8; ++n) {
-            const int column = k * PATCH + lane % 4 * 4 + n % 4;
-            const number value = p.row[n / 4][n % 4] = input_at(lane / 4 + n / 4 * 8, column);
-            if (column < count) own[n / 4] = fma(value, value, own[n / 4]);
+            const number value =
+                rows.at(first + min(column + n % 4, count - 1), lane / 4 + n / 4 * 8);
+            p.row[n / 4][n % 4] = column + n % 4 < count ? value : 0;
+        }
+        for (int r = 0; r < 2; ++r)
+            own[r] += inner(p.row[r], p.row[r]);
+        if ((k + 1) * PATCH > count) {
+            UNROLLED
+            for (int n = 0; n < 8; ++n)
+                if (column + n % 4 >= count)
+                    p.row[n / 4][n % 4] = input_at(lane / 4 + n / 4 * 8, column + n % 4);
         }
         store_operand((word *)chunk.inputs +
                           ((int64_t)blockIdx.x * input_patches + k) * OPERAND_WORDS,
@@ -107,7 +116,7 @@ static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
         return;
     chunk.placed[position_in_tile(threadIdx.x, present)].aside = true;
     set_aside(chunk, chunk.crowded,
-              {chunk.edges + c.first_edge, c.number, c.count, c.type, c.overflows});
+              {edges_of(chunk, c.number), c.number, c.count, c.type, c.overflows});
 }
 
 /* Settles the energies, and takes the network's gradient back to the moments. */
@@ -123,15 +132,14 @@ static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
     const polynomials &p = t.invariants.shape;
     const int present = (int32_t)*chunk.total - (int32_t)blockIdx.x * PATCH;
     const tile_rows rows = open_tile<ON_CHIP>(t, chunk);
-    if (present > 0 && wants_forces(&job)) {
-        load_moments(rows, chunk, present);
-        rows.run_up_to(p.nstages - 1);
-    }
+    const bool back = present > 0 && wants_forces(&job);
+    if (back) load_moments(rows, chunk, present);
+    if (back && chunk.cluster) rows.run_up_to(p.nstages - 1);
     if (chunk.cluster) follow_previous_kernel();
     spoil_faulty(chunk, args);
     if (present <= 0) return;
     const int64_t moved = position_in_tile(threadIdx.x % PATCH, present);
-    if (wants_forces(&job))
+    if (back)
         fill_slots(rows, first_output_slot(&p), count_outputs(&p), input_gradient(chunk, f, moved));
 
     const int64_t position = position_in_tile(threadIdx.x / HALF_WARP, present);
@@ -146,8 +154,9 @@ static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
         place->sound = sound;
         place->fitted = fitted;
     }
-    if (!wants_forces(&job)) return;
+    if (!back) return;
 
+    if (!chunk.cluster) rows.run_up_to(p.nstages - 1);
     rows.run_back();
     const int32_t count = p.bounds[1] - FIRST_INPUT_SLOT, row = threadIdx.x % PATCH;
     for (int32_t k = (int32_t)threadIdx.x / PATCH * QUAD; k < count && row < present;

@@ -87,7 +87,6 @@ static __global__ void __launch_bounds__(CENTRE_THREADS)
         chunk.counts[t] = chunk.tallied[t];
         chunk.tallied[t] = 0;
     }
-    if (blockIdx.x == 0 && threadIdx.x == 0) chunk.tally->edges = 0;
     const int32_t index = warp_in_grid();
     if (index >= chunk.nrows) return;
     const chunk_centre c = chunk.centres[index];

@@ -125,14 +125,11 @@ struct edge_collector : centre_consumer<edge_collector> {
     __device__ __forceinline__ void collect(const Row &r, const job &job, const centre &c,
                                             const outcome &found, int thread) const {
         if (thread < THREADS - WARP) return;
-        uint32_t rank = 0, first = 0;
-        if (r.lane == 0) {
-            rank = atomicAdd(&chunk.tallied[c.type], 1);
-            first = atomicAdd(&chunk.tally->edges, found.placed);
-        }
-        store_edges(places_of(r, job, c, found), chunk.edges + (uint32_t)uniform((int32_t)first));
+        const int32_t own = c.row - chunk.first_row;
+        const uint32_t rank = r.lane == 0 ? atomicAdd(&chunk.tallied[c.type], 1) : 0;
+        store_edges(places_of(r, job, c, found), edges_of(chunk, own));
         if (r.lane != 0) return;
-        chunk.notes[c.row - chunk.first_row] = {first, (uint8_t)c.type, found.cut, found.overflows};
+        chunk.notes[own] = {(uint8_t)c.type, found.cut, found.overflows};
         list_centre(chunk, c, rank, found.placed);
     }
 };

@@ -1,4 +1,4 @@
-/* A chunk of centres, and their edges: each centre's neighbours, side by side in one list.
+/* A chunk of centres, and their edges: each centre's neighbours, side by side in a row of the list.
  *
  * The search leaves a centre at its number in the chunk, and lists the centres of each type. A row
  * that is longer than the search has room for keeps its nearest here, and gather.cuh finds them
@@ -34,8 +34,7 @@ KERNEL_INLINE int32_t index_in_frame(const job &job, const chunk_centre &c) {
     return c.atom - (int32_t)frame_at(&job.layout, c.frame).first_atom;
 }
 
-struct alignas(8) row_note {
-    uint32_t first_edge;
+struct alignas(4) row_note {
     uint8_t type;
     bool cut : 1, overflows : 1; /* as the search found */
     bool crowded, sound;         /* for the member that is running */
@@ -51,13 +50,18 @@ struct edge_chunk : type_groups {
     row_note *notes;
 };
 
+/* Rows start at whole cache lines. */
+INLINE int32_t row_pitch(const edge_chunk &c) {
+    return (c.most_edges + 3) & -4;
+}
+
 static inline void carve_edge_chunk(carver *from, int64_t ntypes, edge_chunk &c) {
     c.counts = CARVE(from, uint32_t, ntypes);
     c.by_type = CARVE(from, int32_t, ntypes * c.nrows);
     c.centres = CARVE(from, chunk_centre, c.nrows);
     if (!c.has_room_for_edges) return;
     c.notes = CARVE(from, row_note, c.nrows);
-    c.edges = CARVE(from, edge, (int64_t)c.nrows * c.most_edges);
+    c.edges = CARVE(from, edge, (int64_t)c.nrows * row_pitch(c));
 }
 
 /* The number in the chunk of the span's centre `k`. */
@@ -66,15 +70,14 @@ KERNEL_INLINE int32_t number_at(const edge_chunk &chunk, const type_span &span, 
 }
 
 KERNEL_INLINE edge *edges_of(const edge_chunk &chunk, int32_t index) {
-    return chunk.edges + chunk.notes[index].first_edge;
+    return chunk.edges + (int64_t)index * row_pitch(chunk);
 }
 
 /* A centre that an engine's usual kernels cannot take, because it is too crowded or overflows. */
 struct crowded_centre {
     const edge *edges;
     int32_t number, count; /* in the chunk; and of those edges */
-    int32_t type;
-    bool overflows;
+    int32_t type, overflows;
 };
 
 KERNEL_INLINE void set_aside(const edge_chunk &chunk, crowded_centre *list,

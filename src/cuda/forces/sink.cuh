@@ -92,11 +92,15 @@ KERNEL_INLINE void add_neighbor_shares(const force_sink &sink, int32_t j, const 
         scatter<FORCE_WIDTH>(sink, j, share);
 }
 
+KERNEL_INLINE bool centre_takes_virial(const force_sink &sink) {
+    return has(&sink.job, OUT_VIRIAL) && !has(&sink.job, OUT_ATOM_VIRIAL);
+}
+
 /* Adds up what split_share has left in each group of lanes for its centre `i`, unless that is
  * negative. */
 template <int LANES = WARP>
 KERNEL_INLINE void add_own_share(const force_sink &sink, int32_t i, real *own) {
-    bool takes_virial = has(&sink.job, OUT_VIRIAL) && !has(&sink.job, OUT_ATOM_VIRIAL);
+    const bool takes_virial = centre_takes_virial(sink);
     for (int k = 0; k < SHARE_WIDTH; ++k)
         if (k < FORCE_WIDTH || takes_virial) own[k] = lane_sum<LANES>(own[k]);
     if (takes_virial)
@@ -141,7 +145,7 @@ KERNEL_INLINE void add_pairs(const force_sink &sink, int32_t j, const real force
 
 /* Adds what add_pairs has left for each half's centre `i`, unless that is negative. */
 KERNEL_INLINE void add_centres(const force_sink &sink, int32_t i, double own) {
-    const bool takes_virial = has(&sink.job, OUT_VIRIAL) && !has(&sink.job, OUT_ATOM_VIRIAL);
+    const bool takes_virial = centre_takes_virial(sink);
     if (sink.summation == SUM_FLOATING) {
         const int component = sink.lane % HALF_WARP;
         if (i >= 0 && component < (takes_virial ? SHARE_WIDTH : FORCE_WIDTH))
