@@ -13,6 +13,7 @@ DTYPES = {"float64": 1, "float32": 2, "int32": 3, "int64": 4}
 SELECTIONS = {"by_type": 0, "pooled": 1, "mixed": 2}
 BACKENDS = {"cpu": 0, "cuda": 1, "reference": 2}
 MODES = {"float64": 0, "mixed": 1}
+MODE_AS_TRAINED = 2
 TEXT = 5
 MEMORY_DEVICE = 3
 BAD_INPUT, OUT_OF_MEMORY, BAD_FILE, FIRST_FRAME_FAULT = (10, 11, 19), (12, 13), 20, 30

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ._c import MODES
+
 PICKLE_FORMAT = 1
 WHOLE = "crc32"  # marks a fingerprint that covers all of its file
 _SAMPLE_BYTES = 1 << 16
@@ -28,6 +30,9 @@ def unpickled(state: dict[str, Any]) -> dict[str, Any]:
         state.setdefault("_device", None)
         for cache in ("_engines", "_plans", "_placed_norms"):
             state.pop(cache, None)
+    if "_models" in state and "_mode" not in state:  # a Potential from before charge_spin
+        state |= {"_mode": MODES[state["_precision"]], "_state": None}
+        state |= dict.fromkeys(("_takes_state", "_lacks_state", "_shares_tables"), False)
     return state
 
 

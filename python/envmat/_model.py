@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _c
 from ._arrays import space_of
-from ._convert import NamedArrays, read_arrays, refuse_head, require_file
+from ._convert import NamedArrays, read_arrays, refuse_head, require_file, shares_tables
 from ._engine import call, owned_handle
 
 _MAGIC = b"\x89ENVMAT\n"
@@ -36,10 +36,24 @@ class Model:
 
     def arrays(self) -> dict[str, Any]:
         """Copies, with a str for each text."""
+        return {name: _copy(array) for name, array in self._listed().items()}
+
+    def _listed(self) -> dict[str, Any]:
         listed, get = c.POINTER(_c.ModelArray)(), _c.library.envmat_model_arrays
         get.restype = c.c_int64
         count = get(self.handle, c.byref(listed))
-        return {listed[k].name.decode(): _copy(listed[k]) for k in range(count)}
+        return {listed[k].name.decode(): listed[k] for k in range(count)}
+
+    @property
+    def lacks_state(self) -> bool:
+        """Whether it takes charge_spin and has no default."""
+        listed = self._listed()
+        return "state.charge" in listed and "charge_spin" not in listed
+
+    @property
+    def shares_tables(self) -> bool:
+        name = self._listed().get("architecture")
+        return shares_tables(name and _copy(name))
 
     def save(self, path: Path) -> None:
         call("model_save", self.handle, os.fsencode(path))
@@ -93,7 +107,7 @@ def _named(model: Model, names: Sequence[str]) -> Model:
     arrays = model.arrays()
     if isinstance(names, str) or not all(isinstance(n, str) and n.split() == [n] for n in names):
         raise ValueError(f"the type map must be a list of names without spaces, not {names!r}")
-    if len(names) != (ntypes := len(arrays["descriptor.0.sel"])):
+    if len(names) != (ntypes := len(arrays["fitting.network"])):
         raise ValueError(f"the model has {ntypes} types, but the type map names {len(names)}")
     if (own := arrays.get("type_map")) and own.split() != list(names):
         raise ValueError(f"its types are {own}, in that order; a type map cannot change them")

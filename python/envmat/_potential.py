@@ -10,6 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from . import _c
 from ._arrays import Array, Layout
 from ._batch import Batch, Counts, frame_arguments
@@ -19,7 +21,8 @@ from ._migrations import pickled, unpickled
 from ._model import Model, load_model
 from ._repeat import Call, Calls, Named, content, layouts
 from ._results import Evaluation, chosen, hashable
-from ._type_groups import GroupedBatch, Types, choose, joined, renumbered
+from ._states import NEUTRAL_SINGLET, State, Tables, Types, by_state, one_state
+from ._type_groups import GroupedBatch, choose, gather, joined, renumbered
 
 ALWAYS = ("energy", "force", "virial")
 OF_MEMBERS = ("member_energy", "member_force", "member_virial")
@@ -39,13 +42,14 @@ Place = tuple[str, int]  # a back end and a device
 class PotentialPlan(Plan):
     """A model with its tables for some `types`, or for all, ready for one back end and device."""
 
-    key: tuple[Place, Types]  # among a Potential's plans
+    key: tuple[Place, Tables]  # among a Potential's plans
 
     def __init__(
         self,
         model: Model,
         types: Sequence[int] | None = None,
         others: Sequence[Model] = (),
+        state: State = None,
         **members: int,
     ) -> None:
         params = _c.new(_c.PotentialParams, model=model.handle, nothers=len(others), **members)
@@ -53,6 +57,8 @@ class PotentialPlan(Plan):
             params.types, params.ntypes = (c.c_int32 * len(types))(*types), len(types)
         if others:
             params.others = (c.c_void_p * len(others))(*(other.handle for other in others))
+        if state is not None:
+            params.charge_spin = (c.c_double * 2)(*state)
         super().__init__("potential_create", params, 0)
         self.info = _c.new(_c.PotentialInfo)
         call("potential_get_info", self.handle, c.byref(self.info))
@@ -83,15 +89,19 @@ class Potential:
         self,
         model: ModelFiles,
         *,
-        precision: Literal["float64", "mixed"] = "float64",
+        precision: Literal["float64", "mixed"] | None = None,
         type_map: Sequence[str] | None = None,
         types: Sequence[str] | None = None,
         backend: Literal["cpu", "cuda", "reference"] | None = None,
         device: int | None = None,
         threads: int = 0,
         strict: bool = False,
+        charge_spin: Array = None,
     ) -> None:
-        self._precision = one_of("precision", precision, _c.MODES)
+        self._mode = _c.MODES["float64"] if backend == "reference" else _c.MODE_AS_TRAINED
+        if precision is not None:
+            self._mode = _c.MODES[one_of("precision", precision, _c.MODES)]
+        self._state = one_state(charge_spin)
         self._device = None if device is None else whole_number("device", device)
         self._backend = None if backend is None else one_of("backend", backend, _c.BACKENDS)
         if device is not None and backend not in (None, "cuda"):
@@ -106,28 +116,38 @@ class Potential:
         self._start_caches()
         if backend == "cuda" and device is None:
             require_gpu()  # the first call's arrays say which
-        elif self._by_call and device is not None:
+        elif self._waits_for_call and device is not None:
             require_gpu(device)
-        elif not self._by_call and (backend is not None or device is not None):
-            self._plan(self._place(None), self._types)
+        elif not self._waits_for_call and (backend is not None or device is not None):
+            self._plan(self._place(None), (self._types, self._state))
+
+    @property
+    def _waits_for_call(self) -> bool:
+        """Whether only a call can tell what a plan is to be made for."""
+        return self._by_call or (self._lacks_state and self._state is None)
 
     def _describe(self, names: Sequence[str] | None) -> None:
         """The reference back end makes no tables, so it answers at once."""
         (first, *others), reference = self._models, _c.BACKENDS["reference"]
-        types = None
+        self._lacks_state = any(model.lacks_state for model in self._models)
+        self._shares_tables = all(model.shares_tables for model in self._models)
+        types, state = None, NEUTRAL_SINGLET if first.lacks_state else None
         if names is not None:
-            whole = PotentialPlan(first, backend=reference)
+            whole = PotentialPlan(first, state=state, backend=reference)
             types = _numbers(names, whole.info.type_map.decode().split())
-        plan = PotentialPlan(first, types, backend=reference)
+        plan = PotentialPlan(first, types, state=state, mode=self._mode, backend=reference)
         self._sel = tuple(plan.info.sel[: plan.ntypes])
-        if others:
-            plan = PotentialPlan(first, types, others, backend=reference)
+        self._precision = {mode: name for name, mode in _c.MODES.items()}[plan.info.mode]
+        if others or self._state:
+            state = self._state or (NEUTRAL_SINGLET if self._lacks_state else None)
+            plan = PotentialPlan(first, types, others, state, backend=reference)
+        self._takes_state = bool(plan.info.takes_charge_spin)
         self._types, self._type_map = plan.types, tuple(plan.info.type_map.decode().split())
         self._rcut = float(plan.info.rcut)
         self._nfparam, self._naparam = int(plan.info.nfparam), int(plan.info.naparam)
 
     def _start_caches(self) -> None:
-        self._plans = weakref.WeakValueDictionary[tuple[Place, Types], PotentialPlan]()
+        self._plans = weakref.WeakValueDictionary[tuple[Place, Tables], PotentialPlan]()
         self._recent: dict[PotentialPlan, None] = {}  # keeps them alive; the latest comes last
         self._engines = _Thread()
 
@@ -150,6 +170,7 @@ class Potential:
         candidates: tuple[Array, Array] | None = None,
         fparam: Array = None,
         aparam: Array = None,
+        charge_spin: Array = None,
         outputs: Iterable[str] = (),
         relative: float | None = None,
         relative_virial: float | None = None,
@@ -161,7 +182,8 @@ class Potential:
         given["fparam"], given["aparam"] = fparam, aparam
         types = content(given.pop("atype")) if self._by_call else None
         options = hashable(outputs), relative, relative_virial, bool(deterministic)
-        key = (counts, types, options, *layouts(given.values()))
+        frames = counts, types, content(charge_spin)
+        key = (frames, options, *layouts(given.values()))
         if kept := self._engines.find(key):
             used = kept.take(given)
         else:
@@ -169,7 +191,7 @@ class Potential:
             if candidates is not None:
                 batch.add_candidates(*candidates)
             names, inputs, flags = self._check(batch, given, *options)
-            tables = self._narrow(batch, (counts, types), options[-1])
+            tables = self._narrow(batch, charge_spin, frames, options[-1])
             if isinstance(tables, GroupedBatch):
                 return self._call_groups(tables, batch, names, inputs, flags, wait)
             kept, used = self._prepare(tables, batch, given, names, inputs, flags)
@@ -216,7 +238,7 @@ class Potential:
 
     def _prepare(
         self,
-        types: Types,
+        tables: Tables,
         batch: Batch,
         given: Named,
         names: list[str],
@@ -225,34 +247,56 @@ class Potential:
     ) -> tuple[Call, Named]:
         """A call for arguments like these, and the inputs that it points to."""
         place = self._place(batch.space.gpu)
-        engine = self._engines.use((place, types), lambda: Engine(self._plan(place, types)))
+        engine = self._engines.use((place, tables), lambda: Engine(self._plan(place, tables)))
         results = {name: _layout(name, batch, engine.owner.info) for name in names}
         request = Request("evaluate", batch.space, batch.members, None, inputs, **flags)
         used = batch.arrays | inputs
         return Call(engine, request, given, used, results, batch.emptied()), used
 
-    def _narrow(self, batch: Batch, content: Hashable, exactly: bool) -> Types | GroupedBatch:
-        """Chooses a plan's types for the batch, and makes its atype count in those; or else divides
-        it among several plans. `content` tells the frames' sizes and types."""
-        if not self._by_call:
-            return self._types
+    def _narrow(
+        self, batch: Batch, charge_spin: Array, frames: Hashable, exactly: bool
+    ) -> Tables | GroupedBatch:
+        """Chooses a plan's types and state for the batch, and makes its atype count in those types;
+        or else divides it among several plans. `frames` tells their sizes and states, and their types
+        if those choose the plan."""
+        if charge_spin is None and not self._by_call:
+            return self._types, self._state
+        if charge_spin is not None and not self._takes_state:
+            raise ValueError("charge_spin is given, but the model takes none")
         place, count = self._place(batch.space.gpu), len(self._types)
-        key, last = (content, batch.sizes, batch.space, exactly), self._engines.grouped
+        if not self._by_call:
+            frames = frames, content(batch.arrays["atype"])
+        key, last = (frames, batch.sizes, batch.space, exactly), self._engines.grouped
         if last and last.key == key:
             return last
         atype = batch.space.to_host(batch.arrays["atype"]).clip(-1, count)
-        # The tables differ a little with their types, so the same bits need the same types.
-        plans = {} if exactly else self._alive()
-        groups = choose(batch, atype, count, [types for at, types in plans if at == place])
+        by_types = self._group_types(batch, atype, place, exactly)
+        if charge_spin is None:
+            groups = {(types, self._state): numbers for types, numbers in by_types.items()}
+        else:
+            groups = by_state(by_types, charge_spin, batch.nframes)
         if len(groups) == 1:
-            (types,) = groups
-            batch.add("atype", renumbered(atype, types, count), "int32")
-            return types
+            (tables,) = groups
+            if self._by_call:
+                batch.add("atype", renumbered(atype, tables[0], count), "int32")
+            return tables
         spare = {engine.owner: engine for engine in last.engines.values()} if last else {}
-        wanted = {types: self._plan(place, types) for types in groups}
-        engines = {types: spare.get(plan) or Engine(plan) for types, plan in wanted.items()}
+        wanted = {tables: self._plan(place, tables) for tables in groups}
+        engines = {tables: spare.get(plan) or Engine(plan) for tables, plan in wanted.items()}
         self._engines.grouped = grouped = GroupedBatch(key, batch, atype, count, groups, engines)
         return grouped
+
+    def _group_types(
+        self, batch: Batch, atype: Array, place: Place, exactly: bool
+    ) -> dict[Types, Array]:
+        if not self._by_call:
+            return {self._types: np.arange(batch.nframes)}
+        # The tables differ a little with their types, so the same bits need the same types.
+        plans = {} if exactly else self._alive()
+        made = dict.fromkeys(types for at, (types, _) in plans if at == place)
+        if self._shares_tables:
+            return {gather(atype, len(self._types), made): np.arange(batch.nframes)}
+        return choose(batch, atype, len(self._types), made)
 
     def _call_groups(
         self,
@@ -314,6 +358,7 @@ class Potential:
 
     @property
     def precision(self) -> str:
+        """The mode in which the first model runs."""
         return self._precision
 
     @property
@@ -329,6 +374,10 @@ class Potential:
         return self._naparam
 
     @property
+    def takes_charge_spin(self) -> bool:
+        return self._takes_state
+
+    @property
     def energy_error(self) -> float:
         """The largest error of an atom's energy that the tables showed against the networks."""
         return self._largest("energy_error")
@@ -340,8 +389,9 @@ class Potential:
 
     def _largest(self, error: str) -> float:
         """The CPU and the GPUs get the same tables, so no GPU is woken just to describe them."""
-        if not self._plans and not self._by_call:
-            self._plan(("reference" if self._backend == "reference" else "cpu", 0), self._types)
+        if not self._plans and not self._waits_for_call:
+            place = "reference" if self._backend == "reference" else "cpu", 0
+            self._plan(place, (self._types, self._state))
         errors = [float(getattr(plan.info, error)) for plan in self._alive().values()]
         return max(errors, default=math.nan)
 
@@ -352,24 +402,25 @@ class Potential:
         device = self._device if gpu is None else gpu
         return self._backend or ("cpu" if device is None else "cuda"), device or 0
 
-    def _alive(self) -> dict[tuple[Place, Types], PotentialPlan]:
+    def _alive(self) -> dict[tuple[Place, Tables], PotentialPlan]:
         """A copy, since other threads may add plans meanwhile."""
         return {plan.key: plan for ref in self._plans.valuerefs() if (plan := ref())}
 
-    def _plan(self, place: Place, types: Types) -> PotentialPlan:
+    def _plan(self, place: Place, tables: Tables) -> PotentialPlan:
         # Threads that race here keep the same plan. A lock could be held for ever after a fork.
-        if not (plan := self._plans.get((place, types))):
+        if not (plan := self._plans.get((place, tables))):
             plan = PotentialPlan(
                 self._models[0],
-                types,
+                tables[0],
                 self._models[1:],
-                mode=_c.MODES[self._precision],
+                tables[1],
+                mode=self._mode,
                 strict=self._strict,
                 backend=_c.BACKENDS[place[0]],
                 device=place[1],
                 threads=self._threads,
             )
-            plan.key = place, types
+            plan.key = place, tables
             plan = self._plans.setdefault(plan.key, plan)
         self._recent.pop(plan, None)
         self._recent[plan] = None

@@ -1,7 +1,8 @@
 """Batches for a model of many types.
 
 Tables take time and memory for each pair of a plan's types. Frames that each have a few types, but
-many together, therefore run in groups, and each group has a plan for its own types.
+many together, therefore run in groups, and each group has a plan for its own types. A model whose
+pairs share their tables needs no such groups. Frames of different charge_spin always do.
 """
 
 import ctypes as c
@@ -17,10 +18,12 @@ from ._arrays import Array, Layout, Space
 from ._batch import Batch
 from ._engine import Engine, FrameError, Report, Request
 from ._repeat import Named
+from ._states import Tables, Types
 
-Types = tuple[int, ...]
 # One call is quicker than several, which is worth this many times the tables, up to so many types.
 SPARE_TABLES, MOST_JOINED = 2, 8
+# Calls that have brought more types than this, one after another, are likely to bring any.
+MOST_GATHERED = 12
 # What an array has a row for; the others have one for each frame.
 OF_ATOMS = ("coord", "atype", "force", "atom_virial", "member_force")
 OF_CENTRES = ("aparam", "atom_energy", "descriptor", "atom_deviation")
@@ -59,6 +62,18 @@ def choose(batch: Batch, atype: Array, count: int, made: Collection[Types]) -> d
     chosen = [smallest(wanted, new) or smallest(wanted, made) or () for wanted in sets]
     places = np.array([plans.setdefault(types, len(plans)) for types in chosen])[kinds.ravel()]
     return {types: np.flatnonzero(places == place) for types, place in plans.items()}
+
+
+def gather(atype: Array, count: int, made: Collection[Types]) -> Types:
+    """The types of one plan for the whole batch, if they share their tables. A new plan takes in
+    the types of those that were `made`, so that fewer and fewer calls need one."""
+    wanted = set(np.unique(atype).tolist()) - {-1, count} or {0}
+    if plan := min(filter(wanted.issubset, made), key=len, default=None):
+        return plan
+    gathered = wanted.union(*made)
+    return tuple(
+        range(count) if len(made) > 1 and len(gathered) > MOST_GATHERED else sorted(gathered)
+    )
 
 
 def renumbered(atype: Array, types: Types, count: int) -> Array:
@@ -101,7 +116,8 @@ class _Group:
 
 class GroupedBatch:
     """Sorts a batch by its groups, runs each, and puts the results back in the caller's order.
-    It serves every batch with the same `key`, which must cover the frames' sizes and types."""
+    It serves every batch with the same `key`, which must cover the frames' sizes, types and
+    states."""
 
     def __init__(
         self,
@@ -109,20 +125,21 @@ class GroupedBatch:
         batch: Batch,
         atype: Array,
         count: int,
-        groups: Mapping[Types, Array],
-        engines: Mapping[Types, Engine],
+        groups: Mapping[Tables, Array],
+        engines: Mapping[Tables, Engine],
     ) -> None:
         self.key, self.engines, self._groups = key, engines, []
         sizes = frame_sizes(batch)
         lengths = {"frames": np.ones_like(sizes[0]), "centres": sizes[0], "atoms": sizes.sum(0)}
         starts = {axis: np.cumsum(each) - each for axis, each in lengths.items()}
         first, local = dict.fromkeys(lengths, 0), []
-        for types, frames in groups.items():
+        atype = np.broadcast_to(atype, batch.atoms).ravel()
+        for tables, frames in groups.items():
             rows = {axis: _ranges(starts[axis][frames], lengths[axis][frames]) for axis in lengths}
             own_sizes = np.ascontiguousarray(sizes[:, frames])
-            self._groups.append(_Group(engines[types], own_sizes, rows, first))
+            self._groups.append(_Group(engines[tables], own_sizes, rows, first))
             first = {axis: first[axis] + len(rows[axis]) for axis in first}
-            local.append(renumbered(atype.ravel()[rows["atoms"]], types, count))
+            local.append(renumbered(atype[rows["atoms"]], tables[0], count))
         order = {axis: np.concatenate([g.rows[axis] for g in self._groups]) for axis in lengths}
         self._order = {axis: batch.space.adopt(rows) for axis, rows in order.items()}
         self._back = {axis: batch.space.adopt(np.argsort(rows)) for axis, rows in order.items()}

@@ -54,10 +54,10 @@ class Calculator(BaseCalculator):
             inputs["fparam"] = atoms.info.get("fparam")
         if self.potential.naparam:
             inputs["aparam"] = atoms.arrays.get("aparam", atoms.info.get("aparam"))
-        return inputs
+        return inputs | {"charge_spin": atoms.info.get("charge_spin")}
 
     def check_state(self, atoms: Atoms, tol: float = 0) -> list[str]:
-        """ASE's own check misses fparam and aparam, and takes as long as a small frame does."""
+        """ASE's own check misses the parameters, and takes as long as a small frame does."""
         if self.atoms is None or not self._state:
             return list(all_changes)
         return [n for n, a in self._inputs(atoms).items() if not np.array_equal(a, self._state[n])]
@@ -91,6 +91,7 @@ class Calculator(BaseCalculator):
             given["pbc"],
             fparam=given.get("fparam"),
             aparam=aparam,
+            charge_spin=given["charge_spin"],
             outputs=[name for wanted in properties for name in _FURTHER.get(wanted, ())],
             relative=self._levels[0],
             relative_virial=self._levels[1],

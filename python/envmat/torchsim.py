@@ -24,7 +24,8 @@ __all__ = ["Model", "with_parameters"]
 
 # Later releases keep any tensor with its systems or atoms. In 0.3, a state's class has to list it.
 _HAS_EXTRAS = hasattr(ts.SimState, "system_extras")
-_SCOPES = {"fparam": "_system_attributes", "aparam": "_atom_attributes"}
+_OF_SYSTEMS, _OF_ATOMS = "_system_attributes", "_atom_attributes"
+_SCOPES = {"fparam": _OF_SYSTEMS, "aparam": _OF_ATOMS, "charge_spin": _OF_SYSTEMS}
 
 
 class Model(ModelInterface):  # type: ignore[misc, unused-ignore]
@@ -58,14 +59,15 @@ class Model(ModelInterface):  # type: ignore[misc, unused-ignore]
         self._expected: set[str] = set()  # the parameters that earlier states had
 
     def state(self, systems: Atoms | Sequence[Atoms]) -> Any:
-        """TorchSim's state for ASE's atoms, with their info["fparam"] and arrays["aparam"]."""
+        """TorchSim's state for ASE's atoms, with their fparam, aparam and charge_spin."""
         systems = [systems] if isinstance(systems, Atoms) else list(systems)
         found = {
             "fparam": [atoms.info.get("fparam") for atoms in systems],
             "aparam": [atoms.arrays.get("aparam") for atoms in systems],
+            "charge_spin": [atoms.info.get("charge_spin") for atoms in systems],
         }
         tensors = {}
-        for name, width in (("fparam", self.potential.nfparam), ("aparam", self.potential.naparam)):
+        for name, width in self._widths().items():
             if not width or all(values is None for values in found[name]):
                 continue
             rows = []
@@ -76,6 +78,14 @@ class Model(ModelInterface):  # type: ignore[misc, unused-ignore]
                 rows.append(np.reshape(values, (count, width)))
             tensors[name] = torch.tensor(np.vstack(rows), dtype=torch.float64, device=self._device)
         return _holding(ts.io.atoms_to_state(systems, self._device, self._dtype), tensors)
+
+    def _widths(self) -> dict[str, int]:
+        """Parameters of no width are dropped. charge_spin is passed on, to be used or refused."""
+        return {
+            "fparam": self.potential.nfparam,
+            "aparam": self.potential.naparam,
+            "charge_spin": 2,
+        }
 
     def _systems(self, state: Any) -> tuple[Tensor, Array]:
         """The types and each system's number of atoms, which seldom change from step to step."""
@@ -97,7 +107,7 @@ class Model(ModelInterface):  # type: ignore[misc, unused-ignore]
                     f"this state has lost its {min(lost)}; with this release of TorchSim, wrap the "
                     "integrator or optimizer, as in envmat.torchsim.with_parameters(ts.nve)"
                 )
-        widths = {"fparam": self.potential.nfparam, "aparam": self.potential.naparam}
+        widths = self._widths()
         rows = {name: t.reshape(len(t), -1) for name, t in own.items() if widths[name]}
         return {"fparam": _shared(self.fparam), **rows}
 
@@ -116,7 +126,7 @@ class Model(ModelInterface):  # type: ignore[misc, unused-ignore]
 
 
 def with_parameters(method: Callable[..., Any]) -> Callable[..., Any]:
-    """An integrator or optimizer of TorchSim 0.3 whose states keep their fparam and aparam.
+    """An integrator or optimizer of TorchSim 0.3 whose states keep their parameters.
     Releases that have extras need no help, and get `method` back."""
     if _HAS_EXTRAS:
         return method
@@ -158,7 +168,7 @@ def _parameters(state: Any) -> dict[str, Tensor]:
 def _holding(state: Any, tensors: Mapping[str, Tensor]) -> Any:
     if _HAS_EXTRAS:
         for name, tensor in tensors.items():
-            (state.system_extras if name == "fparam" else state.atom_extras)[name] = tensor
+            (state.atom_extras if name == "aparam" else state.system_extras)[name] = tensor
     elif tensors and not _parameters(state):
         base: Any = type(state)
         return _listing(base, tuple(tensors))(**vars(state), **tensors)
@@ -168,6 +178,9 @@ def _holding(state: Any, tensors: Mapping[str, Tensor]) -> Any:
 @functools.cache
 def _listing(base: type, names: tuple[str, ...]) -> type:
     """A subclass of a state, with fields that go with its systems and its atoms."""
-    scopes = {_SCOPES[name]: getattr(base, _SCOPES[name]) | {name} for name in names}
+    scopes = {
+        scope: getattr(base, scope) | {name for name in names if _SCOPES[name] == scope}
+        for scope in (_OF_SYSTEMS, _OF_ATOMS)
+    }
     fields = [(name, Tensor, dataclasses.field(kw_only=True)) for name in names]
     return dataclasses.make_dataclass(base.__name__, fields, bases=(base,), namespace=scopes)

@@ -45,25 +45,28 @@ ParameterSource read_source(const Keywords &keywords, const std::string &name) {
 } // namespace
 
 PairOptions::PairOptions(const Style &style, const Words &arguments) {
-    for (const char *foreign : {"ttm", "charge_spin", "virtual_len", "spin_norm"})
+    for (const char *foreign : {"ttm", "virtual_len", "spin_norm"})
         if (std::count(arguments.begin(), arguments.end(), foreign))
             style.refuse(std::string("the keyword ") + foreign +
                          " of pair_style deepmd is not supported");
     const Words known = LAMMPS_NS::utils::split_words(
         "out_freq out_file atomic relative relative_v fparam aparam fparam_from_compute "
-        "fparam_from_fix aparam_from_compute precision device strict allow_exclusions");
+        "fparam_from_fix aparam_from_compute charge_spin precision device strict allow_exclusions");
     const auto first_keyword =
         std::find_first_of(arguments.begin(), arguments.end(), known.begin(), known.end());
     files.assign(arguments.begin(), first_keyword);
     if (files.empty()) style.refuse("name a model file first, such as water.envmat");
 
     const Keywords keywords(style, Words(first_keyword, arguments.end()), known);
-    mode = keywords.choice("precision", {"float64", "mixed"});
+    if (keywords.has("precision")) mode = keywords.choice("precision", {"float64", "mixed"});
     strict = keywords.flag("strict");
     allow_exclusions = keywords.flag("allow_exclusions");
     deviation = read_deviation(keywords);
     fparam = read_source(keywords, "fparam");
     aparam = read_source(keywords, "aparam");
+    charge_spin = keywords.reals("charge_spin");
+    if (keywords.has("charge_spin") && charge_spin.size() != 2)
+        keywords.refuse("charge_spin takes two values, the total charge and the spin multiplicity");
     device = keywords.has("device") ? listed_device(keywords) : any_gpu_or_cpu(style);
 }
 

@@ -28,11 +28,12 @@ struct PairOptions {
     PairOptions(const Style &style, const Words &arguments);
 
     Words files;
-    int32_t mode = ENVMAT_MODE_FLOAT64;
+    int32_t mode = ENVMAT_MODE_AS_TRAINED;
     bool strict = false, allow_exclusions = false;
     Device device;
     DeviationOptions deviation;
     ParameterSource fparam, aparam;
+    std::vector<double> charge_spin; // none, or the total charge and the spin multiplicity
 };
 
 } // namespace envmat_lammps

@@ -19,7 +19,7 @@ Potential::Potential(const Style &style, const PairOptions &options, const Model
     create_plan(options, models);
     style.log(fmt::format("{}, rcut {:g}, precision {}", joined(options.files, " "),
                           info.rcut * units.length,
-                          options.mode == ENVMAT_MODE_MIXED ? "mixed" : "float64"));
+                          info.mode == ENVMAT_MODE_MIXED ? "mixed" : "float64"));
     log_devices(style, options.device, plan.get());
 }
 
@@ -28,6 +28,7 @@ void Potential::create_plan(const PairOptions &options, const Models &models) {
     params.struct_size = sizeof params;
     params.model = models.members[0];
     params.mode = options.mode;
+    if (!options.charge_spin.empty()) params.charge_spin = options.charge_spin.data();
     params.strict = options.strict;
     params.backend = backend;
     params.device = options.device.number;

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import _c
+from .._convert import family_lines
 from .._model import Model
 from .._potential import PotentialPlan
+from .._states import NEUTRAL_SINGLET
 
 Arrays = Mapping[str, Any]
 
@@ -52,9 +54,9 @@ def describe(model: Model, measured: Sequence[str] | None) -> None:
 
 def _measure(model: Model, types: Sequence[int] | None) -> None:
     print(f"{'precision':<12}{'energy':<10}{'force':<10}{'channels':<12}tables")
-    closest = 0.0
+    closest, state = 0.0, NEUTRAL_SINGLET if model.lacks_state else None
     for precision, mode in _c.MODES.items():
-        info = PotentialPlan(model, types, mode=mode).info
+        info = PotentialPlan(model, types, state=state, mode=mode).info
         errors = f"{info.energy_error:<10.1e}{info.force_error:<10.1e}"
         channels = f"{info.channels} of {info.model_channels}"
         print(f"{precision:<12}{errors}{channels:<12}{info.table_bytes / 1000:,.0f} kB")
@@ -72,12 +74,19 @@ def _lines(arrays: Arrays) -> Iterator[tuple[str, str]]:
     yield "types", arrays.get("type_map") or unnamed
     for k in range(sum(bool(re.fullmatch(r"descriptor\.\d+\.kind", name)) for name in arrays)):
         yield from _part(_below(arrays, f"descriptor.{k}."))
+    yield from family_lines(arrays)
     yield "fitting", _network(_below(arrays, "fitting.0."))
     for kind in ("fparam", "aparam"):
         if f"{kind}.mean" in arrays:
             default = arrays.get(f"{kind}.default")
             given = "no default" if default is None else f"default {default.tolist()}"
             yield kind, f"{len(arrays[f'{kind}.mean'])}, {given}"
+    if "state.charge" in arrays:
+        default = arrays.get("charge_spin")
+        yield (
+            "charge_spin",
+            "no default" if default is None else "default {:g} {:g}".format(*default),
+        )
     if table := _below(arrays, "pair_table."):
         switch = f"from {table['inner']:g} to {table['outer']:g}, smin_alpha {table['alpha']:g}"
         yield "pair table", f"gives way to the networks {switch}"

@@ -96,8 +96,9 @@ def _xyz(frame: Frames, names: list[str], deviation: float) -> str:
     keys = {"pbc": " ".join("FT"[flag] for flag in frame.pbc[0].tolist()), "source": frame.source}
     if frame.cell.any():
         keys = {"Lattice": " ".join(map(str, frame.cell.ravel().tolist())), **keys}
-    if "fparam" in frame.labels:
-        keys["fparam"] = " ".join(map(str, frame.labels["fparam"][0].tolist()))
+    for name in ("fparam", "charge_spin"):
+        if name in frame.labels:
+            keys[name] = " ".join(map(str, frame.labels[name][0].tolist()))
     quoted = " ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in keys.items())
     columns, values = "species:S:1:pos:R:3", frame.coord
     if (aparam := frame.labels.get("aparam")) is not None:

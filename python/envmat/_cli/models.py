@@ -26,8 +26,9 @@ def numbers(text: str) -> list[float]:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--precision", choices=_c.MODES, default="float64", help="default: float64")
+    add("--precision", choices=_c.MODES, help="default: mixed for a model trained in float32")
     add("--fparam", type=numbers, metavar="X,Y", help="frame parameters, for data that have none")
+    add("--charge-spin", type=numbers, metavar="Q,M", help="likewise, charge and spin multiplicity")
     inputs.add_reading_options(parser, "the model's")
     inputs.add_engine_options(parser)
 
@@ -38,12 +39,14 @@ class Run:
     def __init__(
         self, options: argparse.Namespace, models: list[Path], labels: Mapping[str, int]
     ) -> None:
-        settings = {name: getattr(options, name) for name in ("precision", "backend", "threads")}
+        names = ("precision", "backend", "threads", "charge_spin")
+        settings = {name: getattr(options, name) for name in names}
         self.potential = pot = Potential(models, **settings)
         self.paths, self.fparam = options.data, options.fparam
         if self.fparam is not None and len(self.fparam) != pot.nfparam:
             raise InputError(f"--fparam has {len(self.fparam)}, but the model takes {pot.nfparam}")
         parameters = {"fparam": pot.nfparam, "aparam": pot.naparam}
+        parameters["charge_spin"] = 2 * pot.takes_charge_spin
         wanted = {name: width for name, width in {**labels, **parameters}.items() if width}
         reading = inputs.read_reading(options, list(pot.type_map))
         self.reading = replace(reading, labels=wanted, prefix=getattr(options, "prefix", ""))
@@ -88,7 +91,7 @@ class Run:
             "fparam": frames.labels.get("fparam", self.fparam),
             "natoms": frames.natoms,
         }
-        given["aparam"] = frames.labels.get("aparam")
+        given |= {name: frames.labels.get(name) for name in ("aparam", "charge_spin")}
         with warnings.catch_warnings(record=True, action="always") as caught:
             try:
                 result = self.potential(

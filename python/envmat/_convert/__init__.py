@@ -10,10 +10,17 @@ import numpy as np
 
 from .arrays import NamedArrays
 from .foreign import START_BYTES, refuse_foreign, require_file
-from .models import tree_arrays
+from .models import family_lines, shares_tables, tree_arrays
 from .refusals import damaged, refuse_head
 
-__all__ = ["NamedArrays", "read_arrays", "refuse_head", "require_file"]
+__all__ = [
+    "NamedArrays",
+    "family_lines",
+    "read_arrays",
+    "refuse_head",
+    "require_file",
+    "shares_tables",
+]
 
 _HDF5, _ZIP = b"\x89HDF\r\n\x1a\n", b"PK\x03\x04"
 _MOST_GRAPH_BYTES = 2**31 - 1  # protobuf's own limit

@@ -27,8 +27,10 @@ class ChangedByConversion(ValueError):
 
 # The names that users know, for those in trees and scripts and of PyTorch's classes.
 _DESCRIPTORS = {"dpa2": "DPA-2", "dpa3": "DPA-3", "dpa4": "DPA-4", "sezm": "DPA-4"}
-_DESCRIPTORS |= {"settebd": "se_e3_tebd"}
-_RETRAIN = "run this model with DeePMD-kit, or train se_e2_a or se_atten_v2 with attn_layer 0"
+_DESCRIPTORS |= {"settebd": "se_e3_tebd", "dpa4c": "DPA4C within a hybrid or with use_srtab"}
+_RETRAIN = (
+    "run this model with DeePMD-kit, or train dpa4c, se_e2_a, or se_atten_v2 with attn_layer 0"
+)
 
 
 def other_descriptor(kind: str) -> Unsupported:

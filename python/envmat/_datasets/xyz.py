@@ -210,6 +210,7 @@ def _labels(header: _Header, atoms: Array, reading: Reading) -> dict[str, Array]
         ("energy", f"{prefix}energy"),
         ("virial", f"{prefix}virial"),
         ("fparam",) * 2,
+        ("charge_spin",) * 2,
     ):
         if name in wanted and key in keys:
             labels[name] = _numbers(key, keys[key], wanted[name])[None]

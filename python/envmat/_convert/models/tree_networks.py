@@ -18,10 +18,10 @@ def read_networks(node: Node) -> list[Network]:
 
 
 def read_network(node: Node) -> Network:
-    return [_layer(layer) for layer in Options("a network", node, 2, "layers", SHAPE)["layers"]]
+    return [read_layer(layer) for layer in Options("a network", node, 2, "layers", SHAPE)["layers"]]
 
 
-def _layer(node: Node) -> Layer:
+def read_layer(node: Node) -> Layer:
     read, ignored = "activation_function resnet precision w b idt", "bias use_timestep trainable"
     options = Options("a layer", node, 2, read, ignored)
     if options.get("precision") in ("float16", "bfloat16", "half"):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from ..models.deeppot_se.atom_ener import without_vacuum
+from ..models.atom_ener import without_vacuum
 from ..models.deeppot_se.conversions import check_graph
 from ..models.deeppot_se.model import Constant, Descriptor, Model
 from ..refusals import Unsupported

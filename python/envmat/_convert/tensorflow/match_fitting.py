@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from ..arrays import Numbers
-from ..models.deeppot_se.model import Parameters
+from ..models.fitting import Parameters
 from ..models.networks import Layer, Network
 from .energy_path import EnergyPath, Row
 from .env_mat import EnvMat

@@ -10,12 +10,14 @@ from typing import Any
 from ..refusals import (
     Unsupported,
     not_a_model,
+    other_descriptor,
     other_model,
     prototype,
     refuse_head,
 )
 from . import Form, Tree
-from .options import KINDS, descriptor_members, refuse_other_descriptors
+from .dpa4c import dpa4c_descriptor
+from .options import KINDS, descriptor_members, is_dpa4c, refuse_other_descriptors
 
 Node = dict[str, Any]
 
@@ -111,9 +113,8 @@ def _task(script: Node, head: str | None) -> tuple[str, Node]:
 
 
 def _has_known_descriptor(model: Node) -> bool:
-    return "descriptor" in model and all(
-        member["type"] in KINDS for member in descriptor_members(model)
-    )
+    members = descriptor_members(model) if "descriptor" in model else []
+    return is_dpa4c(model) or (bool(members) and all(each["type"] in KINDS for each in members))
 
 
 def _refuse_others(model: Node) -> None:
@@ -122,6 +123,8 @@ def _refuse_others(model: Node) -> None:
     if "modifier" in model:
         raise Unsupported("models with a data modifier, such as DPLR")
     refuse_other_descriptors(model)
+    if is_dpa4c(model) and model.get("use_srtab") is not None:
+        raise other_descriptor("dpa4c")
     if str(model.get("bridging_method")).lower() == "none":
         model.pop("bridging_method", None)
 
@@ -138,10 +141,14 @@ def _with_pair_table(model: Node, tensors: Node) -> Node:
 
 
 def _standard(model: Node, tensors: Node) -> Node:
-    descriptor = _descriptor(model["descriptor"], _take(tensors, "descriptor."), model["type_map"])
+    given, own = model["descriptor"], _take(tensors, "descriptor.")
+    if is_dpa4c(model):
+        descriptor = dpa4c_descriptor(_options(given), own)
+    else:
+        descriptor = _descriptor(given, own, model["type_map"])
     fitting, own = _options(model.pop("fitting_net", {})), _take(tensors, "fitting_net.")
     fitting["nets"] = _networks(own, "networks", fitting, readout=True)
-    fitting["mixed_types"] = any(
+    fitting["mixed_types"] = is_dpa4c(model) or any(
         KINDS[member["type"]] == "dpa1" for member in descriptor_members(model)
     )
     return model | tensors | {"descriptor": descriptor, "fitting": {"type": "ener"} | fitting | own}

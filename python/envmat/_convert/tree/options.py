@@ -22,8 +22,13 @@ def descriptor_members(model: Node) -> list[Node]:
     return list(model["descriptor"].get("list") or [model["descriptor"]])
 
 
+def is_dpa4c(model: Node) -> bool:
+    """It runs only as a model's whole descriptor, so it is not among the KINDS."""
+    return str(model.get("descriptor", {}).get("type")).lower() == "dpa4c"
+
+
 def refuse_other_descriptors(model: Node) -> None:
-    for member in descriptor_members(model):
+    for member in [] if is_dpa4c(model) else descriptor_members(model):
         if member["type"] not in KINDS:
             raise other_descriptor(member["type"])
 

@@ -15,6 +15,7 @@ from ..arrays import MOST_ELEMENTS, Numbers, checked_size
 from ..refusals import Unsupported, damaged, prototype, refuse_head
 from . import Form, Tree, serialised
 from .checkpoint import checkpoint_tree
+from .dpa4c import without_dpa4c_tables
 from .options import refuse_other_descriptors
 from .torchscript import Module, scripted_model
 from .yaml_json import read_json
@@ -34,7 +35,8 @@ _LISTS = ("build_intlist", "build_doublelist", "build_boollist", "build_tensorli
 # What the state of training may hold, such as a learning rate in NumPy, and no model needs.
 _UNUSED = """numpy.core.multiarray.scalar numpy._core.multiarray.scalar numpy.dtype _codecs.encode
     torch.device torch.Size builtins.set __builtin__.set collections.Counter"""
-_FORMS = {"nlist": Form.LISTS, "graph": Form.GRAPH, "dpa1_canonical": Form.GRAPH}
+_FORMS = {"nlist": Form.LISTS}
+_FORMS |= dict.fromkeys(("graph", "dpa1_canonical", "dpa4c_canonical"), Form.GRAPH)
 _LINEAR_CODE = "code/__torch__/deepmd/pt/model/atomic_model/linear_atomic_model.py"
 
 
@@ -133,7 +135,8 @@ def _read_package(archive: _Archive) -> Tree:
     """A .pt2 or .pte file, whose metadata tell which form of the model was exported."""
     name = "extra/metadata.json"
     metadata = json.loads(archive.read(name)) if name in archive.members else {}
-    root, kind = read_json(archive.read("extra/model.json")), metadata.get("lower_input_kind")
+    root = read_json(without_dpa4c_tables(archive.read("extra/model.json")))
+    kind = metadata.get("lower_input_kind")
     if (form := _FORMS.get(kind or "nlist")) is None:
         if "descriptor" in root["model"]:
             refuse_other_descriptors(root["model"])

@@ -1,23 +1,15 @@
 """A model of this family as a reader finds it, and the named arrays that the library takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...arrays import NamedArrays, Numbers, members
 from ...refusals import Unsupported
+from ..fitting import Fitted
 from ..neighbors import Neighbors, PairTable
-from ..networks import Embedding, Network, numbered
-
-
-@dataclass
-class Parameters:
-    """fparam or aparam. The network gets (value - mean) * scale."""
-
-    mean: Numbers
-    scale: Numbers
-    default: Numbers | None = None
+from ..networks import Embedding, numbered
 
 
 @dataclass(kw_only=True)
@@ -66,32 +58,21 @@ class Constant:
 
 
 @dataclass(kw_only=True)
-class Model:
-    """`fittings[t]` is None where the energy of type t is its bias alone."""
-
-    type_map: Sequence[str]
+class Model(Fitted):
     parts: Sequence[Descriptor | Constant]
-    fittings: Sequence[Network | None]
-    energy_bias: Numbers
-    parameters: dict[str, Parameters] = field(default_factory=dict)
     pair_table: PairTable | None = None
     single: bool = False  # trained in float32, even if no weight shows it
 
     def arrays(self) -> NamedArrays:
-        numbers, arrays = numbered("fitting", self.fittings)
-        arrays |= {"fitting.network": numbers, "energy_bias": self.energy_bias}
+        arrays = super().arrays()
         for k, part in enumerate(self.parts):
             arrays |= {f"descriptor.{k}.{name}": a for name, a in part.arrays().items()}
         if self.pair_table:
             arrays |= {f"pair_table.{name}": a for name, a in self.pair_table.arrays().items()}
-        for kind, values in self.parameters.items():
-            arrays |= {f"{kind}.{name}": a for name, a in vars(values).items() if a is not None}
         learnt = [
             np.asarray(a) for name, a in arrays.items() if name.endswith((".weight", ".table"))
         ]
         single = self.single or any(array.dtype == np.float32 for array in learnt)
         arrays["architecture"] = "deeppot_se"
         arrays["trained_precision"] = "float32" if single else "float64"
-        if self.type_map:
-            arrays["type_map"] = " ".join(self.type_map[: len(self.fittings)])
         return arrays

@@ -2,13 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from ...arrays import Numbers
-from ...refusals import Unsupported
-from ..networks import Layer, Network, apply
-from .model import Model
+from ..arrays import Numbers
+from ..refusals import Unsupported
+from .fitting import Fitted
+from .networks import Layer, Network, apply
+
+Model = TypeVar("Model", bound=Fitted)
 
 
 def without_vacuum(model: Model, vacuum: Sequence[Numbers | None]) -> Model:
