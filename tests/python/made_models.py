@@ -29,8 +29,11 @@ HERE = Path(__file__).parent
 SCRIPTS = {
     "pytorch": ("make_models", "make_ensemble", "model_cases", "toy_models"),
     "tensorflow": ("make_graphs", "make_models", "graph_cases", "model_cases"),
+    "dpa4c": ("make_dpa4c", "dpa4c_cases"),
+    "dpa4c_air": ("make_dpa4c", "dpa4c_cases"),
     "lammps": ("make_lammps_models", "make_models", "model_cases"),
 }
+INPUTS = ("coord", "atype", "cell", "fparam", "aparam", "charge_spin")
 THREADS = ("OMP_NUM_THREADS", "DP_INTRA_OP_PARALLELISM_THREADS", "DP_INTER_OP_PARALLELISM_THREADS")
 
 
@@ -73,7 +76,7 @@ def made_graph(name):
 def run_on(model, results, outputs=PARTS):
     """What the model gives for the frames in a file of DeePMD-kit's results, and those."""
     expected = dict(np.load(results))
-    given = {key: expected.get(key) for key in ("coord", "atype", "cell", "fparam", "aparam")}
+    given = {key: expected.get(key) for key in INPUTS}
     if "descriptor" not in outputs:
         expected.pop("descriptor", None)
     assert np.abs(expected["force"]).max() > 0.02
