@@ -257,8 +257,8 @@ class Potential:
         self, batch: Batch, charge_spin: Array, frames: Hashable, exactly: bool
     ) -> Tables | GroupedBatch:
         """Chooses a plan's types and state for the batch, and makes its atype count in those types;
-        or else divides it among several plans. `frames` tells their sizes and states, and their types
-        if those choose the plan."""
+        or else divides it among several plans. `frames` tells their sizes and states, and their
+        types if those choose the plan."""
         if charge_spin is None and not self._by_call:
             return self._types, self._state
         if charge_spin is not None and not self._takes_state:

@@ -11,7 +11,7 @@ Types = tuple[int, ...]
 Tables = tuple[Types, State]  # what a plan is made for
 
 # For a plan that only describes a model, which may have no default.
-NEUTRAL_SINGLET = (0.0, 1.0)
+NEUTRAL_SINGLET: State = (0.0, 1.0)
 
 
 def one_state(charge_spin: Array) -> State:

@@ -60,7 +60,9 @@ class Calculator(BaseCalculator):
         """ASE's own check misses the parameters, and takes as long as a small frame does."""
         if self.atoms is None or not self._state:
             return list(all_changes)
-        return [n for n, a in self._inputs(atoms).items() if not np.array_equal(a, self._state[n])]
+        now = self._inputs(atoms)
+        before = dict.fromkeys(now) | self._state  # an older pickle knows fewer inputs
+        return [name for name, a in now.items() if not np.array_equal(a, before[name])]
 
     def calculate(
         self,

@@ -24,7 +24,7 @@ from deepmd.utils.argcheck import model_args
 RESULTS = ("energy", "force", "virial", "atom_energy", "atom_virial")
 SCHEMA = model_args()
 FIXED = ("gram_scale", "probe_scale", "coupling", "min_nbor", "default_fparam", "mean", "stddev")
-# Of the published model's arrays. Those that are not named spread as 1.5 over the root of their rows.
+# Of the published model's arrays. Other matrices spread as 1.5 over the root of their rows.
 SPREADS = {
     "adam_type_embedding": 0.16,
     "radial_embedding.layers.0.w": 1.5,
@@ -53,7 +53,7 @@ def source(name):
 
 
 def built(name, config):
-    """With random weights, and calibrated on the loose frame and the dense one."""
+    """With random weights, and calibrated on the frames, so that energies are of a usual size."""
     config = SCHEMA.normalize_value(copy.deepcopy(config), trim_pattern="_*")
     model, random = get_model(copy.deepcopy(config)), source(name)
     for key, tensor in model.state_dict().items():
@@ -61,8 +61,8 @@ def built(name, config):
             tensor.copy_(torch.tensor(random_values(key, tensor.numpy(), random)))
     if name not in cases.REFUSED:
         given = cases.frames(config)
-        sample = {"coord": given["coord"][::2], "box": given["cell"][::2]}
-        sample |= {"atype": np.tile(given["atype"], (2, 1)), "charge_spin": cases.STATES[::2]}
+        sample = {"coord": given["coord"], "box": given["cell"]}
+        sample |= {"atype": np.tile(given["atype"], (4, 1)), "charge_spin": cases.STATES}
         descriptor = model.get_descriptor()
         descriptor.compute_input_stats([sample])
         descriptor.mean += descriptor.stddev * torch.tensor(

@@ -68,7 +68,7 @@ def test_hard_frames_keep_the_bounds_and_real_ones_the_tables(name, precision, b
 
 def test_dpa4c_keeps_the_bounds_on_hard_frames(precision, backend):
     """Its table serves any distance, so rows are crowded only for float32's sake. Where an atom has
-    over 1e5 eV, float64 itself rounds by more than the bound, so only forces and virials are held."""
+    over 1e5 eV, float64 itself rounds by more than the bound, so only the derivatives are held."""
     model = potential(shared_model("dpa4c_air"), backend, precision=precision)
     frames, expected = exact("dpa4c_air")
     result = model(*frames, outputs=OUTPUTS)
@@ -80,7 +80,7 @@ def test_dpa4c_keeps_the_bounds_on_hard_frames(precision, backend):
 
 
 def test_dpa4c_keeps_the_bounds_on_lone_atoms_and_dimers(precision, backend):
-    """Each element is in a dimer, from 0.5 Å to beyond the cutoff, beside a third atom that is alone."""
+    """Each element is alone, and in dimers that run from 0.5 Å to beyond the cutoff."""
     atype = np.random.default_rng(0).permuted(np.tile(np.arange(118), (3, 1)), axis=1).T.copy()
     coord = np.multiply.outer(np.linspace(0.5, 6.2, 118), [[0, 0, 0], [0.6, 0, 0.8], [0, 40, 0]])
     result, expected = (

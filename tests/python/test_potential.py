@@ -21,7 +21,8 @@ from potential_support import (
 )
 from support import assert_close, candidate_rows, host, need_gpu, run, with_ghosts
 
-from envmat import FrameError, Potential
+from envmat import FrameError, Potential, save_model
+from envmat._model import load_model
 
 ALL = ("energy", "force", "virial", *PARTS, "descriptor")
 
@@ -169,6 +170,16 @@ def energy_of(model):
     return model(*copper(1)).energy
 
 
+def test_a_model_trained_in_float32_runs_in_mixed_mode(tmp_path):
+    arrays = load_model(COPPER).arrays()
+    for trained, default in {"float32": "mixed", "float64": "float64"}.items():
+        save_model(path := tmp_path / "m.envmat", arrays | {"trained_precision": trained})
+        usual, asked = Potential(path), Potential(path, precision=default)
+        forces = [model(*copper(1), deterministic=True).force for model in (usual, asked)]
+        assert usual.precision == default and np.array_equal(*forces)
+        assert Potential(path, backend="reference").precision == "float64"
+
+
 def test_a_pickle_needs_no_file(tmp_path):
     path = shutil.copy(COPPER, tmp_path / "gone.envmat")
     model = Potential(path, precision="mixed")
@@ -223,7 +234,7 @@ def test_no_framework_is_imported():
 import sys, envmat
 assert not {{"h5py", "google.protobuf"}} & set(sys.modules)
 for path in {paths}:
-    envmat.Potential(path, backend="reference")([[0, 0, 0], [2, 0, 0]], [0, 0])
+    Potential(path, backend="reference")([[0, 0, 0], [2, 0, 0]], [0, 0])
 assert not {{"ase", "deepmd", "tensorflow", "torch"}} & set(sys.modules)
 """
     run(sys.executable, "-c", script)
