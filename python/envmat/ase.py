@@ -61,7 +61,7 @@ class Calculator(BaseCalculator):
         if self.atoms is None or not self._state:
             return list(all_changes)
         now = self._inputs(atoms)
-        before = dict.fromkeys(now) | self._state  # an older pickle knows fewer inputs
+        before: dict[str, Array] = dict.fromkeys(now) | self._state  # an old pickle has fewer
         return [name for name, a in now.items() if not np.array_equal(a, before[name])]
 
     def calculate(

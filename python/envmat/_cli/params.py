@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .._convert.tree.options import DPA4
 from .._datasets.frames import InputError
 
 AUTO_RATIO = 1.1
@@ -20,7 +21,6 @@ ONE_MATRIX: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("se_atten", "se_atten_v2", "dpa1", "se_e3_tebd"), MIXED),
 }
 ZERO_DAVG_BY_DEFAULT = ("se_atten", "dpa1", "se_e3_tebd")
-DPA4 = ("dpa4", "dpa4c", "sezm")
 REFUSED_MODELS = {
     "frozen": "has its cutoff in its model file, not in this input",
     "pairwise_dprc": "splits each frame into fragments, which envmat does not",

@@ -15,6 +15,7 @@ KINDS = {
     **dict.fromkeys(("se_e3", "se_at", "se_a_3be"), "se_e3"),
     **dict.fromkeys(("dpa1", "se_atten", "se_atten_v2"), "dpa1"),
 }
+DPA4 = ("dpa4", "dpa4c", "sezm")  # and the kin that share its defaults
 
 
 def descriptor_members(model: Node) -> list[Node]:

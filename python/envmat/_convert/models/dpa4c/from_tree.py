@@ -18,7 +18,7 @@ Arrays = dict[str, Any]
 
 
 def is_of_family(model: Node) -> bool:
-    return any(map(is_dpa4c, model["models"] if model.get("type") in _SUMS else [model]))
+    return any(map(is_dpa4c, model.get("models", ()) if model.get("type") in _SUMS else [model]))
 
 
 def read_arrays(model: Node) -> NamedArrays:
