@@ -118,9 +118,6 @@ template <typename Shape, typename QuadVisitor, typename EdgeVisitor>
 KERNEL_INLINE void each_narrow_edge(const edge_tables &t, const narrow_centre &c, const edge *row,
                                     int32_t count, QuadVisitor each_quad, EdgeVisitor each_edge) {
     const int own_lane = lane_index() % CENTRE_LANES, longest = warp_max(count);
-    ROLLED
-    for (int32_t n = CENTRE_LANES + 4 * own_lane; n < count; n += 4 * CENTRE_LANES)
-        prefetch(row + n);
     edge next = {{1}};
     if (own_lane < count) next = stream_edge(row + own_lane);
     ROLLED

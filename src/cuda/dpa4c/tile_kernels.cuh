@@ -119,6 +119,24 @@ static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
               {edges_of(chunk, c.number), c.number, c.count, c.type, c.overflows});
 }
 
+/* Asks for all that the tile will read, which it would otherwise wait for in turn. */
+KERNEL_INLINE void fetch_results(const dpa4c_chunk &chunk, const network_shape &f) {
+    constexpr int LINE = 128;
+    auto fetch = [](const void *first, int bytes) {
+        for (int at = lane_index() * LINE; at < bytes; at += WARP * LINE)
+            prefetch((const char *)first + at);
+    };
+    const int64_t first = (int64_t)blockIdx.x * PATCH;
+    const int warp = (int)threadIdx.x / WARP, rows = min(chunk.nrows - (int)first, PATCH);
+    if (warp == 0)
+        fetch(input_gradient(chunk, f, first), f.gradient_patches * sizeof(number[PATCH][PATCH]));
+    if (warp == 1) fetch(chunk.moments + first * chunk.pitch, rows * chunk.pitch * sizeof(number));
+    if (warp == 2) fetch(chunk.placed + first, rows * sizeof(placed_centre));
+    if (warp == 3)
+        fetch((number *)chunk.readouts + first * f.output_patches,
+              f.output_patches * sizeof(number[PATCH]));
+}
+
 /* Settles the energies, and takes the network's gradient back to the moments. */
 template <bool ON_CHIP>
 static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
@@ -129,6 +147,7 @@ static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
     /* In a small call the polynomials do not wait for the network. A large one's blocks would empty
      * each other's cache that way. */
     chunk.cluster ? follow_earlier_kernels() : follow_previous_kernel();
+    if (!chunk.cluster) fetch_results(chunk, f);
     const polynomials &p = t.invariants.shape;
     const int present = (int32_t)*chunk.total - (int32_t)blockIdx.x * PATCH;
     const tile_rows rows = open_tile<ON_CHIP>(t, chunk);
@@ -136,8 +155,7 @@ static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
     if (back) load_moments(rows, chunk, present);
     if (back && chunk.cluster) rows.run_up_to(p.nstages - 1);
     if (chunk.cluster) follow_previous_kernel();
-    spoil_faulty(chunk, args);
-    if (present <= 0) return;
+    if (present <= 0) return spoil_faulty(chunk, args);
     const int64_t moved = position_in_tile(threadIdx.x % PATCH, present);
     if (back)
         fill_slots(rows, first_output_slot(&p), count_outputs(&p), input_gradient(chunk, f, moved));
@@ -154,6 +172,7 @@ static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
         place->sound = sound;
         place->fitted = fitted;
     }
+    spoil_faulty(chunk, args);
     if (!back) return;
 
     if (!chunk.cluster) rows.run_up_to(p.nstages - 1);
