@@ -58,7 +58,7 @@ foreach(bits 64 32)
   target_link_libraries(envmat_potential_tests PRIVATE envmat_dense_cpu_f${bits})
 endforeach()
 set_source_files_properties(model_arrays.cpp PROPERTIES
-  COMPILE_DEFINITIONS ENVMAT_STORED_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/models/version1.envmat")
+  COMPILE_DEFINITIONS ENVMAT_STORED_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
 target_link_options(envmat_potential_tests PRIVATE LINKER:--wrap=malloc)
 gtest_discover_tests(envmat_potential_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
   PROPERTIES LABELS core)

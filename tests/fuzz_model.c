@@ -27,23 +27,26 @@ static void check_spline(const spline *s, int32_t channels) {
         assert(isfinite(s->coefficients[k]));
 }
 
+static void check_tables(const tabulated *tables) {
+    for (const tabulated_part *p = tables->parts; p < tables->parts + tables->model->nparts; ++p) {
+        assert(p->trained->axis <= p->channels && p->channels <= p->trained->channels);
+        for (int32_t t = 0; t < tables->model->base.ntypes; ++t)
+            for (int32_t section = 0; section < count_sections(p->trained); ++section)
+                check_spline(&p->types[t].splines[section], p->channels);
+    }
+}
+
 static void try_tables(const envmat_model *model, int mode) {
     prepared_model *prepared;
     envmat_error error;
-    int status = evm_tabulate(model, mode, 1, &prepared, &error);
+    int status = evm_family_of(model)->prepare(model, mode, 1, &prepared, &error);
     if (status != ENVMAT_OK) {
         check_refusal(status, &error);
         return;
     }
     double promise = mode == ENVMAT_MODE_MIXED ? 1e-4 : 1e-7;
     assert(prepared->energy_error < promise && prepared->force_error < promise);
-    const tabulated *tables = as_tabulated(prepared);
-    for (const tabulated_part *p = tables->parts; p < tables->parts + tables->model->nparts; ++p) {
-        assert(p->trained->axis <= p->channels && p->channels <= p->trained->channels);
-        for (int32_t t = 0; t < model->ntypes; ++t)
-            for (int32_t section = 0; section < count_sections(p->trained); ++section)
-                check_spline(&p->types[t].splines[section], p->channels);
-    }
+    if (model->architecture == ARCHITECTURE_DEEPPOT_SE) check_tables(as_tabulated(prepared));
     evm_free_prepared(prepared);
 }
 

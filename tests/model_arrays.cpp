@@ -83,8 +83,8 @@ NamedArrays arrays_of(const envmat_model *model) {
     return arrays;
 }
 
-std::string stored_model() {
-    return ENVMAT_STORED_MODEL;
+std::string stored_model(const std::string &name) {
+    return ENVMAT_STORED_MODELS "/" + name;
 }
 
 NamedArrays bare_model(int64_t channels) {

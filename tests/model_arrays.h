@@ -31,8 +31,8 @@ MadeModel create_model(const NamedArrays &arrays);
 MadeModel load_model(const std::string &path);
 NamedArrays arrays_of(const envmat_model *model);
 
-// The path of tests/models/version1.envmat: three types, and every name and activation.
-std::string stored_model();
+// The path of a file in tests/models. The first has three types, and every name and activation.
+std::string stored_model(const std::string &name = "version1.envmat");
 
 // One type, no switch until 3, rcut 4, and em = R. Its one slot has an embedding of one linear
 // layer of ones, and the energy is the sum of D.

@@ -242,6 +242,18 @@ TEST(Dpa4cArrays, InconsistentOnesAreNamed) {
     }
 }
 
+// The file also seeds the fuzzer.
+TEST(Dpa4cArrays, AStoredModelKeepsItsResults) {
+    const MadeModel made = load_model(stored_model("dpa4c.envmat"));
+    ASSERT_TRUE(succeeded(made));
+    const Input input = frame({0, 0, 0, 1.5, 0, 0, 0.3, 1.8, 0.4}, {}, {0, 1, 1});
+    for (int32_t backend : {ENVMAT_BACKEND_REFERENCE, ENVMAT_BACKEND_CPU}) {
+        const Result r = run_model(made.model.get(), backend, ENVMAT_MODE_FLOAT64, input);
+        EXPECT_NEAR(r["atom_energy"][0], -0.47168600859, 1e-9);
+        EXPECT_NEAR(r["force"][4], -0.55661786736, 1e-9);
+    }
+}
+
 TEST(Dpa4cArrays, AsTrainedIsMixedForFloat32) {
     for (const auto &[precision, mode] :
          {std::pair{"float32", ENVMAT_MODE_MIXED}, {"float64", ENVMAT_MODE_FLOAT64}}) {

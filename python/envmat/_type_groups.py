@@ -22,8 +22,6 @@ from ._states import Tables, Types
 
 # One call is quicker than several, which is worth this many times the tables, up to so many types.
 SPARE_TABLES, MOST_JOINED = 2, 8
-# Calls that have brought more types than this, one after another, are likely to bring any.
-MOST_GATHERED = 12
 # What an array has a row for; the others have one for each frame.
 OF_ATOMS = ("coord", "atype", "force", "atom_virial", "member_force")
 OF_CENTRES = ("aparam", "atom_energy", "descriptor", "atom_deviation")
@@ -70,10 +68,7 @@ def gather(atype: Array, count: int, made: Collection[Types]) -> Types:
     wanted = set(np.unique(atype).tolist()) - {-1, count} or {0}
     if plan := min(filter(wanted.issubset, made), key=len, default=None):
         return plan
-    gathered = wanted.union(*made)
-    return tuple(
-        range(count) if len(made) > 1 and len(gathered) > MOST_GATHERED else sorted(gathered)
-    )
+    return tuple(sorted(wanted.union(*made)))
 
 
 def renumbered(atype: Array, types: Types, count: int) -> Array:

@@ -99,11 +99,11 @@ def test_a_batch_of_many_chemistries_has_one_plan(backend, plans):
     assert_close(result.force, np.vstack([each["force"][0] for each in expected]), 1e-4)
 
 
-def test_ever_new_elements_soon_need_no_new_plan(plans):
+def test_plans_hold_only_the_elements_that_have_occurred(plans):
     model, (coord, cell) = Potential(shared_model("dpa4c_air")), lattice()
-    for first in (0, 0, 4, 2, *range(8, 114, 4)):
+    for first in (0, 0, 4, 2, 100, 110, 3):
         model(coord, first + np.arange(27) % 4, cell)
-    assert plans == [4, 8, 12, 118]
+    assert plans == [4, 8, 12, 16]
 
 
 @every_backend
