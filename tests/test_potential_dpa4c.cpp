@@ -142,7 +142,7 @@ TEST_P(PotentialDpa4c, OnlyTheTypesThatOccurTakeRoom) {
     const RandomModel many(Dpa4c{8, 2, 4, 118}.arrays());
     Input input = small_frame(), whole = input;
     for (double &type : whole["atype"])
-        type = type ? 5 : 117;
+        type = type > 0 ? 5 : 117;
     expect_close(Evaluator(target(), many, {0, 3, false, {117, 5}}).evaluate(input).arrays,
                  reference(many, whole).arrays, input);
     auto bytes = [&](const RandomModel &model, const Settings &settings) {

@@ -54,15 +54,11 @@ INLINE switching switching_of(const model_part *p) {
     return (switching){p->rcut_smth, 1 / p->switch_width, p->protection};
 }
 
-/* The slots' pieces must still be types. */
-static bool is_crowded(const block_state *s, int number, used_slots slots) {
+/* The slots' pieces must still be types. The sum of all their s^2 settles nearly every centre. */
+static bool is_crowded(const block_state *s, int number, used_slots slots, double squares) {
     const model_part *part = &s->model->parts[number];
     const int32_t type = s->call->block->type;
     const crowding_limit limit = s->packed->limits[number][type];
-    double squares = 0; /* of all slots, which settles nearly every centre at once */
-#pragma omp simd reduction(+ : squares)
-    for (int32_t k = 0; k < slots.count; ++k)
-        squares += slots.R[k][0] * slots.R[k][0];
     if (crowding_of(limit, (float)sqrt(squares)) < CROWDED) return false;
     int64_t weight = 0;
     for (int32_t k = 0; k < slots.count; ++k)
@@ -78,8 +74,9 @@ static void embed_part(block_state *s, int number) {
     for (int32_t k = 0; k < rows->count; ++k) {
         s->edges[k][number] =
             take_chosen(&room, &rows->rows[k], s->call->member->selector_of[number]);
-        used_slots slots = form_R(switching_of(part), s->edges[k][number], s->R);
-        rows->centres[k].crowded |= is_crowded(s, number, slots);
+        double squares;
+        used_slots slots = form_R(switching_of(part), s->edges[k][number], s->R, &squares);
+        rows->centres[k].crowded |= is_crowded(s, number, slots, squares);
         if (rows->centres[k].crowded) slots.count = 0;
         if (part->kind != PART_ANGULAR) {
             s->packed->networks->add(s->block, number, k, &slots);
@@ -159,7 +156,7 @@ static void pull_part(block_state *s, const force_sink *sink, int number, int32_
     const edge_row *row = &s->call->block->rows[k];
     const edge_list edges = s->edges[k][number];
     expect_shares(sink, row->first_atom, edges.index, edges.count);
-    const used_slots slots = form_R(switching_of(part), edges, s->R);
+    const used_slots slots = form_R(switching_of(part), edges, s->R, NULL);
     if (part->kind == PART_ANGULAR) {
         aim_angles(&s->angles, part, s->call->block->type, slots);
         memset(s->by_R, 0, slots.count * sizeof *s->by_R);

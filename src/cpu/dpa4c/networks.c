@@ -123,7 +123,7 @@ static void pull(const engine_call *call, char *scratch, int32_t centre,
     const real *values = column_of(b->slots, FIRST_INPUT_SLOT, centre),
                *by_values = column_of(
                    b->slots, gradient_slot(&m->invariants.shape, FIRST_INPUT_SLOT), centre);
-    alignas(VECTOR_BYTES) real moments[MOMENT_ROOM], by_moments[MOMENT_ROOM];
+    alignas(VECTOR_BYTES) real moments[MOMENT_ROOM] = {0}, by_moments[MOMENT_ROOM] = {0};
     for (int32_t k = 0, count = count_moments(&m->layout); k < count; ++k) {
         moments[k] = values[k * ROW_STEP];
         by_moments[k] = by_values[k * ROW_STEP];

@@ -31,13 +31,18 @@ INLINE pair_geometry place_pairs(switching sw, const edge_list *p, int32_t first
     return g;
 }
 
-/* Writes whole vectors of R. */
-static used_slots form_R(switching sw, edge_list p, double (*R)[4]) {
+/* Writes whole vectors of R, and unless `squares` is null the sum of s^2. */
+INLINE used_slots form_R(switching sw, edge_list p, double (*R)[4], double *squares) {
+    wide sum = wide_splat(0);
     for (int32_t first = 0; first < p.count; first += LANES) {
         pair_geometry g = place_pairs(sw, &p, first);
         wide ratio = g.s * g.inverse_q;
         zip4(g.s, ratio * g.d[0], ratio * g.d[1], ratio * g.d[2], (wide *)R[first]);
+        sum =
+            wide_fma((wide)((wide_mask)g.s & widen_mask(*(const wide_int *)(p.index + first) >= 0)),
+                     g.s, sum);
     }
+    if (squares) *squares = tree_sum(sum);
     return (used_slots){p.count, R, p.pieces};
 }
 
