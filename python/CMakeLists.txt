@@ -11,9 +11,12 @@ endif()
 
 # The same layout in the build folder, so that PYTHONPATH=<build>/python needs no installation.
 if(ENVMAT_BUILD_TESTS OR ENVMAT_BUILD_PROGRAMS)
-  set(package ${CMAKE_CURRENT_BINARY_DIR}/envmat)
-  add_custom_target(envmat_python ALL
-    COMMAND ${CMAKE_COMMAND} -E rm -rf ${package}
-    COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/envmat ${package}
-    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:envmat> ${package}/libenvmat.so)
+  set(packages envmat _envmat_reader)
+  set(commands)
+  foreach(name IN LISTS packages)
+    list(APPEND commands COMMAND ${CMAKE_COMMAND} -E rm -rf ${name}
+      COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${name})
+  endforeach()
+  add_custom_target(envmat_python ALL ${commands}
+    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:envmat> envmat/libenvmat.so)
 endif()

@@ -1,7 +1,12 @@
 # ENVMAT_LAMMPS lists one or more updates of one release of LAMMPS. find_package(LAMMPS) fails on
 # the PyPI wheel, whose targets name files that are not there.
 set(LAMMPS_SIZES SMALLBIG CACHE STRING "The integer sizes of that LAMMPS: SMALLBIG or BIGBIG")
-if(NOT ENVMAT_MPI_INCLUDE)
+set(LAMMPS_HEADERS "" CACHE PATH "For a LAMMPS without headers: its source folder, or its wheel's")
+include(identify.cmake)
+list(GET ENVMAT_LAMMPS 0 first)
+if(EXISTS ${first}/conda-meta AND EXISTS ${first}/include/mpi.h)
+  set(ENVMAT_MPI_INCLUDE ${first}/include)
+elseif(NOT ENVMAT_MPI_INCLUDE)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI REQUIRED COMPONENTS CXX)
   set(ENVMAT_MPI_INCLUDE ${MPI_CXX_INCLUDE_DIRS})
@@ -9,33 +14,9 @@ endif()
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
-# Sets `release` as lammps_version gives it, and `name` as LAMMPS's banner does.
-function(identify_lammps folder)
-  file(GLOB version_file ${folder}/cmake/LAMMPS/LAMMPSConfigVersion.cmake
-    ${folder}/lib*/cmake/LAMMPS/LAMMPSConfigVersion.cmake)
-  file(GLOB library ${folder}/liblammps*.so ${folder}/lib*/liblammps*.so)
-  if(NOT version_file OR NOT library OR NOT EXISTS ${folder}/include/lammps/compute.h)
-    message(FATAL_ERROR "ENVMAT_LAMMPS names ${folder}, which lacks include/lammps/compute.h, "
-      "liblammps.so or LAMMPSConfigVersion.cmake. Name the prefix of a LAMMPS that was built with "
-      "BUILD_SHARED_LIBS, or its wheel's folder.")
-  endif()
-  list(GET version_file 0 version_file)
-  file(READ ${version_file} text)
-  string(REGEX MATCH "PACKAGE_VERSION \"([0-9]+)\\.([0-9]+)\\.([0-9]+)" unused "${text}")
-  math(EXPR number "${CMAKE_MATCH_1} * 10000 + ${CMAKE_MATCH_2} * 100 + ${CMAKE_MATCH_3}")
-  if(release AND NOT release EQUAL number)
-    message(FATAL_ERROR "ENVMAT_LAMMPS mixes the releases ${release} and ${number}")
-  endif()
-  set(release ${number} PARENT_SCOPE)
-  list(GET library 0 library)
-  file(STRINGS ${library} title LENGTH_MINIMUM 60 LIMIT_COUNT 1 REGEX "Parallel Simulator - ")
-  string(REGEX REPLACE ".*Parallel Simulator - " "" title "${title}")
-  set(name "${title}" PARENT_SCOPE)
-endfunction()
-
 # LAMMPS's and MPI's symbols come from the program that loads the plugin.
-function(use_lammps target folder)
-  target_include_directories(${target} SYSTEM PUBLIC ${folder}/include ${ENVMAT_MPI_INCLUDE}
+function(use_lammps target headers)
+  target_include_directories(${target} SYSTEM PUBLIC ${headers} ${ENVMAT_MPI_INCLUDE}
     ${CMAKE_CURRENT_SOURCE_DIR}/common/missing)
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include
     ${CMAKE_CURRENT_SOURCE_DIR})
@@ -44,9 +25,9 @@ function(use_lammps target folder)
 endfunction()
 
 set(plugins envmat)
-set(envmat_sources styles.cpp compute/compute_envmat_atom.cpp pair/deviation.cpp pair/exclusions.cpp
-  pair/heat_flux.cpp pair/images.cpp pair/masses.cpp pair/models.cpp pair/pair_envmat.cpp
-  pair/pair_options.cpp pair/parameters.cpp pair/potential.cpp pair/transport.cpp pair/type_map.cpp)
+file(GLOB pair_sources CONFIGURE_DEPENDS pair/*.cpp)
+set(envmat_sources styles.cpp compute/compute_envmat_atom.cpp compute/compute_fparam_dedn.cpp
+  ${pair_sources})
 if(NOT SKBUILD)
   list(APPEND plugins envmat_example)
   set(envmat_example_sources compute/pair_envmat_example.cpp)
@@ -56,16 +37,24 @@ endif()
 set(count 0)
 set(suffix "")
 foreach(folder IN LISTS ENVMAT_LAMMPS)
-  identify_lammps(${folder})
+  name_of_library(name ${folder})
+  release_of(number "${name}")
+  if(release AND NOT release EQUAL number)
+    message(FATAL_ERROR "ENVMAT_LAMMPS mixes the releases ${release} and ${number}")
+  endif()
+  set(release ${number})
+  find_headers(headers ${folder} "${name}")
   message(STATUS "envmat: building the plugin for LAMMPS ${name}")
   add_library(envmat_lammps_shared${suffix} OBJECT common/devices.cpp common/keywords.cpp
     common/style.cpp compute/descriptor.cpp compute/settings.cpp)
-  use_lammps(envmat_lammps_shared${suffix} ${folder})
+  use_lammps(envmat_lammps_shared${suffix} ${headers})
   foreach(plugin IN LISTS plugins)
     set(styles ${plugin}_styles${suffix})
     add_library(${styles} MODULE ${${plugin}_sources})
     set_target_properties(${styles} PROPERTIES PREFIX "")
-    target_link_libraries(${styles} PRIVATE envmat_lammps_shared${suffix})
+    target_link_libraries(${styles} PRIVATE envmat_lammps_shared${suffix} envmat_host_common)
+    target_compile_definitions(${styles} PRIVATE
+      TO_PACKAGES=$<IF:$<BOOL:${SKBUILD}>,"..",nullptr>)
     target_link_options(${styles} PRIVATE LINKER:--exclude-libs,ALL)
     if(SKBUILD) # a wheel holds the kernels once
       target_link_libraries(${styles} PRIVATE envmat::envmat)
@@ -82,13 +71,12 @@ foreach(folder IN LISTS ENVMAT_LAMMPS)
 endforeach()
 
 # <plugin>plugin.so is what LAMMPS loads.
-list(GET ENVMAT_LAMMPS 0 first)
 foreach(plugin IN LISTS plugins)
   file(CONFIGURE OUTPUT ${plugin}_builds.inc CONTENT "${${plugin}_builds}")
   add_library(${plugin}plugin MODULE loader.cpp)
   set_target_properties(${plugin}plugin PROPERTIES PREFIX "")
   add_dependencies(${plugin}plugin ${${plugin}_targets})
-  use_lammps(${plugin}plugin ${first})
+  use_lammps(${plugin}plugin ${headers})
   target_include_directories(${plugin}plugin PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${plugin}plugin PRIVATE ${CMAKE_DL_LIBS})
   target_compile_definitions(${plugin}plugin PRIVATE

@@ -9,9 +9,11 @@ from ._model import save_model
 from ._operator import EnvMat
 from ._potential import Potential
 from ._results import Evaluation, Forces, Outputs
+from .infer import DeepPotential
 
 __all__ = [
     "Counters",
+    "DeepPotential",
     "EnvMat",
     "Evaluation",
     "Forces",
@@ -26,6 +28,6 @@ __version__: str = _c.VERSION
 
 def __getattr__(name: str) -> ModuleType:
     """The adapters load their frameworks, so they are imported when they are first named."""
-    if name in ("ase", "torchsim"):
+    if name in ("ase", "calculator", "torchsim"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

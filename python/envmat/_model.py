@@ -44,11 +44,13 @@ class Model:
         count = get(self.handle, c.byref(listed))
         return {listed[k].name.decode(): listed[k] for k in range(count)}
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._listed()
+
     @property
     def lacks_state(self) -> bool:
         """Whether it takes charge_spin and has no default."""
-        listed = self._listed()
-        return "state.charge" in listed and "charge_spin" not in listed
+        return "state.charge" in self and "charge_spin" not in self
 
     @property
     def shares_tables(self) -> bool:

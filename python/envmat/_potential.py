@@ -90,6 +90,7 @@ class Potential:
         model: ModelFiles,
         *,
         precision: Literal["float64", "mixed"] | None = None,
+        head: str | None = None,
         type_map: Sequence[str] | None = None,
         types: Sequence[str] | None = None,
         backend: Literal["cpu", "cuda", "reference"] | None = None,
@@ -110,7 +111,7 @@ class Potential:
         paths = [model] if isinstance(model, str | os.PathLike) else list(model)
         if not paths:
             raise ValueError("the list of models is empty")
-        self._models = [load_model(Path(path), type_map) for path in paths]
+        self._models = [load_model(Path(path), type_map, head) for path in paths]
         self._describe(types)
         self._by_call = types is None and len(self._types) > FEW_TYPES and backend != "reference"
         self._start_caches()
@@ -376,6 +377,11 @@ class Potential:
     @property
     def takes_charge_spin(self) -> bool:
         return self._takes_state
+
+    def has_default(self, name: Literal["fparam", "aparam", "charge_spin"]) -> bool:
+        """Whether every member takes that input, and has a value for a call without it."""
+        array = name if name == "charge_spin" else f"{name}.default"
+        return all(array in model for model in self._models)
 
     @property
     def energy_error(self) -> float:

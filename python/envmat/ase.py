@@ -32,7 +32,7 @@ class Calculator(BaseCalculator):
         self,
         model: ModelFiles | Potential,
         *,
-        names: Mapping[str, str] | None = None,
+        names: Mapping[str, str | int] | None = None,
         relative: float | None = None,
         relative_virial: float | None = None,
         **options: Any,

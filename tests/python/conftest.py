@@ -16,7 +16,8 @@ import envmat  # noqa: E402
 REQUIRED = {
     "gpu": r"no GPU",
     "models": r"ENVMAT_SHARED|ENVMAT_DEEPMD_WATER",
-    "tools": r"not installed|could not import '(?!cupy)|not built|ENVMAT_(OLD|OTHER|CUDA12)",
+    "tools": r"not installed|could not import '(?!cupy)|not built"
+    r"|ENVMAT_(OLD|OTHER|CUDA12|WORKFLOWS|CONDA)",
 }
 
 
@@ -45,6 +46,14 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return failed_if_required((yield))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ENVMAT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("ENVMAT_PRECISION", raising=False)
+        yield
 
 
 @pytest.fixture(params=["numpy", "torch", "torch-cuda", "cupy"])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BUILD, run
+from support import BUILD, deepmd_environment, deepmd_library, reader_path, run
 
 PLUGINS = BUILD / "integrations" / "lammps"
 LAMMPS = Path(os.environ.get("ENVMAT_LAMMPS") or "absent")
@@ -27,17 +27,31 @@ def lammps(
     switches=(),
     **environment,
 ):
-    (folder / "in").write_text(f"plugin load {plugin}\n{script}\n")
+    """Without a `plugin`, the script stays as it is."""
+    (folder / "in").write_text(f"plugin load {plugin}\n{script}\n" if plugin else script)
     program = next(path for path in (home / "lmp", home / "bin" / "lmp") if path.exists())
-    launcher = [shutil.which("mpiexec"), "-n", ranks] if ranks > 1 else []
+    launcher = (
+        [shutil.which("mpiexec", path=f"{home}/bin:{os.environ['PATH']}"), "-n", ranks]
+        if ranks > 1
+        else []
+    )
     mpich = Path(sys.prefix, "lib")
     libraries = [environment.get("LD_LIBRARY_PATH"), mpich, os.environ.get("LD_LIBRARY_PATH")]
     environment["LD_LIBRARY_PATH"] = ":".join(map(str, filter(None, libraries)))
-    environment = {"OMP_NUM_THREADS": 1, **environment}
+    environment = {"OMP_NUM_THREADS": 1, "PATH": reader_path(), **environment}
     done = run(
         *launcher, program, "-in", "in", "-nonbuf", *switches, cwd=folder, ok=ok, **environment
     )
     return done.stdout + done.stderr
+
+
+def variables(**values):
+    return "".join(f'variable {name} index "{value}"\n' for name, value in values.items())
+
+
+def deepmd_plugin():
+    """The arguments of `lammps` for DeePMD-kit's own styles."""
+    return {"plugin": deepmd_library("libdeepmd_lmpplugin.so"), **deepmd_environment()}
 
 
 def dumping(columns, every):

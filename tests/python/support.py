@@ -1,8 +1,14 @@
 """What the Python tests share. CTest sets ENVMAT_BUILD and PYTHONPATH."""
 
+import atexit
+import functools
 import importlib.util
 import os
+import shutil
 import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
@@ -30,6 +36,17 @@ def run(*command, ok=True, cwd=None, timeout=1200, **environment):
     return done
 
 
+@functools.cache
+def reader_path():
+    """A PATH that has envmat-read, for the package in the build folder."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    code = "import sys, _envmat_reader; sys.exit(_envmat_reader.main())"
+    (folder / "envmat-read").write_text(f"#!{sys.executable}\n{code}\n")
+    (folder / "envmat-read").chmod(0o755)
+    return f"{folder}:{os.environ['PATH']}"
+
+
 def needs(*modules):
     missing = [name for name in modules if not importlib.util.find_spec(name)]
     return pytest.mark.skipif(bool(missing), reason=f"not installed: {', '.join(missing)}")
@@ -40,6 +57,30 @@ def installed_file(distribution, path):
         return Path(metadata.distribution(distribution).locate_file(path))
     except metadata.PackageNotFoundError:
         pytest.skip(f"{distribution} is not installed")
+
+
+def deepmd_library(name):
+    return installed_file("deepmd-kit", f"deepmd/lib/{name}")
+
+
+def deepmd_environment():
+    """For its C library, on one thread of the CPU."""
+    own = deepmd_library("")
+    threads = (
+        "OMP_NUM_THREADS",
+        "DP_INTRA_OP_PARALLELISM_THREADS",
+        "DP_INTER_OP_PARALLELISM_THREADS",
+    )
+    others = "tensorflow", "torch/lib", "nvidia/cuda_runtime/lib"
+    path = ":".join([str(own), *(f"{own.parents[1]}/{folder}" for folder in others)])
+    return {"LD_LIBRARY_PATH": path, "CUDA_VISIBLE_DEVICES": "", **dict.fromkeys(threads, 1)}
+
+
+def once(function):
+    """Like functools.cache, but a run that fails is not repeated for each test either."""
+    pool = ThreadPoolExecutor(1)
+    started = functools.cache(functools.partial(pool.submit, function))
+    return lambda *arguments: started(*arguments).result()
 
 
 def need_gpu():

@@ -1,9 +1,7 @@
 """pair_style envmat against the real pair_style deepmd, in the same LAMMPS, on the same files."""
 
-import functools
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -20,10 +18,10 @@ from lammps_cases import (
 )
 from lammps_commands import COMMANDS, DERIVATIVES, REPLICAS, SMALL, largest_error
 from lammps_commands import ONE_RANK as SERIAL_COMMANDS
-from lammps_support import dumping, lammps, needs_plugin, read_dump
+from lammps_support import deepmd_plugin, dumping, lammps, needs_plugin, read_dump, variables
 from made_models import made_by
 from potential_support import shared_model
-from support import assert_close, installed_file, need_gpu, needs
+from support import assert_close, need_gpu, needs, once
 
 import envmat
 from envmat._model import load_model
@@ -77,17 +75,6 @@ def models(tmp_path_factory):
     return folder
 
 
-def variables(**values):
-    return "".join(f'variable {name} index "{value}"\n' for name, value in values.items())
-
-
-def once(function):
-    """Like functools.cache, but a run that fails is not repeated for each test either."""
-    pool = ThreadPoolExecutor(1)
-    started = functools.cache(functools.partial(pool.submit, function))
-    return lambda *arguments: started(*arguments).result()
-
-
 def member(models, name):
     return envmat.Potential(models / f"{name}.envmat", backend="reference")
 
@@ -106,19 +93,9 @@ def commands_for(ranks):
 
 
 def run_deepmd(folder, models, cases, ranks=1, switches=(), **more):
-    own = installed_file("deepmd-kit", "deepmd/lib")
     chosen = variables(style="deepmd", suffix="pb", options=" ", excluding=" ")
-    lammps(
-        folder,
-        chosen + variables(models=models, **more) + script_of(cases),
-        ranks,
-        switches=switches,
-        plugin=own / "libdeepmd_lmpplugin.so",
-        LD_LIBRARY_PATH=f"{own}:{own.parents[1]}/tensorflow",
-        DP_INTRA_OP_PARALLELISM_THREADS=1,
-        DP_INTER_OP_PARALLELISM_THREADS=1,
-        CUDA_VISIBLE_DEVICES="",
-    )
+    script = chosen + variables(models=models, **more) + script_of(cases)
+    lammps(folder, script, ranks, switches=switches, **deepmd_plugin())
     return folder
 
 

@@ -102,14 +102,6 @@ def test_ranks_take_the_devices_in_turn(lmp, models, tmp_path):
     check_frames(tmp_path, models / "a.envmat")
 
 
-def test_a_deepmd_file_gets_the_command_to_convert_it(lmp, tmp_path):
-    for name in ("graph.000.pb", "my model.pth"):
-        (tmp_path / name).write_bytes(b"PK" * 100)
-    log = lmp(f"{CRYSTAL}pair_style envmat graph.000.pb 'my model.pth'", 2, ok=False)
-    assert "\n    envmat convert graph.000.pb -o graph.000.envmat\n" in log
-    assert '\n    envmat convert "my model.pth" -o "my model.envmat"\n' in log
-
-
 def from_compute(model, keywords, compute):
     return pair(model, keywords) + f"compute c all {compute}\n"
 
@@ -125,7 +117,11 @@ def from_compute(model, keywords, compute):
         (pair("a", "out_freq -1"), "out_freq takes whole numbers from 0"),
         (pair("a", "relative -1"), "relative must not be negative"),
         (pair("a", "precision float32"), "precision must be one of float64, mixed"),
-        (pair("a", "ttm 1"), "ttm of pair_style deepmd is not supported"),
+        (pair("a", "spin_norm 1"), "spin_norm of pair_style deepmd is not supported"),
+        (pair("a", "ttm f"), "ttm gives one temperature"),
+        (pair("defaults", "ttm f"), "ttm names fix f, which does not exist"),
+        (pair("defaults", "ttm f") + "fix f all nve", "ttm or ttm/mod, but fix f is nve"),
+        (pair("scalars", "ttm f aparam 1"), "ttm gives this model its aparam"),
         (pair("a", "device 99").replace("${options}", ""), 'or say "device cpu"'),
         (pair("a b", "out_file absent/out"), "cannot write absent/out: No such file"),
         (pair("a b", "out_file /dev/full"), "cannot write /dev/full: No space"),

@@ -48,9 +48,10 @@ Device any_gpu_or_cpu(const Style &style) {
     envmat_error fault{};
     int32_t count = 0;
     const bool unusable = envmat_count_gpus(&count, &fault) != ENVMAT_OK;
-    style.refuse_if_any(
-        unusable ? fault.message + std::string(". To run on the CPU instead, say \"device cpu\"")
-                 : "");
+    style.refuse_if_any(unusable ? fault.message +
+                                       std::string(". To run on the CPU instead, say \"device "
+                                                   "cpu\", or set CUDA_VISIBLE_DEVICES=-1")
+                                 : "");
     return count ? Device{ENVMAT_BACKEND_CUDA, turn % count} : Device{ENVMAT_BACKEND_CPU, 0, true};
 }
 

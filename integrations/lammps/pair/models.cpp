@@ -1,75 +1,116 @@
 #include "models.h"
 
+#include <host.h>
+#include <lammps/comm.h>
+
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <filesystem>
-#include <iomanip>
-#include <sstream>
 
 using namespace LAMMPS_NS;
 
 namespace envmat_lammps {
 namespace {
 
-const envmat_model_array *find_array(const envmat_model *model, const std::string &name) {
+size_t bytes_of(const envmat_model_array &array) {
+    const bool narrow = array.dtype == ENVMAT_FLOAT32 || array.dtype == ENVMAT_INT32;
+    size_t bytes = array.dtype == ENVMAT_TEXT ? 1 : narrow ? 4 : 8;
+    for (int axis = 0; axis < array.rank; ++axis)
+        bytes *= array.shape[axis];
+    return bytes;
+}
+
+void append(std::vector<double> &parcel, const void *data, size_t bytes) {
+    const size_t start = parcel.size();
+    parcel.resize(start + bytes / sizeof(double) + 1);
+    std::copy_n(static_cast<const char *>(data), bytes, reinterpret_cast<char *>(&parcel[start]));
+}
+
+// Each array's description, name and data. All start at a whole word, and end with a zero.
+std::vector<double> pack(const envmat_model *model) {
     const envmat_model_array *arrays = nullptr;
     const int64_t count = envmat_model_arrays(model, &arrays);
-    const auto *found =
-        std::find_if(arrays, arrays + count, [&](const auto &array) { return array.name == name; });
-    return found == arrays + count ? nullptr : found;
+    std::vector<double> parcel;
+    for (int64_t k = 0; k < count; ++k) {
+        append(parcel, &arrays[k], sizeof arrays[k]);
+        append(parcel, arrays[k].name, std::strlen(arrays[k].name));
+        append(parcel, arrays[k].data, bytes_of(arrays[k]));
+    }
+    return parcel;
 }
 
-std::string as_shell_word(const std::string &path) {
-    std::ostringstream quoted;
-    quoted << std::quoted(path);
-    return path.find_first_of(" \t'\"()&;<>|*?#") == std::string::npos ? path : quoted.str();
-}
-
-bool is_deepmd_name(const std::filesystem::path &path) {
-    const Words suffixes{".pb", ".pth", ".pt", ".pt2", ".dp", ".yaml", ".yml"};
-    return std::count(suffixes.begin(), suffixes.end(), path.extension().string());
+std::vector<envmat_model_array> unpack(const std::vector<double> &parcel) {
+    std::vector<envmat_model_array> arrays;
+    for (size_t at = 0; at < parcel.size();) {
+        envmat_model_array &array = arrays.emplace_back();
+        std::memcpy(&array, &parcel[at], sizeof array);
+        at += sizeof array / sizeof(double) + 1;
+        array.name = reinterpret_cast<const char *>(&parcel[at]);
+        at += std::strlen(array.name) / sizeof(double) + 1;
+        array.data = &parcel[at];
+        at += bytes_of(array) / sizeof(double) + 1;
+    }
+    return arrays;
 }
 
 } // namespace
 
 Models::Models(const Style &style, const Words &files) : style(style) {
-    std::string problem, commands;
     for (const std::string &file : files) {
-        envmat_model *model = nullptr;
-        envmat_error fault{};
-        const int status = envmat_model_load(file.c_str(), &model, &fault);
-        owned.emplace_back(model, envmat_model_destroy);
-        members.push_back(model);
-        std::filesystem::path path = file;
-        if (status == ENVMAT_ERROR_MODEL && is_deepmd_name(path)) {
-            commands += "    envmat convert " + as_shell_word(file) + " -o " +
-                        as_shell_word(path.replace_extension(".envmat")) + "\n";
-        } else if (status != ENVMAT_OK && problem.empty()) {
-            problem = fault.message;
-            if (!path.has_extension() && &file != files.data())
-                problem += ". If " + file + " is meant as a keyword, check its spelling";
-        }
+        host_message found{};
+        const bool reads = style.lmp->comm->me == 0;
+        owned.emplace_back(reads ? host_open_model({file.c_str(), nullptr, 0, TO_PACKAGES}, &found)
+                                 : nullptr,
+                           envmat_model_destroy);
+        std::string problem = reads && !owned.back() ? found.text : "";
+        if (!problem.empty() && !std::filesystem::path(file).has_extension() && !members.empty())
+            problem += ". If " + file + " is meant as a keyword, check its spelling";
+        style.refuse_if_any(problem);
+        if (style.lmp->comm->nprocs > 1) share(owned.back());
+        members.push_back(owned.back().get());
     }
-    if (problem.empty() && !commands.empty())
-        problem = "DeePMD-kit's files must be converted first. Run\n\n" + commands +
-                  "\nand give pair_style the result";
-    style.refuse_if_any(problem);
+}
+
+void Models::share(Owned &model) const {
+    std::vector<double> parcel = model ? pack(model.get()) : std::vector<double>();
+    int words = static_cast<int>(parcel.size()); // a model has 512 MiB at most
+    MPI_Bcast(&words, 1, MPI_INT, 0, style.lmp->world);
+    parcel.resize(words);
+    MPI_Bcast(parcel.data(), words * static_cast<int>(sizeof(double)), MPI_BYTE, 0,
+              style.lmp->world);
+    envmat_error fault{};
+    if (!model) {
+        const std::vector<envmat_model_array> arrays = unpack(parcel);
+        envmat_model *copy = nullptr;
+        envmat_model_create(arrays.data(), static_cast<int64_t>(arrays.size()), &copy, &fault);
+        model.reset(copy);
+    }
+    style.refuse_if_any(model ? "" : fault.message);
 }
 
 size_t Models::count_types() const {
     const Words names = type_names();
-    return names.empty() ? find_array(members[0], "fitting.network")->shape[0] : names.size();
+    return names.empty() ? host_find_array(members[0], "fitting.network")->shape[0] : names.size();
 }
 
 Words Models::type_names() const {
-    const envmat_model_array *text = find_array(members[0], "type_map");
+    const envmat_model_array *text = host_find_array(members[0], "type_map");
     if (!text || !text->shape[0]) return {};
     return utils::split_words(std::string(static_cast<const char *>(text->data), text->shape[0]));
 }
 
 bool Models::have_default(const std::string &parameter) const {
     return std::all_of(members.begin(), members.end(), [&](const envmat_model *model) {
-        return !find_array(model, parameter + ".mean") || find_array(model, parameter + ".default");
+        return !host_find_array(model, (parameter + ".mean").c_str()) ||
+               host_find_array(model, (parameter + ".default").c_str());
     });
+}
+
+double Models::fparam_spread() const {
+    const envmat_model_array &scale = *host_find_array(members[0], "fparam.scale");
+    return 1 / std::abs(scale.dtype == ENVMAT_FLOAT32 ? *static_cast<const float *>(scale.data)
+                                                      : *static_cast<const double *>(scale.data));
 }
 
 } // namespace envmat_lammps

@@ -9,7 +9,8 @@
 
 namespace envmat_lammps {
 
-// All ranks must make the same calls, which raise a LAMMPS error for a bad file.
+// All ranks must make the same calls, which raise a LAMMPS error for a bad file. Only the first
+// rank reads, so the others need neither the files nor their reader.
 class Models {
   public:
     Models(const Style &style, const Words &files);
@@ -19,12 +20,17 @@ class Models {
     Words type_names() const;
     // Whether all members can do without "fparam" or "aparam".
     bool have_default(const std::string &parameter) const;
+    // By how much the first member's first fparam varied in training.
+    double fparam_spread() const;
 
     std::vector<const envmat_model *> members;
 
   private:
+    using Owned = std::unique_ptr<envmat_model, decltype(&envmat_model_destroy)>;
+    void share(Owned &model) const;
+
     Style style;
-    std::vector<std::unique_ptr<envmat_model, decltype(&envmat_model_destroy)>> owned;
+    std::vector<Owned> owned;
 };
 
 } // namespace envmat_lammps

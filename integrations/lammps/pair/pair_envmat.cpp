@@ -1,6 +1,10 @@
-// pair_style envmat: trained Deep Potential models, with the arguments of pair_style deepmd.
+// pair_style envmat and deepmd/envmat: trained Deep Potential models, with the arguments of
+// pair_style deepmd.
+#include "empty_restart.h"
 #include "exclusions.h"
+#include "fparam_slope.h"
 #include "heat_flux.h"
+#include "hybrid.h"
 #include "parameters.h"
 #include "styles.h"
 #include "transport.h"
@@ -14,6 +18,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 using namespace LAMMPS_NS;
 
@@ -33,11 +38,15 @@ struct Evaluator {
     Parameter fparam, aparam;
 };
 
-class PairEnvmat : public Pair {
+// Of the spread of fparam in training. It balances rounding against the energy's curvature.
+constexpr double FPARAM_STEP = 1e-4;
+
+class PairEnvmat : public PairWithEmptyRestart, public FparamSlope {
   public:
-    explicit PairEnvmat(LAMMPS *lmp) : Pair(lmp), style(lmp, "Pair envmat"), deviation(style) {
+    explicit PairEnvmat(LAMMPS *lmp)
+        : PairWithEmptyRestart(lmp), style(lmp, "Pair envmat"), deviation(style) {
         single_enable = restartinfo = 0;
-        one_coeff = manybody_flag = no_virial_fdotr_compute = 1;
+        one_coeff = manybody_flag = no_virial_fdotr_compute = pppmflag = 1;
         comm_forward = 1;
         centroidstressflag = CENTROID_AVAIL;
     }
@@ -54,8 +63,10 @@ class PairEnvmat : public Pair {
         check_units();
         PairOptions chosen(style, Words(arguments, arguments + count));
         models = Models(style, chosen.files);
+        chosen.assign_ttm(style, *models);
         options = std::move(chosen);
         evaluator.reset();
+        in_float64.reset();
         initialised = false;
         comm_reverse = static_cast<int>(3 * options->files.size());
     }
@@ -66,6 +77,7 @@ class PairEnvmat : public Pair {
         const int ntypes = atom->ntypes;
         const Words named(arguments + 2, arguments + count);
         evaluator.emplace(style, *this, *options, *models, named);
+        in_float64.reset();
         elements_given = named;
 
         if (!allocated) {
@@ -133,8 +145,8 @@ class PairEnvmat : public Pair {
     void add_tally_callback(Compute *tally) override {
         style.refuse(fmt::format(
             "compute {} needs a potential of pairs; use pe/atom or centroid/stress/atom. To tally "
-            "a hybrid's other styles alone, say \"pair_modify pair envmat compute/tally no\"",
-            tally->style));
+            "a hybrid's other styles alone, say \"pair_modify pair {} compute/tally no\"",
+            tally->style, utils::strip_style_suffix(force->pair_match_ptr(this), lmp)));
     }
 
     int pack_forward_comm(int count, int *sent, double *buffer, int, int *) override {
@@ -155,8 +167,34 @@ class PairEnvmat : public Pair {
     }
 
     void *extract(const char *name, int &dimensions) override {
-        dimensions = 2;
-        return std::strcmp(name, "scale") == 0 ? scale : nullptr;
+        dimensions = std::strcmp(name, "scale") == 0 ? 2 : 0;
+        if (dimensions) return scale;
+        return std::strcmp(name, "cut_coul") == 0 ? coulomb_cutoff() : nullptr;
+    }
+
+    // float32 would round a difference of energies away, so mixed mode gets a second potential.
+    double fparam_slope(double value, std::optional<double> step) override {
+        if (!initialised) style.refuse("the derivative by fparam needs a run first");
+        if (evaluator->potential.info.nfparam != 1)
+            style.refuse("the derivative by fparam needs a model with exactly one");
+        if (evaluator->potential.info.mode == ENVMAT_MODE_MIXED && !in_float64) {
+            PairOptions exact = *options;
+            exact.mode = ENVMAT_MODE_FLOAT64;
+            exact.deviation.every = 0;
+            in_float64.emplace(style, *this, exact, *models, elements_given);
+        }
+        HostTransport &transport = (in_float64 ? in_float64 : evaluator)->transport;
+        const envmat_array aparam = evaluator->aparam.current(false);
+        const auto energies_at = [&](double fparam) {
+            return transport.atom_energies({envmat_packed(&fparam, sizeof fparam), aparam,
+                                            options->allow_exclusions ? list : nullptr, 1, false});
+        };
+        const double half = step.value_or(FPARAM_STEP * models->fparam_spread());
+        const double high = value + half, low = value - half;
+        const std::vector<double> above = energies_at(high), below = energies_at(low);
+        const double rise = std::inner_product(above.begin(), above.end(), below.begin(), 0.0,
+                                               std::plus(), std::minus());
+        return read_scale() * evaluator->potential.units.energy * rise / (high - low);
     }
 
     double memory_usage() override {
@@ -169,6 +207,18 @@ class PairEnvmat : public Pair {
     void check_units() const {
         if (!std::strcmp(update->unit_style, "lj"))
             style.refuse("a model has physical units; say \"units metal\" or any other but lj");
+    }
+
+    // Where PPPM splits its sum. A style that has Coulomb forces of its own comes first.
+    double *coulomb_cutoff() {
+        if (!allocated) return nullptr;
+        int dimensions = 0;
+        for (Pair *other : styles_beside(*this, *force))
+            if (!dynamic_cast<PairEnvmat *>(other) && other->extract("cut_coul", dimensions))
+                return nullptr;
+        if (!evaluator) evaluator.emplace(style, *this, *options, *models, elements_given);
+        cutoff = init_one(1, 1);
+        return &cutoff;
     }
 
     bool is_mapped(int i, int j) const {
@@ -193,7 +243,7 @@ class PairEnvmat : public Pair {
     }
 
     // Atoms, bonds and groups may change during a run, and LAMMPS then rebuilds its lists.
-    void check_atoms() const {
+    void check_atoms() {
         const TypeMap &map = evaluator->potential.map;
         map.refuse_atoms_of(forgotten_types, *this);
         if (!options->allow_exclusions) refuse_hidden_neighbors(style, map.of_atoms);
@@ -221,10 +271,10 @@ class PairEnvmat : public Pair {
     std::optional<PairOptions> options;
     std::optional<Models> models;
     Words elements_given;
-    std::optional<Evaluator> evaluator;
+    std::optional<Evaluator> evaluator, in_float64;
     DeviationFile deviation;
     std::vector<int> forgotten_types;
-    double **scale = nullptr, common_scale = 1;
+    double **scale = nullptr, common_scale = 1, cutoff = 0;
     bool initialised = false, starting = false;
 };
 
@@ -232,6 +282,13 @@ class PairEnvmat : public Pair {
 
 Pair *create_pair(LAMMPS *lmp) {
     return new PairEnvmat(lmp);
+}
+
+// Restart files then pass between it and pair_style deepmd, in both directions.
+Pair *create_deepmd_pair(LAMMPS *lmp) {
+    Pair *pair = create_pair(lmp);
+    pair->restartinfo = 1;
+    return pair;
 }
 
 } // namespace envmat_lammps

@@ -1,5 +1,8 @@
 #include "pair_options.h"
 
+#include <host.h>
+#include <lammps/comm.h>
+
 #include <algorithm>
 
 namespace envmat_lammps {
@@ -42,23 +45,36 @@ ParameterSource read_source(const Keywords &keywords, const std::string &name) {
     return source;
 }
 
+// A launcher may pass the environment only to the first rank's node.
+int32_t default_mode(const Style &style) {
+    int32_t mode = 0;
+    host_message problem{};
+    if (style.lmp->comm->me == 0) host_default_mode(&mode, &problem);
+    style.refuse_if_any(problem.text);
+    MPI_Bcast(&mode, 1, MPI_INT32_T, 0, style.lmp->world);
+    return mode;
+}
+
 } // namespace
 
 PairOptions::PairOptions(const Style &style, const Words &arguments) {
-    for (const char *foreign : {"ttm", "virtual_len", "spin_norm"})
+    for (const char *foreign : {"virtual_len", "spin_norm"})
         if (std::count(arguments.begin(), arguments.end(), foreign))
             style.refuse(std::string("the keyword ") + foreign +
                          " of pair_style deepmd is not supported");
     const Words known = LAMMPS_NS::utils::split_words(
         "out_freq out_file atomic relative relative_v fparam aparam fparam_from_compute "
-        "fparam_from_fix aparam_from_compute charge_spin precision device strict allow_exclusions");
+        "fparam_from_fix aparam_from_compute ttm charge_spin precision device strict "
+        "allow_exclusions");
     const auto first_keyword =
         std::find_first_of(arguments.begin(), arguments.end(), known.begin(), known.end());
     files.assign(arguments.begin(), first_keyword);
-    if (files.empty()) style.refuse("name a model file first, such as water.envmat");
+    if (files.empty()) style.refuse("name a model file first, such as graph.pb");
 
     const Keywords keywords(style, Words(first_keyword, arguments.end()), known);
-    if (keywords.has("precision")) mode = keywords.choice("precision", {"float64", "mixed"});
+    mode = keywords.has("precision") ? keywords.choice("precision", {"float64", "mixed"})
+                                     : default_mode(style);
+    if (keywords.has("ttm")) ttm = keywords.one("ttm");
     strict = keywords.flag("strict");
     allow_exclusions = keywords.flag("allow_exclusions");
     deviation = read_deviation(keywords);
@@ -68,6 +84,16 @@ PairOptions::PairOptions(const Style &style, const Words &arguments) {
     if (keywords.has("charge_spin") && charge_spin.size() != 2)
         keywords.refuse("charge_spin takes two values, the total charge and the spin multiplicity");
     device = keywords.has("device") ? listed_device(keywords) : any_gpu_or_cpu(style);
+}
+
+void PairOptions::assign_ttm(const Style &style, const Models &models) {
+    if (ttm.empty()) return;
+    const bool of_atoms = host_find_array(models.members[0], "aparam.mean");
+    ParameterSource &source = of_atoms ? aparam : fparam;
+    if (source.given())
+        style.refuse(std::string("ttm gives this model its ") + (of_atoms ? "aparam" : "fparam") +
+                     ", so no other keyword may");
+    source.ttm = ttm;
 }
 
 } // namespace envmat_lammps

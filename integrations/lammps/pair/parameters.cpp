@@ -1,5 +1,7 @@
 #include "parameters.h"
 
+#include "electron_grid.h"
+
 #include <lammps/atom.h>
 #include <lammps/fix.h>
 #include <lammps/modify.h>
@@ -35,6 +37,8 @@ Parameter::Parameter(const Style &style, Kind kind, ParameterSource chosen, int 
                      const Models &models)
     : style(style), kind(kind), name(kind == OF_FRAME ? "fparam" : "aparam"),
       source(std::move(chosen)), width(width) {
+    if (!source.ttm.empty() && width != 1)
+        style.refuse("ttm gives one temperature, so the model must have one aparam or one fparam");
     if (source.given() && !width) style.refuse("the model has no " + name + "; leave it out");
     if (!source.given() && !models.have_default(name))
         style.refuse(fmt::format("the model needs {0} values of {1}; add {1} or {1}_from_compute",
@@ -52,6 +56,10 @@ envmat_array Parameter::current(bool first_of_run) {
     if (!source.values.empty()) {
         for (size_t k = 0; k < values.size(); k += width)
             std::copy_n(source.values.data(), width, &values[k]);
+    } else if (!source.ttm.empty()) {
+        const ElectronGrid grid(style, source.ttm);
+        for (size_t i = 0; i < values.size(); ++i)
+            values[i] = kind == OF_ATOMS ? grid.of_atom(static_cast<int>(i)) : grid.mean();
     } else if (!source.fix.empty()) {
         read_fix();
     } else {

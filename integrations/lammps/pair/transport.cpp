@@ -99,18 +99,36 @@ envmat_candidates HostTransport::describe_list(const NeighList &list) {
 void HostTransport::evaluate(const Request &request) {
     sends_ghosts = request.list || !images.match_ghosts(pair);
     natoms = atom->nlocal + (sends_ghosts ? atom->nghost : 0);
-    envmat_batch batch = describe_atoms();
+    const envmat_batch batch = describe_atoms();
     const envmat_evaluate_args args = describe_results(request);
     if (!atom->nlocal) {
         for (const envmat_array &result : {args.member_force, args.member_virial})
             if (result.bytes) std::memset(result.data, 0, result.bytes);
         return;
     }
-    const envmat_candidates candidates =
-        request.list ? describe_list(*request.list) : envmat_candidates{};
-    batch.candidates = request.list ? &candidates : nullptr;
-    potential.evaluate(batch, args);
+    run(batch, request.list, args);
     add_results(request.scale);
+}
+
+std::vector<double> HostTransport::atom_energies(const Request &request) {
+    std::vector<double> energies(atom->nlocal);
+    if (energies.empty()) return energies;
+    sends_ghosts = true;
+    natoms = atom->nlocal + atom->nghost;
+    envmat_evaluate_args args{};
+    args.struct_size = sizeof args;
+    args.fparam = request.fparam;
+    args.aparam = request.aparam;
+    args.atom_energy = pageable(energies.data(), energies.size());
+    run(describe_atoms(), request.list, args);
+    return energies;
+}
+
+void HostTransport::run(envmat_batch batch, const NeighList *list,
+                        const envmat_evaluate_args &args) {
+    const envmat_candidates candidates = list ? describe_list(*list) : envmat_candidates{};
+    batch.candidates = list ? &candidates : nullptr;
+    potential.evaluate(batch, args);
 }
 
 // LAMMPS sends the ghosts' shares back to their owners.

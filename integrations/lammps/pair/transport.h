@@ -24,6 +24,8 @@ class HostTransport : protected LAMMPS_NS::Pointers {
 
     // Adds to LAMMPS's forces, and to the pair style's energies and virials.
     void evaluate(const Request &request);
+    // In eV, with no scale. It adds to nothing, and sends the ghosts as they are.
+    std::vector<double> atom_energies(const Request &request);
     // Of the latest evaluation. The pair style must hand LAMMPS's reverse communication to the next
     // two, which bring the ghosts' forces to their owners.
     MemberResults gather_members();
@@ -39,6 +41,8 @@ class HostTransport : protected LAMMPS_NS::Pointers {
     envmat_batch describe_atoms();
     envmat_evaluate_args describe_results(const Request &request);
     envmat_candidates describe_list(const LAMMPS_NS::NeighList &list);
+    void run(envmat_batch batch, const LAMMPS_NS::NeighList *list,
+             const envmat_evaluate_args &args);
     void add_results(double scale);
 
     LAMMPS_NS::Pair &pair;

@@ -1,5 +1,6 @@
 #include "type_map.h"
 
+#include "hybrid.h"
 #include "masses.h"
 
 #include <lammps/atom.h>
@@ -13,20 +14,7 @@ using namespace LAMMPS_NS;
 namespace envmat_lammps {
 namespace {
 
-// LAMMPS hands out a hybrid's styles only by a pattern, which must not match "hybrid" itself.
-std::set<const Pair *> styles_beside(const Pair &pair, Force &force) {
-    std::set<const Pair *> styles;
-    if (force.pair == &pair) return styles;
-    for (const char *pattern : {"^[^h]", "^h[^y]"})
-        for (int place = 1;; ++place) {
-            const Pair *found = force.pair_match(pattern, 0, place);
-            if (!found || !styles.insert(found).second) break;
-        }
-    styles.erase(&pair);
-    return styles;
-}
-
-bool has_other_style(int type, const Pair &pair, const LAMMPS &lmp) {
+bool has_other_style(int type, Pair &pair, const LAMMPS &lmp) {
     for (const Pair *other : styles_beside(pair, *lmp.force))
         for (int partner = 1; other->allocated && partner <= lmp.atom->ntypes; ++partner)
             if (other->setflag[std::min(type, partner)][std::max(type, partner)]) return true;
@@ -67,7 +55,7 @@ TypeMap::TypeMap(const Style &style, const Models &models, const Words &elements
     style.log("atom types " + joined(printed));
 }
 
-std::vector<int> TypeMap::check_unnamed(const Pair &pair) const {
+std::vector<int> TypeMap::check_unnamed(Pair &pair) const {
     const int ntypes = style.lmp->atom->ntypes;
     const int named = static_cast<int>(given.empty() ? own_count : given.size());
     std::vector<int> forgotten;
@@ -93,7 +81,7 @@ std::vector<int> TypeMap::check_unnamed(const Pair &pair) const {
     return forgotten;
 }
 
-void TypeMap::refuse_atoms_of(const std::vector<int> &types, const Pair &pair) const {
+void TypeMap::refuse_atoms_of(const std::vector<int> &types, Pair &pair) const {
     if (types.empty()) return;
     const int *first = style.lmp->atom->type, *end = first + style.lmp->atom->nlocal;
     const int *found = std::find_first_of(first, end, types.begin(), types.end());
@@ -103,7 +91,7 @@ void TypeMap::refuse_atoms_of(const std::vector<int> &types, const Pair &pair) c
                                                    *found, advice(pair)));
 }
 
-std::string TypeMap::advice(const Pair &pair) const {
+std::string TypeMap::advice(Pair &pair) const {
     Words line = given;
     for (int type = static_cast<int>(line.size()) + 1; type <= style.lmp->atom->ntypes; ++type) {
         const std::string element = element_by_mass(*style.lmp, type, own);
@@ -111,9 +99,11 @@ std::string TypeMap::advice(const Pair &pair) const {
     }
     const std::string start = own.empty() ? "Convert the model again with --type-map. Then name"
                                           : "Of its elements " + joined(own) + ", name";
+    Force &force = *style.lmp->force;
+    const std::string keyword = force.pair == &pair ? "" : force.pair_match_ptr(&pair);
     return fmt::format("{} one for each atom type, or NULL to leave a type out:\n\n"
                        "    pair_coeff * * {}{}\n\n",
-                       start, style.lmp->force->pair == &pair ? "" : "envmat ", joined(line, " "));
+                       start, keyword.empty() ? "" : keyword + " ", joined(line, " "));
 }
 
 } // namespace envmat_lammps

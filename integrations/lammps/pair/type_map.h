@@ -16,15 +16,15 @@ class TypeMap {
     // Checks what pair_coeff has left unsaid. That has to wait for a run, since masses and other
     // styles may be given later. Returns the types that have neither an element nor another style,
     // and so must have no atoms.
-    std::vector<int> check_unnamed(const LAMMPS_NS::Pair &pair) const;
-    void refuse_atoms_of(const std::vector<int> &types, const LAMMPS_NS::Pair &pair) const;
+    std::vector<int> check_unnamed(LAMMPS_NS::Pair &pair) const;
+    void refuse_atoms_of(const std::vector<int> &types, LAMMPS_NS::Pair &pair) const;
 
     std::vector<int32_t> used;     // the model's types that occur, each once
     Words names;                   // of those
     std::vector<int32_t> of_atoms; // for each LAMMPS type, from 1: its place in `used`, or -1
 
   private:
-    std::string advice(const LAMMPS_NS::Pair &pair) const;
+    std::string advice(LAMMPS_NS::Pair &pair) const;
 
     Style style;
     Words own, given; // the names of the model, and of pair_coeff

@@ -7,7 +7,7 @@ import sys
 
 from .._c import VERSION
 from .._datasets.frames import InputError
-from . import accuracy, compute, convert, deviation, info, stat
+from . import accuracy, compute, convert, deepmd_c, deviation, info, stat
 
 
 def main() -> int:
@@ -21,6 +21,7 @@ def main() -> int:
         "test": accuracy,
         "deviation": deviation,
         "info": info,
+        "deepmd-c": deepmd_c,
     }.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_options(command)

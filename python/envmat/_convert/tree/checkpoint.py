@@ -108,7 +108,7 @@ def _task(script: Node, head: str | None) -> tuple[str, Node]:
         _refuse_others(_options(next(iter(tasks.values()))))  # no head would help
     raise ValueError(
         f"it is a multi-task checkpoint with the heads {', '.join(tasks)}; "
-        "choose one with `envmat convert --head`"
+        "choose one with `envmat convert --head`, or with head= in Python"
     )
 
 
