@@ -15,6 +15,8 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tests/requirement
 set(ENVMAT_PYTHON ${tools}/python/bin/python)
 set(Python_EXECUTABLE ${ENVMAT_PYTHON})
 include(cmake/lammps_wheel.cmake)
-set(test_tools_environment PATH=path_list_prepend:${tools}/python/bin
+# Without stored bytecode, each start of TensorFlow or PyTorch takes three times as long.
+set(test_tools_environment PATH=path_list_prepend:${tools}/python/bin PYTHONDONTWRITEBYTECODE=unset:
+  ENVMAT_WORKFLOWS=set:${tools}/workflows
   ENVMAT_MADE_MODELS=set:${tools}/made-models ENVMAT_OLD_DEEPMD=set:${tools}/older
   ENVMAT_OTHER_LAMMPS=set:${tools}/older/lammps ENVMAT_OTHER_UPDATE=set:${tools}/later/lammps)

@@ -8,9 +8,11 @@ from pathlib import Path
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 # Other releases: DeePMD-kit's older signatures, and builds of LAMMPS that the plugin must refuse.
+# The workflow tools only write scripts, for which they need few of their many dependencies.
 OTHERS = {
     "older": ["deepmd-kit==3.1.3", "lammps==2024.8.29.3.0"],
     "later": ["lammps==2025.7.22.4.0"],
+    "workflows": ["dpgen==0.14.0", "dpti==0.1.3"],
 }
 
 

@@ -78,7 +78,10 @@ def copied(pointer: Any, *shape: int) -> Host:
 
 
 def make_workload(name: str, native: Path) -> Workload:
-    system, nframes, tiles, listed = RECIPES[name]
+    return from_recipe(native, *RECIPES[name])
+
+
+def from_recipe(native: Path, system: str, nframes: int, tiles: int, listed: bool) -> Workload:
     rcut, rcut_smth, sel = DESCRIPTORS[system]
     library = c.CDLL(str(native))
 

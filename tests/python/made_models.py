@@ -21,7 +21,7 @@ import h5py
 import numpy as np
 import pytest
 import yaml
-from potential_support import PARTS
+from potential_support import PARTS, shared_model
 from support import BUILD, run
 
 HERE = Path(__file__).parent
@@ -66,6 +66,11 @@ def made_by(backend, *given):
 def made_file(name):
     """A file of model_cases.py."""
     return made_by("tensorflow") / "options" / name if ".pb" in name else made_by("pytorch") / name
+
+
+def lammps_models():
+    """The folder of make_lammps_models.py."""
+    return made_by("lammps", *([shared_model("water")] if "ENVMAT_SHARED" in os.environ else []))
 
 
 def made_graph(name):

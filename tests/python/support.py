@@ -71,7 +71,7 @@ def deepmd_environment():
         "DP_INTRA_OP_PARALLELISM_THREADS",
         "DP_INTER_OP_PARALLELISM_THREADS",
     )
-    others = "tensorflow", "torch/lib", "nvidia/cuda_runtime/lib"
+    others = "tensorflow", "torch/lib", "nvidia/cuda_runtime/lib", "../.."  # the last has MPI
     path = ":".join([str(own), *(f"{own.parents[1]}/{folder}" for folder in others)])
     return {"LD_LIBRARY_PATH": path, "CUDA_VISIBLE_DEVICES": "", **dict.fromkeys(threads, 1)}
 

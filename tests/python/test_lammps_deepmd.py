@@ -19,7 +19,7 @@ from lammps_cases import (
 from lammps_commands import COMMANDS, DERIVATIVES, REPLICAS, SMALL, largest_error
 from lammps_commands import ONE_RANK as SERIAL_COMMANDS
 from lammps_support import deepmd_plugin, dumping, lammps, needs_plugin, read_dump, variables
-from made_models import made_by
+from made_models import lammps_models
 from potential_support import shared_model
 from support import assert_close, need_gpu, needs, once
 
@@ -63,7 +63,7 @@ KINETIC = 1.0364269e-4  # a dalton Å²/ps² in eV
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    for path in made_by("lammps", *([shared_model("water")] if HAS_SHARED else [])).glob("*.pb"):
+    for path in lammps_models().glob("*.pb"):
         shutil.copy(path, folder)
     for name in SHARED if HAS_SHARED else ():
         frame = np.load(shared_model(name).with_name("expected.npz"))

@@ -11,8 +11,7 @@ import pytest
 from lammps_cases import crystal, hybrid, pair, script_of
 from lammps_commands import BEFORE, BOX, NVE, SMALL, entries, largest_error, run
 from lammps_support import PLUGINS, deepmd_plugin, lammps, needs_plugin, variables
-from made_models import made_by, made_file
-from potential_support import shared_model
+from made_models import lammps_models, made_file
 from support import BUILD, deepmd_environment, deepmd_library, needs, once
 from support import run as run_program
 
@@ -127,9 +126,8 @@ Angles
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    water = [shared_model("water")] if "ENVMAT_SHARED" in os.environ else []
     for name in ("a", "b", "scalars"):
-        shutil.copy(made_by("lammps", *water) / f"{name}.pb", folder)
+        shutil.copy(lammps_models() / f"{name}.pb", folder)
     for name in ("strip.pth", "strip.pt", "hybrid_mixed.pth"):
         shutil.copy(made_file(name), folder)
     shutil.copy(made_file("se_atten_v2.pt2"), folder / "x.pt2")

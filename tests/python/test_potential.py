@@ -234,7 +234,7 @@ def test_no_framework_is_imported():
 import sys, envmat
 assert not {{"h5py", "google.protobuf"}} & set(sys.modules)
 for path in {paths}:
-    Potential(path, backend="reference")([[0, 0, 0], [2, 0, 0]], [0, 0])
+    envmat.Potential(path, backend="reference")([[0, 0, 0], [2, 0, 0]], [0, 0])
 assert not {{"ase", "deepmd", "tensorflow", "torch"}} & set(sys.modules)
 """
     run(sys.executable, "-c", script)

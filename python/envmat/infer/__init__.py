@@ -1,4 +1,4 @@
-"""The names of deepmd.infer; docs/deepmd.md lists them."""
+"""The names of deepmd.infer; docs/switching.md lists them."""
 
 from .deep_pot import DeepPot
 from .model_devi import calc_model_devi

@@ -37,7 +37,7 @@ static __device__ __noinline__ sloped *run_with_slopes(const team &t, const netw
             }
             const activated y = activate(l.activation, l.threshold, sum.value);
             const sloped skipped = l.skip ? x[k % l.inputs] : sloped{};
-            spare[k] = {fma(l.timestep[k], y.value, skipped.value),
+            spare[k] = {fma(l.timestep[k], (double)y.value, skipped.value),
                         fma(l.timestep[k] * y.slope, sum.slope, skipped.slope)};
         }
         sloped *used = x;
@@ -64,7 +64,7 @@ static __device__ __noinline__ double run_with_gradient(const network *net, doub
                 sum = fma(inputs[i], l.weight[i * l.outputs + k], sum);
             const activated y = activate(l.activation, l.threshold, sum);
             gains[k] = l.timestep[k] * y.slope;
-            outputs[k] = fma(l.timestep[k], y.value, l.skip ? inputs[k % l.inputs] : 0);
+            outputs[k] = fma(l.timestep[k], (double)y.value, l.skip ? inputs[k % l.inputs] : 0);
         }
         inputs = outputs;
         scratch += 2 * l.outputs;
