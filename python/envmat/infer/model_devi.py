@@ -46,7 +46,7 @@ def calc_model_devi(
     labels = real_data or dict.fromkeys(("energy", "force", "virial"))
     of_virial = _spread(virials / natoms, labels["virial"], relative_v)
     of_atoms = np.linalg.norm(_spread(forces, labels["force"], relative), axis=-1)
-    columns = [np.arange(nframes) * frequency]
+    columns: list[Reals] = [np.arange(nframes, dtype=np.float64) * frequency]
     columns += [of_virial.max(1), of_virial.min(1), np.sqrt(np.mean(of_virial**2, 1))]
     columns += [of_atoms.max(1), of_atoms.min(1), of_atoms.mean(1)]
     columns += [_spread(energies / natoms, labels["energy"], None), *[of_atoms] * atomic]
