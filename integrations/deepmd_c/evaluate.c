@@ -128,9 +128,6 @@ static bool describe_list(handle *h, const request *r, envmat_candidates *candid
         counts[i] = 0;
         rows[i] = NULL;
     }
-    if (r->ago <= 0 || h->list.natoms != r->natoms || h->list.nghost != r->nghost) ++h->list.number;
-    h->list.natoms = r->natoms;
-    h->list.nghost = r->nghost;
     *candidates = (envmat_candidates){sizeof *candidates, .inum = ncentres,   .ilist = centres,
                                       .numneigh = counts, .firstneigh = rows, .mask = list->mask};
     return true;
@@ -235,7 +232,14 @@ static frame_range range_from(const handle *h, const request *r, size_t first) {
     return (frame_range){first, end - first};
 }
 
+static void count_list(handle *h, const request *r) {
+    if (r->ago <= 0 || h->list.natoms != r->natoms || h->list.nghost != r->nghost) ++h->list.number;
+    h->list.natoms = r->natoms;
+    h->list.nghost = r->nghost;
+}
+
 static bool run_request(handle *h, const request *r, size_t blocks) {
+    if (r->listed) count_list(h, r);
     if (r->listed && (r->nghost < 0 || r->nghost > r->natoms))
         return fail(h, "nghost is %d, but there are %d atoms", r->nghost, r->natoms);
     if (!count_centres(r) || !r->nframes) {

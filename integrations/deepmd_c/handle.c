@@ -147,9 +147,12 @@ static void close_models(handle *h) {
 handle *open_handle(const char *const *paths, int count, int gpu_rank, const char *const *contents,
                     const int *sizes) {
     handle *h = new_handle();
-    bool sound =
-        (paths && count > 0) ? choose_processor(h, gpu_rank) : fail(h, "no model is named");
-    if (sound) h->models = allocate_or_exit(count * sizeof(envmat_model *));
+    if (!paths || count < 1) {
+        fail(h, "no model is named");
+        return h;
+    }
+    h->models = allocate_or_exit(count * sizeof(envmat_model *));
+    bool sound = choose_processor(h, gpu_rank);
     for (int m = 0; m < count && sound; ++m) {
         const bool given = contents && sizes && sizes[m] > 0;
         const model_source source = {paths[m] ? paths[m] : "", given ? contents[m] : NULL,

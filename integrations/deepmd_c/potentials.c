@@ -14,34 +14,38 @@
 #define RESULTS(real)                                                                              \
     double *energy, real *force, real *virial, real *atom_energy, real *atom_virial
 #define RUN(...)                                                                                   \
-    {                                                                                              \
-        evaluate(h,                                                                                \
-                 &(request){SET_ATOMS, .energy = energy, .force = force, .virial = virial,         \
-                            .atom_energy = atom_energy, .atom_virial = atom_virial, __VA_ARGS__}); \
-    }
+    evaluate(h, &(request){SET_ATOMS, .energy = energy, .force = force, .virial = virial,          \
+                           .atom_energy = atom_energy, .atom_virial = atom_virial, __VA_ARGS__})
 
 #define COMPUTE(Name, f, real, ensemble)                                                           \
-    ENVMAT_API void Name##f(handle *h, ATOMS(real), RESULTS(real))                                 \
-        RUN(.of_ensemble = ensemble, .nframes = 1) ENVMAT_API void Name##f##2(                     \
-            handle * h, int nframes, ATOMS(real), PARAMETERS(real), RESULTS(real))                 \
-            RUN(.of_ensemble = ensemble, SET_PARAMETERS) ENVMAT_API void Name##f##3(               \
-                handle * h, int nframes, ATOMS(real), PARAMETERS(real), const real *state,         \
-                RESULTS(real)) RUN(.of_ensemble = ensemble, SET_PARAMETERS, .charge_spin = state)  \
-                ENVMAT_API void Name##NList##f(handle *h, ATOMS(real), LIST, RESULTS(real))        \
-                    RUN(.of_ensemble = ensemble, SET_LIST, .nframes = 1)                           \
-                        ENVMAT_API void Name##NList##f##2(handle * h, int nframes, ATOMS(real),    \
-                                                          LIST, PARAMETERS(real), RESULTS(real))   \
-                            RUN(.of_ensemble = ensemble, SET_LIST, SET_PARAMETERS)                 \
-                                ENVMAT_API void Name##NList##f##3(                                 \
-                                    handle * h, int nframes, ATOMS(real), LIST, PARAMETERS(real),  \
-                                    const real *state, RESULTS(real))                              \
-                                    RUN(.of_ensemble = ensemble, SET_LIST, SET_PARAMETERS,         \
-                                        .charge_spin = state)
+    ENVMAT_API void Name##f(handle *h, ATOMS(real), RESULTS(real)) {                               \
+        RUN(.of_ensemble = ensemble, .nframes = 1);                                                \
+    }                                                                                              \
+    ENVMAT_API void Name##f##2(handle * h, int nframes, ATOMS(real), PARAMETERS(real),             \
+                               RESULTS(real)) {                                                    \
+        RUN(.of_ensemble = ensemble, SET_PARAMETERS);                                              \
+    }                                                                                              \
+    ENVMAT_API void Name##f##3(handle * h, int nframes, ATOMS(real), PARAMETERS(real),             \
+                               const real *state, RESULTS(real)) {                                 \
+        RUN(.of_ensemble = ensemble, SET_PARAMETERS, .charge_spin = state);                        \
+    }                                                                                              \
+    ENVMAT_API void Name##NList##f(handle *h, ATOMS(real), LIST, RESULTS(real)) {                  \
+        RUN(.of_ensemble = ensemble, SET_LIST, .nframes = 1);                                      \
+    }                                                                                              \
+    ENVMAT_API void Name##NList##f##2(handle * h, int nframes, ATOMS(real), LIST,                  \
+                                      PARAMETERS(real), RESULTS(real)) {                           \
+        RUN(.of_ensemble = ensemble, SET_LIST, SET_PARAMETERS);                                    \
+    }                                                                                              \
+    ENVMAT_API void Name##NList##f##3(handle * h, int nframes, ATOMS(real), LIST,                  \
+                                      PARAMETERS(real), const real *state, RESULTS(real)) {        \
+        RUN(.of_ensemble = ensemble, SET_LIST, SET_PARAMETERS, .charge_spin = state);              \
+    }
 
 #define COMPUTE_MIXED(f, real)                                                                     \
     ENVMAT_API void DP_DeepPotComputeMixedType##f(handle *h, int nframes, ATOMS(real),             \
-                                                  PARAMETERS(real), RESULTS(real))                 \
-        RUN(.types_by_frame = true, SET_PARAMETERS)
+                                                  PARAMETERS(real), RESULTS(real)) {               \
+        RUN(.types_by_frame = true, SET_PARAMETERS);                                               \
+    }
 
 #define GETTER(type, name, value)                                                                  \
     ENVMAT_API type name(handle *h) {                                                              \

@@ -6,6 +6,7 @@ TensorFlow and PyTorch."""
 import importlib.util
 import os
 import shutil
+import signal
 import sys
 from importlib import metadata
 from pathlib import Path
@@ -46,4 +47,6 @@ def main() -> None:
     if not (program := _program()):
         sys.exit("envmat-lmp: there is no LAMMPS. Install envmat with its extra [lammps]")
     append_path("LAMMPS_PLUGIN_PATH", plugin.parent)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execv(program, [program, *with_suffix(sys.argv[1:])])

@@ -164,6 +164,23 @@ def test_bad_calls(dp, models):
     )
 
 
+def test_a_new_list_at_the_same_address(dp, models):
+    """A GPU keeps a list until `ago` is 0, also if that call has failed."""
+    model, (coord, atype, cell) = Model(dp, models / "a.envmat"), frames(1)
+    ghosts = Ghosts(dp, coord, atype, cell)
+    whole = model.compute(*ghosts.arguments(cell))["energy"]
+    assert model.compute(*ghosts.arguments(cell, ago=1))["energy"] == pytest.approx(whole, abs=1e-9)
+    assert whole == pytest.approx(
+        reference(models / "a.envmat", coord, atype, cell).energy, abs=1e-4
+    )
+    ghosts.counts[:], ghosts.ilist[0] = 0, -1
+    model.compute(*ghosts.arguments(cell))
+    assert "ilist[0] is -1" in model.error()
+    ghosts.ilist[0] = 0
+    alone = reference(models / "a.envmat", 100 * coord, atype, None).energy
+    assert model.compute(*ghosts.arguments(cell, ago=1))["energy"] == pytest.approx(alone, abs=1e-6)
+
+
 def test_a_rank_without_atoms(dp, models):
     model, (coord, atype, _) = Model(dp, models / "a.envmat"), frames(1)
     found = model.compute(coord, atype, None, (27, dp("NewNlist", 0, None, None, None), 0))

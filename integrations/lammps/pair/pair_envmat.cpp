@@ -19,6 +19,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <typeinfo>
 
 using namespace LAMMPS_NS;
 
@@ -214,7 +215,7 @@ class PairEnvmat : public PairWithEmptyRestart, public FparamSlope {
         if (!allocated) return nullptr;
         int dimensions = 0;
         for (Pair *other : styles_beside(*this, *force))
-            if (!dynamic_cast<PairEnvmat *>(other) && other->extract("cut_coul", dimensions))
+            if (typeid(*other) != typeid(*this) && other->extract("cut_coul", dimensions))
                 return nullptr;
         if (!evaluator) evaluator.emplace(style, *this, *options, *models, elements_given);
         cutoff = init_one(1, 1);
