@@ -63,16 +63,17 @@ def own_step(plan: PotentialPlan, w: Workload) -> Step:
 
 
 def interface_step(library: c.CDLL, handle: c.c_void_p, w: Workload) -> Step:
-    held = [np.zeros(1), np.zeros((w.nall, 3)), np.zeros(9)]
-    before = [handle, w.nall, address(w.coord), address(w.atype), address(w.cell)]
-    after = [*map(address, held), None, None]
+    cell = np.eye(3) if w.cell is None else w.cell  # with a list it is unused, but must be there
+    held = [np.zeros(1), np.zeros((w.nall, 3)), np.zeros(9), cell]
+    before = [handle, w.nall, address(w.coord), address(w.atype), address(cell)]
+    after = [*map(address, held[:3]), None, None]
     compute = library.DP_DeepPotCompute
     if w.cell is None:
         held += list_arrays(w)
         compute = library.DP_DeepPotComputeNList
         before += [
             w.nall - w.nloc,
-            c.c_void_p(library.DP_NewNlist(w.nloc, *map(address, held[3:]))),
+            c.c_void_p(library.DP_NewNlist(w.nloc, *map(address, held[4:]))),
         ]
         compute(*before, 0, *after)
         before.append(1)  # the list is as before
