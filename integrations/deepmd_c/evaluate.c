@@ -72,19 +72,20 @@ static bool widen(handle *h, enum scratch_use use, envmat_array *array) {
     return wide;
 }
 
-/* With a list, DeePMD-kit leaves types beyond the model's to the client's other potentials. */
-static bool is_virtual(const handle *h, const request *r, int type) {
-    return type < 0 || (r->listed && type >= h->info.ntypes);
+/* The others are virtual. With a list, that includes types beyond the model's, which DeePMD-kit
+ * leaves to the client's other potentials. */
+static bool is_real(int type, int ntypes) {
+    return (unsigned)type < (unsigned)ntypes;
 }
 
 static bool find_types(handle *h, const request *r, size_t count, type_set *types) {
+    const int *atype = r->atype, ntypes = h->info.ntypes;
     for (size_t i = 0; i < count; ++i) {
-        const int type = r->atype[i];
-        if (is_virtual(h, r, type)) continue;
-        if (type >= h->info.ntypes)
-            return fail(h, "atom %zu has type %d, but the model has %d types", i % r->natoms, type,
-                        h->info.ntypes);
-        types->has[type] = true;
+        if (is_real(atype[i], ntypes))
+            types->has[atype[i]] = true;
+        else if (atype[i] >= 0 && !r->listed)
+            return fail(h, "atom %zu has type %d, but the model has %d types", i % r->natoms,
+                        atype[i], ntypes);
     }
     return true;
 }
@@ -94,11 +95,13 @@ static bool describe_types(handle *h, const request *r, const engine *e, frame_r
     const size_t count = r->natoms * (r->types_by_frame ? frames.count : 1);
     const int *given = r->atype + (r->types_by_frame ? frames.first * r->natoms : 0);
     int32_t *placed = scratch(h, FOR_TYPES, count * sizeof *placed);
-    for (size_t i = 0; placed && i < count; ++i)
-        placed[i] = is_virtual(h, r, given[i]) ? -1 : e->place[given[i]];
+    if (!placed) return false;
+    const int ntypes = h->info.ntypes;
+    for (size_t i = 0; i < count; ++i)
+        placed[i] = is_real(given[i], ntypes) ? e->place[given[i]] : -1;
     batch->atype = on_host(placed, count * sizeof *placed, ENVMAT_INT32);
     batch->shared_atype = !r->types_by_frame && frames.count > 1;
-    return placed;
+    return true;
 }
 
 /* The library finds a row by its atom, and DeePMD-kit by its place in ilist. */
@@ -123,7 +126,7 @@ static bool describe_list(handle *h, const request *r, envmat_candidates *candid
     }
     for (int i = 0; i < ncentres; ++i) {
         if (centres[i] >= 0) continue;
-        if (!is_virtual(h, r, r->atype[i])) return fail(h, "ilist lacks the local atom %d", i);
+        if (is_real(r->atype[i], h->info.ntypes)) return fail(h, "ilist lacks the local atom %d", i);
         centres[i] = i;
         counts[i] = 0;
         rows[i] = NULL;

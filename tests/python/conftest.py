@@ -8,7 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("support", "potential_support")
 
-from support import BUILD, SOURCE, need_gpu, run  # noqa: E402
+from support import BUILD, CACHED_IN_TMP, SOURCE, need_gpu, run  # noqa: E402
 
 import envmat  # noqa: E402
 
@@ -89,6 +89,7 @@ def pip_install():
     def pip(verb, *arguments, cwd=None):
         offline = ["--no-deps", "--no-build-isolation", "--no-index"]
         quick = {"SKBUILD_CMAKE_BUILD_TYPE": "None", "CMAKE_ARGS": "-DENVMAT_CUDA=OFF"}
+        quick |= {"SKBUILD_BUILD_DIR": "build/pip", **CACHED_IN_TMP}
         run(sys.executable, "-m", "pip", verb, *offline, *arguments, cwd=cwd, **quick)
 
     return pip

@@ -11,6 +11,10 @@ from support import BUILD, deepmd_environment, deepmd_library, reader_path, run
 
 PLUGINS = BUILD / "integrations" / "lammps"
 LAMMPS = Path(os.environ.get("ENVMAT_LAMMPS") or "absent")
+# Ranks may outnumber the cores, so one that waits must give way.
+YIELDING = {
+    f"MPIR_CVAR_CH4_PROGRESS_THROTTLE{end}": n for end, n in [("", 1), ("_NO_PROGRESS_COUNT", 16)]
+}
 needs_plugin = pytest.mark.skipif(
     not (PLUGINS / "envmatplugin.so").exists() or not LAMMPS.exists(),
     reason="the plugin is not built; set ENVMAT_LAMMPS",
@@ -38,7 +42,7 @@ def lammps(
     mpich = Path(sys.prefix, "lib")
     libraries = [environment.get("LD_LIBRARY_PATH"), mpich, os.environ.get("LD_LIBRARY_PATH")]
     environment["LD_LIBRARY_PATH"] = ":".join(map(str, filter(None, libraries)))
-    environment = {"OMP_NUM_THREADS": 1, "PATH": reader_path(), **environment}
+    environment = {"OMP_NUM_THREADS": 1, "PATH": reader_path(), **YIELDING, **environment}
     done = run(
         *launcher, program, "-in", "in", "-nonbuf", *switches, cwd=folder, ok=ok, **environment
     )

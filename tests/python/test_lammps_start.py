@@ -112,6 +112,7 @@ def start_in_conda(conda, site, folder, script, ranks):
 def test_plumed_adds_its_bias_to_the_model(conda, for_conda, tmp_path, ranks):
     (tmp_path / "input.plumed").write_text(PLUMED)
     fix = "fix dpgen_plm all plumed plumedfile input.plumed outfile output.plumed\n"
+    fix += "fix_modify dpgen_plm energy no\n"  # or else ENERGY holds the previous step's bias
     start_in_conda(conda, for_conda, tmp_path, f"{SMALL}{pair()}{fix}{NVE}{FORCES}run 5", ranks)
     potential = envmat.Potential(lammps_models() / "a.pb", backend="reference")
     rows = np.loadtxt(tmp_path / "COLVAR")[::5]

@@ -1,5 +1,6 @@
 """The sources keep to the rules in docs/architecture.md, and every header compiles by itself."""
 
+import os
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -101,10 +102,23 @@ def test_nothing_else_reaches_into_the_library():
 
 
 def compile_each(headers, command, folder):
+    """Through the build's cache, if it has one."""
+    launcher = os.environ.get("CMAKE_C_COMPILER_LAUNCHER", "").split()
+
     def compile_one(header):
-        unit = folder / header.replace("/", "_")
-        unit.write_text(f'#include "{header}"\n')
-        run(*command, *FLAGS, unit, "-o", f"{unit}.out")
+        unit = header.replace("/", "_")
+        (folder / unit).write_text(f'#include "{header}"\n')
+        run(
+            *launcher,
+            *command,
+            *FLAGS,
+            "-c",
+            unit,
+            "-o",
+            f"{unit}.o",
+            cwd=folder,
+            CCACHE_BASEDIR="",
+        )
 
     assert headers
     with ThreadPoolExecutor(2) as pool:
@@ -113,12 +127,12 @@ def compile_each(headers, command, folder):
 
 def test_each_c_header_compiles_alone(tmp_path):
     headers = [n for n in SOURCES if n.endswith(".h") and not n.startswith("cuda/")]
-    compile_each(headers, ["cc", "-std=c11", "-fopenmp", "-Werror=implicit", "-S", "-xc"], tmp_path)
+    compile_each(headers, ["cc", "-std=c11", "-fopenmp", "-Werror=implicit", "-x", "c"], tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 def test_each_cuda_header_compiles_alone(tmp_path):
     headers = [n for n in SOURCES if n.startswith("cuda/")]
-    compile_each([n for n in headers if n.endswith(".h")], ["nvcc", "-c", "-x", "c"], tmp_path)
-    cuda = ["nvcc", "-std=c++17", "-arch=sm_90", "-ptx", "-Xcicc=-O0", "-x", "cu"]
+    compile_each([n for n in headers if n.endswith(".h")], ["nvcc", "-x", "c"], tmp_path)
+    cuda = ["nvcc", "-std=c++17", "-arch=compute_90", "-Xcicc=-O0", "-x", "cu"]
     compile_each([n for n in headers if n.endswith(".cuh")], cuda, tmp_path)

@@ -8,7 +8,7 @@ import sys
 import tarfile
 
 import pytest
-from support import BUILD, SOURCE, run
+from support import BUILD, CACHED_IN_TMP, SOURCE, run
 
 import envmat
 
@@ -38,7 +38,7 @@ add_executable(consumer minimal.c)
 target_link_libraries(consumer PRIVATE {target})
 """)
     run("cmake", "-S", folder, "-B", folder / "build", *options)
-    run("cmake", "--build", folder / "build", "-j", 2)
+    run("cmake", "--build", folder / "build", "-j", 2, **CACHED_IN_TMP)
     assert ANSWER in run(folder / "build" / "consumer").stdout
 
 
