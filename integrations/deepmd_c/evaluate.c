@@ -126,7 +126,8 @@ static bool describe_list(handle *h, const request *r, envmat_candidates *candid
     }
     for (int i = 0; i < ncentres; ++i) {
         if (centres[i] >= 0) continue;
-        if (is_real(r->atype[i], h->info.ntypes)) return fail(h, "ilist lacks the local atom %d", i);
+        if (is_real(r->atype[i], h->info.ntypes))
+            return fail(h, "ilist lacks the local atom %d", i);
         centres[i] = i;
         counts[i] = 0;
         rows[i] = NULL;
