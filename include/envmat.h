@@ -286,6 +286,7 @@ typedef struct envmat_report {
     /* Centres of a potential whose neighbours were too close or too dense for its tables. They are
      * as accurate as the others, but far slower. Each member of an ensemble counts its own. */
     int64_t crowded_rows;
+    int64_t list_builds; /* frames for which a potential's lists with a skin were made anew */
 } envmat_report;
 
 /* Waits for the workspace's calls and for `stream`, returns the first fault that no call has
@@ -408,6 +409,9 @@ typedef struct envmat_potential_params {
     /* For a model that is conditioned on them: the total charge and the spin multiplicity of all
      * frames, as whole numbers. NULL for the model's default. */
     const double *charge_spin; /* [2] */
+    /* In Å. Above 0, a GPU keeps lists of the atoms within rcut plus this from call to call, which
+     * pays if atoms move little in between. Each call checks them, so results are as without. */
+    double skin;
 } envmat_potential_params;
 
 typedef struct envmat_potential_info {
@@ -467,6 +471,10 @@ typedef struct envmat_evaluate_args {
     /* Above 0, the deviations of forces, or of the virial, are divided by this plus the length of
      * the members' mean. */
     double relative, relative_virial;
+    /* Nonzero lets a call with host arrays return while the GPU works, so that the host can do
+     * something else. Its inputs must be ready, and all arrays must stay as they are, until
+     * envmat_wait or envmat_poll has brought the results. The faults may come from either call. */
+    int64_t deferred;
 } envmat_evaluate_args;
 
 ENVMAT_API int envmat_potential_create(const envmat_potential_params *params, envmat_plan **plan,

@@ -78,6 +78,14 @@ if(ENVMAT_HAS_CUDA)
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=64 EVM_VARIANT=f64 OPTIONS ${cuda_options})
   envmat_objects(envmat_cuda_potential_mixed SOURCES ${for_each_mode}
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=32 EVM_VARIANT=mixed OPTIONS ${cuda_options})
+  # wgmma needs a target of its own, which flags that name architectures would spoil.
+  string(REPLACE native "${CMAKE_CUDA_ARCHITECTURES_NATIVE}" built "${CMAKE_CUDA_ARCHITECTURES}")
+  if(built MATCHES "(^|;)(90a?(-real)?(;|$)|all)" AND NOT CMAKE_CUDA_FLAGS MATCHES "-arch|-gen")
+    envmat_objects(envmat_cuda_warpgroups SOURCES cuda/dense/warpgroups.cu
+      DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=32 OPTIONS ${cuda_options})
+    set_target_properties(envmat_cuda_warpgroups PROPERTIES CUDA_ARCHITECTURES 90a-real)
+    set_property(SOURCE cuda/dense/layers.cu PROPERTY COMPILE_DEFINITIONS EVM_WITH_WARPGROUPS)
+  endif()
   target_link_libraries(envmat_cuda PRIVATE CUDA::cudart_static)
   target_compile_definitions(envmat_core PRIVATE EVM_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})
   list(APPEND libraries CUDA::cudart_static)

@@ -36,7 +36,7 @@ add_executable(envmat_potential_tests potential_suite.cpp random_model.cpp rando
   test_potential_batches.cpp test_potential_crowding.cpp test_potential_edges.cpp
   test_potential_ensembles.cpp test_potential_faults.cpp
   test_potential_models.cpp test_potential_parts.cpp test_potential_physics.cpp
-  test_potential_sizes.cpp test_potential_workspace.cpp)
+  test_potential_sizes.cpp test_potential_skin.cpp test_potential_workspace.cpp)
 target_link_libraries(envmat_potential_tests PRIVATE envmat_test_support)
 if(ENVMAT_HAS_CUDA)
   target_sources(envmat_potential_tests PRIVATE

@@ -58,7 +58,8 @@ envmat_evaluate_args Evaluator::args_of(const Call &call) const {
             array("deviation"),
             array("atom_deviation"),
             relative,
-            relative_virial};
+            relative_virial,
+            deferred};
 }
 
 Result Evaluator::start(Call &call) {

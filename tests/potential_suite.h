@@ -19,6 +19,7 @@ class Evaluator : public Runner {
     envmat_evaluate_args args_of(const Call &call) const;
 
     double relative = 0, relative_virial = 0;
+    bool deferred = false;
 
   private:
     const Names &all_outputs() const override { return ALL_RESULTS; }

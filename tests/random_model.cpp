@@ -190,6 +190,8 @@ SharedPlan RandomModel::plan(const Target &target, const Settings &settings) con
     for (double value : settings.charge_spin)
         key.push_back(static_cast<int64_t>(1000 * value) + 1000000);
     p.charge_spin = settings.charge_spin.empty() ? nullptr : settings.charge_spin.data();
+    p.skin = settings.skin;
+    key.push_back(-static_cast<int64_t>(1000 * p.skin));
     SharedPlan &kept = plans_[key];
     if (kept) return kept;
     envmat_error error;

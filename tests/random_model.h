@@ -30,6 +30,7 @@ struct Settings {
     std::vector<int32_t> types;
     std::vector<const RandomModel *> others;
     Values charge_spin;
+    double skin = 0;
 };
 
 struct Layer {

@@ -87,6 +87,26 @@ TEST_P(PotentialSizes, ThousandsOfCentres) {
     if (on_gpu()) check_tiled(model, {4, 4, 4});  // and its medium ones
 }
 
+// An H100 takes 8,192 centres through all layers in one kernel, whose parts end at these widths.
+TEST_P(PotentialSizes, NetworksInOneKernel) {
+    if (!on_gpu()) GTEST_SKIP() << "only a GPU has such kernels";
+    const std::vector<std::vector<int64_t>> fittings = {
+        {256, 256}, {240, 240, 240}, {7}, {65, 64, 64, 129}, {200, 30, 30}};
+    const char *activations[] = {"tanh", "gelu", "tanh", "silu", "softplus"};
+    for (size_t k = 0; k < fittings.size(); ++k) {
+        Recipe recipe{Recipe().search, {6, 12, k % 2 ? 48 : 5}, fittings[k], k % 2 ? 16 : 3};
+        recipe.fitting_activation = activations[k];
+        recipe.timesteps = k % 2;
+        recipe.nfparam = k == 2;
+        const RandomModel model(recipe);
+        check_tiled(model, {8, 4, 4}, {k == 1 ? 3000 : 0});
+        const Input input = with_parameters(tiled(usual_frame(), 8, 4, 4), model);
+        Evaluator evaluator(target(), model);
+        evaluator.deterministic = true;
+        expect_identical(evaluator.evaluate(input, {"atom_energy"}), evaluator.evaluate(input));
+    }
+}
+
 TEST_P(PotentialSizes, ThousandsOfCentresInChunks) {
     check_tiled(model_with_parameters(), {4, 3, 2}, {500});
 }

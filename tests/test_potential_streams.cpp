@@ -35,6 +35,66 @@ TEST_P(PotentialStreams, ACallOnDeviceArraysDoesNotWait) {
     }
 }
 
+TEST_P(PotentialStreams, ADeferredCallOnHostArraysCopiesOnceEachWayAndDoesNotWait) {
+    for (int32_t memory : {ENVMAT_MEMORY_PAGEABLE, ENVMAT_MEMORY_PINNED}) {
+        const Input input = large_frames(1);
+        Evaluator evaluator(target(), model_with_parameters());
+        evaluator.spot = [=](const std::string &) { return Spot{memory}; };
+        Call call;
+        evaluator.prepare(call, input, {"force"});
+        const Result expected = evaluator.run(call);
+        call.results["force"]->write(Values(3 * input.atoms()));
+        const envmat_counters before = evaluator.counters();
+        evaluator.deferred = true;
+        Stream stream;
+        Gate gate(stream);
+        EXPECT_TRUE(succeeded(enqueue(evaluator, call, stream)));
+        EXPECT_EQ(envmat_poll(evaluator.workspace, stream.handle, nullptr, nullptr),
+                  ENVMAT_PENDING);
+        gate.open = true;
+        expect_same(evaluator.collect(call), expected, input);
+        EXPECT_EQ(evaluator.counters().copies_to_device, before.copies_to_device + 1);
+        EXPECT_EQ(evaluator.counters().copies_to_host, before.copies_to_host + 1);
+    }
+}
+
+TEST_P(PotentialStreams, ADeferredCallKeepsItsResultsAndFaultsThroughLaterOnes) {
+    const RandomModel &model = model_with_parameters();
+    Evaluator evaluator(target(), model);
+    evaluator.deferred = true;
+    Input faulty = large_frames(2);
+    faulty["coord"][0] = NAN;
+    Call first, on_device, last;
+    evaluator.prepare(on_device, small_frames(3));
+    evaluator.spot = [](const std::string &) { return Spot{ENVMAT_MEMORY_PAGEABLE}; };
+    evaluator.prepare(first, small_frames(1), {"energy", "force", "atom_virial"});
+    evaluator.prepare(last, faulty, {"energy"});
+    Stream stream;
+    for (Call *call : {&first, &on_device, &last})
+        EXPECT_TRUE(succeeded(enqueue(evaluator, *call, stream)));
+    const Result got = evaluator.collect(first);
+    EXPECT_TRUE(failed(got, ENVMAT_ERROR_COORDINATE, "frame 0, atom 0"));
+    expect_close(got.arrays, reference(model, small_frames(1)).arrays, small_frames(1));
+}
+
+TEST_P(PotentialStreams, AGraphCannotLeaveStaleLists) {
+    Settings settings;
+    settings.skin = 1;
+    Evaluator evaluator(target(), usual_model(), settings);
+    const Input input = tiled(usual_frame(1), 3, 3, 2);
+    Call own, captured;
+    evaluator.prepare(own, input);
+    evaluator.prepare(captured, tiled(usual_frame(2), 3, 3, 2));
+    const Result expected = evaluator.run(own);
+    Stream stream;
+    const Graph graph(stream,
+                      [&] { EXPECT_TRUE(succeeded(enqueue(evaluator, captured, stream))); });
+    evaluator.run(own);
+    EXPECT_CUDA(cudaGraphLaunch(graph.executable, stream.handle));
+    EXPECT_CUDA(cudaStreamSynchronize(stream.handle));
+    expect_close(evaluator.run(own).arrays, expected.arrays, input);
+}
+
 TEST_P(PotentialStreams, TheFirstFaultStaysUntilItIsRead) {
     Evaluator evaluator(target(), model_with_parameters());
     Input bad_aparam = small_frames(1), bad_coord = small_frames(1);

@@ -88,7 +88,7 @@ Report = _versioned(
     (c.POINTER(c.c_int32), "max_neighbors_by_type"),
     (c.c_int64, "max_neighbors cut_rows"),
     (c.c_double, "min_distance"),
-    (c.c_int64, "min_frame min_atom min_other_atom crowded_rows"),
+    (c.c_int64, "min_frame min_atom min_other_atom crowded_rows list_builds"),
 )
 ModelArray = _struct(
     "model_array",
@@ -106,6 +106,7 @@ PotentialParams = _versioned(
     (c.POINTER(c.c_void_p), "others"),
     (c.c_int32, "ntypes nothers"),
     (c.POINTER(c.c_double), "charge_spin"),
+    (c.c_double, "skin"),
 )
 PotentialInfo = _versioned(
     "potential_info",
@@ -128,6 +129,7 @@ ARGS = {
         (c.c_int32, "accumulate deterministic"),
         (Array, "member_energy member_force member_virial deviation atom_deviation"),
         (c.c_double, "relative relative_virial"),
+        (c.c_int64, "deferred"),
     ),
     "forces": _versioned(
         "forces_args",

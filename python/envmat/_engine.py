@@ -36,6 +36,7 @@ class Report:
     min_atom: int
     min_other_atom: int
     crowded_rows: int = 0
+    list_builds: int = 0
 
 
 @dataclass(frozen=True)
@@ -259,6 +260,7 @@ class Engine:
             max_neighbors=r.max_neighbors,
             cut_rows=r.cut_rows,
             crowded_rows=r.crowded_rows,
+            list_builds=r.list_builds,
             min_distance=r.min_distance,
             min_frame=r.min_frame,
             min_atom=r.min_atom,

@@ -33,6 +33,8 @@ def unpickled(state: dict[str, Any]) -> dict[str, Any]:
     if "_models" in state and "_mode" not in state:  # a Potential from before charge_spin
         state |= {"_mode": MODES[state["_precision"]], "_state": None}
         state |= dict.fromkeys(("_takes_state", "_lacks_state", "_shares_tables"), False)
+    if "_models" in state:
+        state.setdefault("_skin", 0.0)
     return state
 
 

@@ -50,7 +50,7 @@ class PotentialPlan(Plan):
         types: Sequence[int] | None = None,
         others: Sequence[Model] = (),
         state: State = None,
-        **members: int,
+        **members: float,
     ) -> None:
         params = _c.new(_c.PotentialParams, model=model.handle, nothers=len(others), **members)
         if types is not None:
@@ -98,7 +98,11 @@ class Potential:
         threads: int = 0,
         strict: bool = False,
         charge_spin: Array = None,
+        skin: float = 0,
     ) -> None:
+        self._skin = float(skin)
+        if not 0 <= self._skin < math.inf:
+            raise ValueError(f"skin is {skin}, but must be 0 or more, and finite")
         self._mode = _c.MODES["float64"] if backend == "reference" else _c.MODE_AS_TRAINED
         if precision is not None:
             self._mode = _c.MODES[one_of("precision", precision, _c.MODES)]
@@ -425,6 +429,7 @@ class Potential:
                 backend=_c.BACKENDS[place[0]],
                 device=place[1],
                 threads=self._threads,
+                skin=self._skin,
             )
             plan.key = place, tables
             plan = self._plans.setdefault(plan.key, plan)

@@ -96,6 +96,7 @@ def joined(reports: list[Report]) -> Report:
         max_neighbors=max(report.max_neighbors for report in reports),
         cut_rows=sum(report.cut_rows for report in reports),
         crowded_rows=sum(report.crowded_rows for report in reports),
+        list_builds=sum(report.list_builds for report in reports),
     )
 
 

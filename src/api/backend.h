@@ -22,7 +22,7 @@ typedef struct request {
     shape shapes[ARRAY_COUNT];
     frame_views *frames;
     void *stream;
-    bool list_unchanged;
+    bool list_unchanged, deferred;
 } request;
 
 /* Functions that a back end does not need are null. */

@@ -129,6 +129,7 @@ static int evaluate(envmat_workspace *workspace, const envmat_batch *batch,
     TRY(bind_parameters(&b, IN_FPARAM, "fparam", &a.fparam));
     TRY(bind_parameters(&b, IN_APARAM, "aparam", &a.aparam));
     TRY(evm_bind_neighbors(&b));
+    b.request.deferred = a.deferred != 0;
     b.request.job.descriptor.ties_by_direction = true;
     b.request.job.accumulate = a.accumulate != 0;
     b.request.job.deterministic = a.deterministic != 0;
@@ -255,7 +256,8 @@ static void write_report(const record *from, int ntypes, envmat_report *report) 
                           .min_frame = closest.frame,
                           .min_atom = closest.atom,
                           .min_other_atom = closest.other,
-                          .crowded_rows = s->crowded_rows};
+                          .crowded_rows = s->crowded_rows,
+                          .list_builds = s->list_builds};
     if (ours.max_neighbors_by_type)
         memcpy(ours.max_neighbors_by_type, from->max_by_type, ntypes * sizeof(int32_t));
     evm_write_struct(report, &ours, sizeof ours);

@@ -70,6 +70,8 @@ int envmat_potential_create(const envmat_potential_params *params, envmat_plan *
     REQUIRE(p.mode >= ENVMAT_MODE_FLOAT64 && p.mode <= ENVMAT_MODE_AS_TRAINED,
             "mode is %d, which is no envmat_mode", p.mode);
     REQUIRE(p.chunk_atoms >= 0, "chunk_atoms is negative");
+    REQUIRE(p.skin >= 0 && isfinite(p.skin), "skin is %g, but must be 0 or more, and finite",
+            p.skin);
 
     envmat_plan *made = calloc(1, sizeof *made);
     potential *own = made ? malloc(sizeof *own) : NULL;
@@ -77,7 +79,7 @@ int envmat_potential_create(const envmat_potential_params *params, envmat_plan *
         free(made);
         return FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory for the plan");
     }
-    *own = (potential){.chunk_atoms = p.chunk_atoms, .owners = 1};
+    *own = (potential){.chunk_atoms = p.chunk_atoms, .skin = p.skin, .owners = 1};
     made->potential = own;
     int status = fill_potential(&p, made, error);
     if (status == ENVMAT_OK)

@@ -76,7 +76,7 @@ typedef struct atom_pair {
 typedef struct summary {
     atom_pair fault_at, closest;
     double closest_r2;
-    int64_t cut_rows, crowded_rows;
+    int64_t cut_rows, crowded_rows, list_builds;
     int32_t max_neighbors;
     fault_cause fault;
     bool any_pair;
@@ -119,6 +119,7 @@ INLINE void merge_summary(summary *into, const summary *from, bool same_call) {
     if (from->any_pair) note_pair(into, from->closest_r2, from->closest);
     into->cut_rows += from->cut_rows;
     into->crowded_rows += from->crowded_rows;
+    into->list_builds += from->list_builds;
     into->max_neighbors = MAX(into->max_neighbors, from->max_neighbors);
 }
 

@@ -11,7 +11,7 @@
 typedef struct tally {
     unsigned long long closest;      /* ~(r2 as float32, row) of the closest pair */
     unsigned long long faulty_frame; /* ~(the lowest one) */
-    unsigned long long cut_rows, crowded_rows;
+    unsigned long long cut_rows, crowded_rows, list_builds;
     uint32_t rows_begun; /* but this wraps to zero at the end of each launch */
     int32_t call_fault;  /* ~(a fault_cause that belongs to no frame), as 16 bits */
     int32_t max_neighbors;
@@ -41,8 +41,15 @@ typedef struct occupancy {
     int32_t
         clusters[CLUSTER_SIZES]; /* that can be resident at once, by halves from the largest size */
     bool can_overlap;            /* a kernel can start before the previous one ends */
+    bool has_warpgroups;         /* see dense/warpgroups.h */
     bool general_only;           /* the plan asks to leave out the kernels for small calls */
 } occupancy;
+
+/* Whether int_temp has the lists of search/skin.cuh, laid out for this call: before it and after.
+ */
+typedef struct skin_lists {
+    bool found, left;
+} skin_lists;
 
 typedef struct launcher {
     const job *job; /* with every pointer valid on the device */
@@ -52,7 +59,8 @@ typedef struct launcher {
     record *record;
     cudaStream_t stream;
     uint64_t *launches;
-    bool overlap; /* not in a graph, which has no launch to hide */
+    bool overlap;      /* not in a graph, which has no launch to hide */
+    skin_lists *lists; /* null if a graph may overwrite them */
 } launcher;
 
 /* One stage. A call is `begin`, then `rows` until it has covered all of them in each pass, then

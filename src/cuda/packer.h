@@ -6,6 +6,7 @@
 
 typedef struct packer {
     bool mixed;
+    bool for_warpgroups; /* the GPU has wgmma */
     carver device;
     bool failed; /* for lack of host memory */
     char *image; /* zeros at first; null while measuring */

@@ -10,6 +10,7 @@ KERNEL_INLINE summary summarize(const job &job, const report_scratch &s) {
     summary call = {};
     call.cut_rows = (int64_t)t->cut_rows;
     call.crowded_rows = (int64_t)t->crowded_rows;
+    call.list_builds = (int64_t)t->list_builds;
     call.max_neighbors = t->max_neighbors;
     if (t->call_fault) note_fault(&call, (fault_cause)(uint16_t)~t->call_fault, {-1, -1, -1});
     if (t->faulty_frame) {
@@ -54,7 +55,7 @@ KERNEL_INLINE void finish_report(const job &job, const report_scratch &s, record
         summary call = summarize(job, s);
         merge_summary(&kept, &call, false);
         record->summary = kept;
-        t->closest = t->faulty_frame = t->cut_rows = t->crowded_rows = 0;
+        t->closest = t->faulty_frame = t->cut_rows = t->crowded_rows = t->list_builds = 0;
         t->call_fault = t->max_neighbors = 0;
     }
     for (int type = (int)threadIdx.x; type < job.descriptor.ntypes; type += blockDim.x) {

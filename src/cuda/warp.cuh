@@ -108,6 +108,10 @@ KERNEL_INLINE void raise_to(T *target, T value) {
     if (value > *(volatile T *)target) atomicMax(target, value);
 }
 
+KERNEL_INLINE uint32_t shared_address(const void *pointer) {
+    return (uint32_t)__cvta_generic_to_shared(pointer);
+}
+
 KERNEL_INLINE void prefetch(const void *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

@@ -31,7 +31,8 @@ typedef struct potential {
     /* Its mixed members have got their refined forms, which is put off until a frame needs one. */
     bool refined;
     int64_t chunk_atoms; /* 0 if the caller left it open */
-    int64_t owners;      /* changed atomically */
+    double skin;
+    int64_t owners; /* changed atomically */
 } potential;
 
 /* The one that gives energies, forces and the descriptor. */

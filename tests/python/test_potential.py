@@ -158,6 +158,21 @@ def test_deterministic_gives_the_same_bits_for_any_threads():
     assert first.energy == second.energy and (first.force == second.force).all()
 
 
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_a_skin_changes_no_bit(backend):
+    (coord,), atype, (cell,) = copper(1)
+    coord = np.concatenate([coord + k * cell[0] for k in range(6)])
+    frame = {"atype": np.tile(atype, 6), "cell": cell * [[6], [1], [1]], "deterministic": True}
+    kept, fresh = (potential(COPPER, backend, skin=skin) for skin in (1, 0))
+    for shift, builds in [(0, 1), (0.4, 0), (0.2, 1)]:
+        coord[0, 0] += shift
+        result = kept(coord, **frame)
+        assert result.report.list_builds == (builds if backend == "cuda" else 0)
+        assert (result.force == fresh(coord, **frame).force).all()
+    with pytest.raises(ValueError, match="skin is -1"):
+        Potential(COPPER, skin=-1)
+
+
 def test_threads_share_the_tables():
     model, (coord, atype, cell) = Potential(COPPER), copper(8)
     with concurrent.futures.ThreadPoolExecutor(4) as pool:

@@ -35,7 +35,10 @@ typedef struct home {
     alignas(16) int32_t bin[3];
     int32_t entry;
     float offset[3]; /* within the bin */
-    int32_t rank;    /* among the atoms of the entry */
+    union {
+        int32_t rank;        /* among the atoms of the entry, while they are being binned */
+        int32_t list_length; /* afterwards, on a GPU and with a skin */
+    };
     int32_t wrap[3]; /* cells between the atom and its image in the grid */
     int32_t tag;
 } home;

@@ -3,9 +3,12 @@
 #include "cuda/dense/pack_patches.h"
 
 static packed_section describe_section(const model_part *part, const spline *s, int32_t number,
-                                       int32_t first) {
+                                       int32_t guide, int32_t first) {
     int32_t home = home_section(part->one_section, part->ntypes, number);
-    return (packed_section){first, s->count, s->slots,
+    return (packed_section){first,
+                            s->count,
+                            s->slots,
+                            guide,
                             (int16_t)(s->rule == PAIR_IGNORED ? -1 : home),
                             s->count && s->rule == PAIR_NORMAL};
 }
@@ -19,7 +22,8 @@ static int32_t number_splines(const packer *p, const tabulated_part *from, packe
         for (int32_t u = 0; u < t->nsections; ++u) {
             if (p->image)
                 ((packed_section *)in_image(p, t->sections))[type * t->nsections + u] =
-                    describe_section(from->trained, &splines[u], u, next);
+                    describe_section(from->trained, &splines[u], u,
+                                     (type * t->nsections + u) * (GUIDE_STEPS + 1), next);
             if (splines[u].count) next += splines[u].count + SPLINE_ORDER;
             if (from->trained->kind == PART_ANGULAR && u % 2)
                 t->most_splines = MAX(splines[u - 1].count + splines[u].count, t->most_splines);
@@ -81,6 +85,21 @@ static void pack_plainly(const packer *p, const packed_tables *t, int64_t first,
                         &s->coefficients[b * t->channels + c], 1);
 }
 
+/* It counts knots as kernels compare them, which is in float32 in mixed mode. */
+static void pack_guide(const packer *p, const spline *s, uint16_t *guide) {
+    const int32_t last = s->count - SPLINE_ORDER;
+    const double *inner = s->knots + SPLINE_ORDER;
+    for (int32_t step = 1, passed = 0; step < GUIDE_STEPS; ++step) {
+        const int32_t bits = (GUIDE_START + step) << GUIDE_SHIFT;
+        float start;
+        memcpy(&start, &bits, sizeof start);
+        while (passed < last && (p->mixed ? (float)inner[passed] : inner[passed]) <= start)
+            ++passed;
+        guide[step] = (uint16_t)passed;
+    }
+    guide[GUIDE_STEPS] = (uint16_t)last;
+}
+
 static void pack_type(const packer *p, const tabulated_part *part, const packed_tables *t,
                       int type) {
     const type_tables *from = &part->types[type];
@@ -101,6 +120,7 @@ static void pack_type(const packer *p, const tabulated_part *part, const packed_
         if (!sections[u].count) continue;
         put_numbers(p, t->knots, sections[u].first, from->splines[u].knots,
                     sections[u].count + SPLINE_ORDER);
+        pack_guide(p, &from->splines[u], in_image(p, t->guides + sections[u].guide));
         if (angular) pack_plainly(p, t, sections[u].first, &from->splines[u]);
     }
     if (!angular) pack_windows(p, t, sections, from->splines);
@@ -116,6 +136,7 @@ size_t evm_pack_tables(packer *p, const tabulated_part *from, packed_tables *t) 
     t->sections = CARVE(&p->device, packed_section, t->ntypes * t->nsections);
     const int32_t windows = number_splines(p, from, t);
     t->nsplines = (windows + 1) * t->window_step;
+    t->guides = CARVE(&p->device, uint16_t, (int64_t)t->ntypes * t->nsections * (GUIDE_STEPS + 1));
     t->knots = take_numbers(p, t->nsplines);
     const int64_t steps = (int64_t)windows * (t->window / PATCH);
     const int64_t numbers = from->trained->kind == PART_ANGULAR

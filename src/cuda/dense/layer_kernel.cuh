@@ -128,7 +128,7 @@ static __global__ void __launch_bounds__(Shape::WARPS *WARP, Shape::RESIDENT)
                                        pass.steps * WEIGHT_WORDS;
         const int start =
             n < 0 ? line * STEPS * OPERAND_WORDS : WEIGHTS_START + n * STEPS * WEIGHT_WORDS;
-        copy = {from + lane, (uint32_t)__cvta_generic_to_shared(buffers + start + lane),
+        copy = {from + lane, shared_address(buffers + start + lane),
                 n < 0 ? (line < tiles) * OPERAND_WORDS : (n < patches) * WEIGHT_WORDS};
         line += Shape::WARPS;
     }

@@ -3,6 +3,7 @@
 #include "cuda/dense/cluster_kernel.cuh"
 #include "cuda/dense/network_kernel.cuh"
 #include "cuda/dense/transfer.cuh"
+#include "cuda/dense/warpgroups.h"
 
 static dense_rows rows_of(const dense_call *call) {
     return {call->groups, call->buffers};
@@ -86,16 +87,30 @@ static cudaError_t fit(int shared_limit, occupancy *o) {
     TRY_CUDA(allow_layers<small_block>(shared_limit));
     TRY_CUDA(allow_layers<lone_block>(shared_limit));
     TRY_CUDA(allow_shared_memory(run_network, shared_limit));
+#ifdef EVM_WITH_WARPGROUPS
+    if (MIXED && o->can_overlap) evm_cuda_fit_warpgroups(o);
+#endif
     return fit_clusters(shared_limit, o);
 }
 
+static bool fits_network_kernel(const packed_network *net, device_limits device, int32_t granule) {
+    return net->shape.readout && runs_in_one_go(net, MOST_NETWORK_WARPS * WARP_PATCHES) &&
+           network_bytes(*net) <= (size_t)device.shared_limit &&
+           granule % (NETWORK_TILES * PATCH) == 0;
+}
+
 static bool fits_whole(const packed_network *net, device_limits device, int32_t granule) {
-    bool fits = MIXED && net->shape.readout && net->shape.hidden_patches <= MOST_NETWORK_WARPS &&
-                network_bytes(*net) <= (size_t)device.shared_limit &&
-                granule % (NETWORK_TILES * PATCH) == 0;
-    for (int k = 0; k < net->nlayers; ++k)
-        fits &= !net->layers[k].skip || (k && net->layers[k].inputs == net->layers[k].outputs);
-    return fits;
+    return !STREAMS && fits_network_kernel(net, device, granule);
+}
+
+/* Whether blocks of `height` rows, one on a multiprocessor, leave so few idle that they win. This
+ * goes by the whole call, since the ways round differently and chunks must not matter. */
+static bool fills_device(const dense_call *call, int64_t height, double least_share) {
+    const int64_t nrows = call->launcher->job->layout.nrows,
+                  wave = height * call->device.processors;
+    const int64_t waves = divide_up(nrows + (call->network->shape.ntypes - 1) * height, wave);
+    return call->launcher->occupancy->general_only ||
+           (double)nrows >= least_share * (double)(waves * wave);
 }
 
 static void carve_buffers(carver *from, const packed_network *net, type_groups groups,
@@ -144,17 +159,28 @@ static cudaError_t start_chain(const dense_call *call, int first, int end) {
     return start(call->launcher, run_chain, shape, f, rows_of(call), chain, call->tiers, cluster);
 }
 
-static cudaError_t start_whole(const dense_call *call, bool back) {
+static cudaError_t start_network(const dense_call *call, bool back) {
     const packed_network &net = *call->network;
     const int64_t blocks = positions_for(net.shape.ntypes, call->groups) / (NETWORK_TILES * PATCH);
     return start(call->launcher, run_network,
-                 {blocks, net.shape.hidden_patches * WARP, FOLLOWING, network_bytes(net)}, net,
-                 rows_of(call), back);
+                 {blocks, network_warps(net.shape) * WARP, FOLLOWING, network_bytes(net)}, net,
+                 rows_of(call), call->tiers, back);
 }
 
 static cudaError_t start_passes(const dense_call *call, int first, int end) {
-    if (call->buffers.whole && !call->buffers.cluster)
-        return start_whole(call, end > call->network->nlayers);
+    const packed_network *net = call->network;
+    const bool back = end > net->nlayers;
+    if (call->buffers.whole && !call->buffers.cluster) return start_network(call, back);
+#ifdef EVM_WITH_WARPGROUPS
+    if (net->slabs && call->launcher->occupancy->has_warpgroups &&
+        call->groups.granule % WARPGROUP_ROWS == 0 && fills_device(call, WARPGROUP_ROWS, 0.25))
+        return evm_cuda_start_warpgroups(call, back);
+#endif
+    /* This way is tuned for Hopper, so earlier GPUs keep a kernel for each layer. */
+    if (STREAMS && call->launcher->occupancy->can_overlap &&
+        fits_network_kernel(net, call->device, call->groups.granule) &&
+        fills_device(call, NETWORK_TILES * PATCH, 0.8))
+        return start_network(call, back);
     for (; first < end && call->buffers.cluster; first += LONGEST_CHAIN)
         TRY_CUDA(start_chain(call, first, MIN(first + LONGEST_CHAIN, end)));
     for (; first < end; ++first) {

@@ -47,7 +47,27 @@ typedef struct packed_network {
     network_shape shape;
     int32_t nlayers;
     packed_layer layers[MOST_LAYERS];
+    /* The weights once more, [type][slab], if warpgroups.cu can run the network; or null. */
+    const char *slabs;
+    int32_t nslabs;
 } packed_network;
+
+/* A slab is a square of SPAN x SPAN patches of weights. Slabs lie in the order of their use: for
+ * each pass, by span of the sum and then by span of the result; for the last, the other way round.
+ */
+enum { SPAN = 4, MOST_SPANS = 4, SLAB_BYTES = SPAN * SPAN * PATCH * PATCH * 4 };
+
+INLINE int32_t spans_for(int32_t patches) {
+    return (patches + SPAN - 1) / SPAN;
+}
+
+/* Whether one kernel can take a row through all passes, with `widest` patches on the chip. */
+INLINE bool runs_in_one_go(const packed_network *net, int32_t widest) {
+    bool fits = net->shape.hidden_patches <= widest;
+    for (int k = 0; k < net->nlayers; ++k)
+        fits &= !net->layers[k].skip || (k && net->layers[k].inputs == net->layers[k].outputs);
+    return fits;
+}
 
 /* The end of the first layer's inputs may be channels of `padded_axis` inputs each, which are zero
  * unless the closest pair's r2 is below their onset. Skipping those changes no bit. */

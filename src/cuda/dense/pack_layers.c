@@ -1,6 +1,7 @@
 #include "cuda/dense/pack_layers.h"
 
 #include "cuda/dense/pack_patches.h"
+#include "cuda/dense/pack_slabs.h"
 
 static void lay_out_layer(packer *p, packed_network *net, int index, const layer *like) {
     const network_shape *f = &net->shape;
@@ -35,6 +36,7 @@ void evm_lay_out_network(packer *p, const network *like, bool with_readout, pack
     if (!with_readout) return;
     f->readout_bias = CARVE(&p->device, double, f->ntypes);
     f->readout = take_numbers(p, (int64_t)f->ntypes * f->output_patches * PATCH);
+    if (p->mixed && p->for_warpgroups) evm_lay_out_slabs(p, net);
 }
 
 void evm_map_inputs(const packer *p, const packed_network *net, const int32_t *stored_of) {
@@ -79,6 +81,7 @@ void evm_write_network(const packer *p, const packed_network *net, int32_t type,
     const network_shape *f = &net->shape;
     for (int index = 0; index < net->nlayers; ++index)
         pack_weights(p, net, index, type, &from->layers[index]);
+    if (net->slabs) evm_write_slabs(p, net, type);
     if (!f->readout) return;
     put_numbers(p, f->readout, (int64_t)type * f->output_patches * PATCH, readout,
                 from->layers[net->nlayers - 1].outputs);

@@ -123,13 +123,14 @@ KERNEL_INLINE void add_product(patch &sum, const operand &a, const weights &w) {
     memcpy(b, w.words, sizeof b);
     for (int c = 0; c < 4; c += 2) {
 #if __CUDA_ARCH__ >= 900
-        asm("mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0, %1, %2, %3},"
-            " {%4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, {%0, %1, %2, %3};"
-            : "+d"(sum.row[0][c]), "+d"(sum.row[0][c + 1]), "+d"(sum.row[1][c]),
-              "+d"(sum.row[1][c + 1])
-            : "d"(a.column[0].x), "d"(a.column[0].y), "d"(a.column[1].x), "d"(a.column[1].y),
-              "d"(a.column[2].x), "d"(a.column[2].y), "d"(a.column[3].x), "d"(a.column[3].y),
-              "d"(b[2 * c]), "d"(b[2 * c + 1]), "d"(b[2 * c + 2]), "d"(b[2 * c + 3]));
+        /* As fast as one product over 16, which needs its factors in longer runs of registers. */
+        for (int k = 0; k < 4; k += 2)
+            asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3},"
+                " {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                : "+d"(sum.row[0][c]), "+d"(sum.row[0][c + 1]), "+d"(sum.row[1][c]),
+                  "+d"(sum.row[1][c + 1])
+                : "d"(a.column[k].x), "d"(a.column[k].y), "d"(a.column[k + 1].x),
+                  "d"(a.column[k + 1].y), "d"(b[2 * c + k]), "d"(b[2 * c + k + 1]));
 #else
         for (int k = 0; k < 4; ++k) {
             add_small_product(sum.row[0][c], sum.row[0][c + 1], a.column[k].x, b[2 * c + k]);
@@ -148,22 +149,35 @@ struct operand {
     float2 scale;
 };
 
-KERNEL_INLINE operand to_operand(const patch &p) {
-    uint32_t exponents = 0;
-    for (int r = 0; r < 2; ++r) {
-        const quartet &v = p.row[r];
-        float largest = fmaxf(fmaxf(fabsf(v[0]), fabsf(v[1])), fmaxf(fabsf(v[2]), fabsf(v[3])));
-        exponents |= __float_as_uint(fmaxf(largest, 0x1p-100F)) >> 23 << 16 * r;
-    }
+KERNEL_INLINE float largest_in(const quartet &v) {
+    return fmaxf(fmaxf(fabsf(v[0]), fabsf(v[1])), fmaxf(fabsf(v[2]), fabsf(v[3])));
+}
+
+KERNEL_INLINE uint32_t exponent_of(float largest) {
+    return __float_as_uint(fmaxf(largest, 0x1p-100F)) >> 23;
+}
+
+/* The scale that brings a number of this exponent to 2^14 or more. */
+KERNEL_INLINE float scale_for(uint32_t exponent) {
+    return __uint_as_float((exponent - 14) << 23);
+}
+
+KERNEL_INLINE float inverse_power(float power_of_two) {
+    return __uint_as_float((254U << 23) - __float_as_uint(power_of_two));
+}
+
+/* Those of a lane's two rows, from the largest number that it has in each. */
+KERNEL_INLINE float2 row_scales(float upper, float lower) {
+    uint32_t exponents = exponent_of(upper) | exponent_of(lower) << 16;
     exponents = __vmaxu2(exponents, __shfl_xor_sync(ALL_LANES, exponents, 1));
     exponents = __vmaxu2(exponents, __shfl_xor_sync(ALL_LANES, exponents, 2));
+    return {scale_for(exponents & 0xff), scale_for(exponents >> 16)};
+}
+
+KERNEL_INLINE operand to_operand(const patch &p, float2 scale) {
     __half2 high[4], low[4];
-    float scale[2];
     for (int r = 0; r < 2; ++r) {
-        uint32_t exponent =
-            (exponents >> 16 * r & 0xff) - 14; /* the largest comes to 2^14 or more */
-        scale[r] = __uint_as_float(exponent << 23);
-        float factor = __uint_as_float((254 - exponent) << 23);
+        const float factor = inverse_power(r ? scale.y : scale.x);
         for (int c = 0; c < 4; c += 2) {
             float x = p.row[r][c] * factor, y = p.row[r][c + 1] * factor;
             high[c + r] = __floats2half2_rn(x, y);
@@ -171,10 +185,14 @@ KERNEL_INLINE operand to_operand(const patch &p) {
                 __floats2half2_rn(x - __low2float(high[c + r]), y - __high2float(high[c + r]));
         }
     }
-    operand a = {{}, {}, {scale[0], scale[1]}};
+    operand a = {{}, {}, scale};
     memcpy(&a.high, high, sizeof high);
     memcpy(&a.low, low, sizeof low);
     return a;
+}
+
+KERNEL_INLINE operand to_operand(const patch &p) {
+    return to_operand(p, row_scales(largest_in(p.row[0]), largest_in(p.row[1])));
 }
 
 KERNEL_INLINE float2 unpack_halves(uint32_t bits) {

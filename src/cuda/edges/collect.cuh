@@ -75,6 +75,8 @@ struct call_duties {
  * block, of which only the last warp knows whether the row is cut. */
 template <typename Self>
 struct centre_consumer : call_duties {
+    static constexpr bool TAKES_SKIN = true;
+
     __device__ const Self &self() const { return static_cast<const Self &>(*this); }
 
     __device__ void prepare(const job &job, const report_scratch &, int64_t first,

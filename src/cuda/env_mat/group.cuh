@@ -102,7 +102,9 @@ KERNEL_INLINE void read_slots(const slot_group *group, const view *rows, int wid
 }
 
 KERNEL_INLINE wide read_lanes(const slot_group *group, const real *reals, int first) {
-    return __ldg(reals + group->lane + first);
+    reals += group->lane;
+    asm("" : "+l"(reals)); /* one address, and constant offsets from it */
+    return __ldg(reals + first);
 }
 
 #endif

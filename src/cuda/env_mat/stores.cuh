@@ -64,7 +64,7 @@ KERNEL_INLINE void start_bulk_store(void *to, const void *tray, uint32_t bytes) 
     asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
     asm volatile(
         "cp.async.bulk.global.shared::cta.bulk_group.L2::cache_hint [%0], [%1], %2, %3;" ::"l"(to),
-        "r"((uint32_t)__cvta_generic_to_shared(tray)), "r"(bytes), "l"(policy)
+        "r"(shared_address(tray)), "r"(bytes), "l"(policy)
         : "memory");
 }
 

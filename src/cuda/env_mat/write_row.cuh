@@ -137,6 +137,8 @@ KERNEL_INLINE void write_group(const row<true> &r, const few_centre &c, const cu
 
 /* The search's consumer for the environment matrix. */
 struct row_writer : writer_args {
+    static constexpr bool TAKES_SKIN = false;
+
     static consumer_room room(const descriptor *desc) { return {0, tray_bytes(desc->ncol)}; }
 
     __device__ void prepare(const job &job, const report_scratch &s, int64_t first,

@@ -128,6 +128,7 @@ static int grow_to(envmat_workspace *ws, const envmat_capacity *capacity, envmat
 static int reserve_here(envmat_workspace *ws, const void *argument, envmat_error *error) {
     const envmat_capacity *capacity = argument;
     TRY(evm_follow_stream(ws, capacity->stream, error));
+    if (!ws->capturing) TRY(evm_finish_deferred(ws, error));
     int status = grow_to(ws, capacity, error);
     if (ws->capturing) return status;
     /* The blocks are then good in any stream, and in a graph. */
@@ -168,6 +169,7 @@ static int wait_here(envmat_workspace *ws, const void *argument, envmat_error *e
     if (result == cudaErrorNotReady) return FAIL(error, ENVMAT_PENDING, "the GPU is still working");
     TRY_CUDA(result);
     state->pending = false;
+    evm_unpack_arrivals(ws);
     evm_adapt_rows(ws);
     return evm_collect_spans(ws, error);
 }

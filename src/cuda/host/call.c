@@ -16,6 +16,13 @@ int evm_follow_stream(envmat_workspace *ws, cudaStream_t stream, envmat_error *e
     return ENVMAT_OK;
 }
 
+int evm_finish_deferred(envmat_workspace *ws, envmat_error *error) {
+    if (!state_of(ws)->arrivals.awaited) return ENVMAT_OK;
+    TRY_CUDA(cudaEventSynchronize(state_of(ws)->latest));
+    evm_unpack_arrivals(ws);
+    return ENVMAT_OK;
+}
+
 typedef int array_visitor(cuda_call *call, view *rows, const shape *shape, envmat_error *error);
 
 static int each_array(cuda_call *call, array_visitor *visit, envmat_error *error) {
@@ -66,8 +73,10 @@ static int inspect(cuda_call *call, bool *list_on_host, envmat_error *error) {
     if (job->source == FROM_CANDIDATES) TRY(evm_locate_list(call, list_on_host, error));
     if (*list_on_host && call->ws->capturing) return refuse_capture("candidates", error);
     call->touches_host |= *list_on_host;
+    if (call->touches_host) TRY(evm_finish_deferred(call->ws, error));
     /* The host is about to read arrays that work in the stream may still be writing. */
-    if (call->touches_host) TRY_CUDA(cudaStreamSynchronize(call->ws->stream));
+    if (call->touches_host && !call->request->deferred)
+        TRY_CUDA(cudaStreamSynchronize(call->ws->stream));
     for (int id = IN_DAVG; id <= IN_DSTD; ++id)
         if (on_host(&job->arrays[id])) TRY(evm_check_norm(job, id, error));
     return ENVMAT_OK;
@@ -94,6 +103,17 @@ static int make_room(cuda_call *call, const mirror_size *mirror, const pipeline 
     return ENVMAT_OK;
 }
 
+static skin_lists *hand_on_lists(const cuda_call *call) {
+    cuda_state *state = call->state;
+    const layout *frames = &call->job.layout;
+    const list_sizes sizes = {frames->nframes, frames->natoms, frames->nrows,
+                              call->job.descriptor.nnei, call->ws->counters.allocations};
+    state->skin = (skin_lists){.found = state->skin.left &&
+                                        !memcmp(&sizes, &state->skin_sizes, sizeof sizes)};
+    state->skin_sizes = sizes;
+    return call->ws->regions[REGION_INT_TEMP].in_graph ? NULL : &state->skin;
+}
+
 static int enqueue(cuda_call *call, bool list_on_host, envmat_error *error) {
     envmat_workspace *ws = call->ws;
     fixed_block *fixed = (fixed_block *)region_data(ws, REGION_FIXED);
@@ -111,7 +131,8 @@ static int enqueue(cuda_call *call, bool list_on_host, envmat_error *error) {
                                 call->state->record,
                                 call->request->stream,
                                 &ws->counters.kernel_launches,
-                                call->stage->occupancy.can_overlap && !ws->capturing};
+                                call->stage->occupancy.can_overlap && !ws->capturing,
+                                hand_on_lists(call)};
     if (list_on_host) TRY(evm_send_list(call, error));
     if (call->any_managed && call->state->can_prefetch && !ws->capturing)
         TRY(each_array(call, prefetch, error));
@@ -136,7 +157,7 @@ int evm_run_call(envmat_workspace *ws, request *request, bool *complete, envmat_
     if (!ws->capturing) evm_adapt_rows(ws);
     int status = enqueue(&call, list_on_host, error);
     if (ws->capturing) return status;
-    if (!call.touches_host) {
+    if (!call.touches_host || state->arrivals.awaited) {
         state->pending = true;
         cudaError_t recorded = cudaEventRecord(state->latest, ws->stream);
         if (!recorded) recorded = cudaStreamGetId(ws->stream, &state->latest_stream);
@@ -146,6 +167,7 @@ int evm_run_call(envmat_workspace *ws, request *request, bool *complete, envmat_
     if (status != ENVMAT_OK) { /* no copy may outlive the call */
         cudaStreamSynchronize(ws->stream);
         cudaStreamSynchronize(state->copies);
+        state->arrivals = (arrivals){.count = 0};
         return status;
     }
     *complete = true;

@@ -15,4 +15,7 @@ typedef struct fixed_block {
     int32_t section_start[MAX_TYPES + 1];
 } fixed_block;
 
+/* Waits for a deferred call, if there is one, so that the pinned block is free. */
+int evm_finish_deferred(envmat_workspace *ws, envmat_error *error);
+
 #endif

@@ -178,50 +178,48 @@ int evm_fill_mirror(cuda_call *call, const mirror_size *size, envmat_error *erro
     return send_window(&p, error);
 }
 
-/* Rows of totals that are on their way into the pinned block. */
-typedef struct arrivals {
-    struct {
-        view to, from;
-        shape shape;
-    } pieces[ARRAY_COUNT];
-    int count;
-    size_t filled;
-} arrivals;
-
-static int unpack(envmat_workspace *ws, arrivals *a, envmat_error *error) {
-    TRY_CUDA(cudaStreamSynchronize(ws->stream));
+void evm_unpack_arrivals(envmat_workspace *ws) {
+    arrivals *a = &state_of(ws)->arrivals;
     for (int k = 0; k < a->count; ++k)
         evm_copy_rows(a->pieces[k].to, a->pieces[k].from, a->pieces[k].shape, ws->plan.threads);
     a->count = 0;
     a->filled = 0;
+    a->awaited = false;
+}
+
+static int unpack(envmat_workspace *ws, envmat_error *error) {
+    TRY_CUDA(cudaStreamSynchronize(ws->stream));
+    evm_unpack_arrivals(ws);
     return ENVMAT_OK;
 }
 
-/* Also waits for the stream. */
+/* Also waits for the stream, unless the call is deferred. */
 int evm_fetch_totals(cuda_call *call, envmat_error *error) {
     envmat_workspace *ws = call->ws;
     const region *window = &ws->regions[REGION_PINNED];
-    arrivals a = {.count = 0};
+    arrivals *a = &call->state->arrivals;
     for (int id = 0; id < ARRAY_COUNT; ++id) {
         const view to = call->request->job.arrays[id], from = call->job.arrays[id];
         const shape s = call->request->shapes[id];
         if (!on_host(&to) || !is_total(id)) continue;
-        if (goes_direct(&to, &s)) {
+        if (to.memory == ENVMAT_MEMORY_PINNED && to.pitch == s.row_bytes) {
             TRY(evm_transfer(ws, TO_HOST, to, from, s, ws->stream, error));
             continue;
         }
         for (int64_t first = 0; first < s.rows;) {
-            if (a.filled + s.row_bytes > window->capacity) TRY(unpack(ws, &a, error));
+            if (a->filled + s.row_bytes > window->capacity) TRY(unpack(ws, error));
             shape part = s;
-            part.rows = MIN((int64_t)((window->capacity - a.filled) / s.row_bytes), s.rows - first);
-            view staged = packed_view(window->data + a.filled, &to, &s, ENVMAT_MEMORY_PINNED);
+            part.rows =
+                MIN((int64_t)((window->capacity - a->filled) / s.row_bytes), s.rows - first);
+            view staged = packed_view(window->data + a->filled, &to, &s, ENVMAT_MEMORY_PINNED);
             TRY(evm_transfer(ws, TO_HOST, staged, rows_from(from, first), part, ws->stream, error));
-            a.pieces[a.count].to = rows_from(to, first);
-            a.pieces[a.count].from = staged;
-            a.pieces[a.count++].shape = part;
-            a.filled += packed_bytes(&part);
+            a->pieces[a->count].to = rows_from(to, first);
+            a->pieces[a->count].from = staged;
+            a->pieces[a->count++].shape = part;
+            a->filled += packed_bytes(&part);
             first += part.rows;
         }
     }
-    return unpack(ws, &a, error);
+    a->awaited = call->request->deferred;
+    return a->awaited ? ENVMAT_OK : unpack(ws, error);
 }

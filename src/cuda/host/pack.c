@@ -28,7 +28,9 @@ int evm_cuda_pack(const envmat_plan *plan, member *m, const prepared_model *prep
                                     plan->device));
     TRY_CUDA(cudaDeviceGetAttribute(&packed->device.shared_limit,
                                     cudaDevAttrMaxSharedMemoryPerBlockOptin, plan->device));
-    packer p = {.mixed = m->mixed};
+    int major = 0;
+    TRY_CUDA(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, plan->device));
+    packer p = {.mixed = m->mixed, .for_warpgroups = major == 9};
     own->table_bytes += (int64_t)lay_out(&p, own, m, prepared);
     size_t bytes = p.device.used;
     if (p.failed) return FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory for the plan");

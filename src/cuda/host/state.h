@@ -29,6 +29,23 @@ typedef struct cuda_stage {
  */
 enum { ROW_LEVELS = 7, LEVEL_SECTIONS = MOST_MODEL_TYPES + 1 };
 
+/* All that the place of a call's lists in int_temp depends on. */
+typedef struct list_sizes {
+    int64_t nframes, natoms, nrows, nnei;
+    uint64_t allocations;
+} list_sizes;
+
+/* Rows of totals that are on their way into the pinned block. */
+typedef struct arrivals {
+    struct {
+        view to, from;
+        shape shape;
+    } pieces[ARRAY_COUNT];
+    int count;
+    size_t filled;
+    bool awaited; /* a deferred call still has the block */
+} arrivals;
+
 typedef struct cuda_state {
     cuda_stage stages[STAGE_COUNT];
     cuda_stage
@@ -44,6 +61,9 @@ typedef struct cuda_state {
     timed_span spans[TIMED_SPANS];
     int next_span;
     kept_list list;
+    arrivals arrivals;
+    skin_lists skin;
+    list_sizes skin_sizes; /* of the latest call */
 } cuda_state;
 
 INLINE cuda_state *state_of(const envmat_workspace *ws) {
@@ -101,6 +121,7 @@ mirror_size evm_plan_mirror(cuda_call *call);
 mirror_size evm_largest_mirror(const envmat_workspace *ws, const envmat_capacity *capacity);
 int evm_fill_mirror(cuda_call *call, const mirror_size *size, envmat_error *error);
 int evm_fetch_totals(cuda_call *call, envmat_error *error);
+void evm_unpack_arrivals(envmat_workspace *ws); /* once the GPU has finished */
 
 /* pipeline.c: the kernels, with host arrays that pass through staging. */
 typedef struct pipeline {

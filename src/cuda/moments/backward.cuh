@@ -146,6 +146,8 @@ KERNEL_INLINE void pull_moments(const packed_tables &t, int patches, uint32_t vi
             request_quartets(tile_memory() + share::centre() * moment_pitch(&t),
                              by_A + first * PATCH, count * PATCH);
         __pipeline_wait_prior(0);
+        if (SPLITS_ONCE<share::ROW_PATCHES>)
+            split_centre(t, tile_memory() + share::centre() * moment_pitch(&t), lowest_bits(count));
         __syncthreads();
         stage.await();
         if (wanted)
@@ -197,6 +199,12 @@ static __global__ void __launch_bounds__(TILE_THREADS, tile_blocks(SHARERS))
     window_stage stage = open_stage<SHARERS>(chunk, pull_bytes(&t));
     const word *table = request_backward(t, stage, patches, visit);
     follow();
+    const number *by_D = input_gradient(chunk, fitting, row) + t.first_stored;
+    constexpr int LINE = 128 / sizeof(number);
+    for (int k = lane_index() % HALF_WARP * LINE; !EARLY && visit && k < live * t.padded_axis;
+         k += HALF_WARP * LINE)
+        prefetch(by_D + k);
+    const bool comes_back = in_place && visit && visits[1]; /* to dE/dA, for a second window */
     bool sound = share::is_present(span);
     if (chunk.edges)
         sound &= chunk.notes[own_number].sound;
@@ -204,13 +212,14 @@ static __global__ void __launch_bounds__(TILE_THREADS, tile_blocks(SHARERS))
         sound &= settle_energy(job, args, c, read_out(chunk, fitting, span.type, row),
                                sound && sharer == 0);
     if (!wants_forces(&job)) return;
-    const number *by_D = input_gradient(chunk, fitting, row) + t.first_stored;
-    if (t.axis)
-        pull_descriptor<SHARERS>(t, live, by_D, in_place ? on_chip : A, in_place ? on_chip : by_A);
+    if (in_place)
+        pull_descriptor<SHARERS>(t, live, by_D, on_chip, on_chip);
+    else if (t.axis)
+        pull_descriptor<SHARERS>(t, live, by_D, A, by_A);
     else
         pull_column<SHARERS>(t, by_D, by_A);
     ROLLED
-    for (int k = sharer * HALF_WARP + lane_index() % HALF_WARP; k < patches * PATCH && in_place;
+    for (int k = sharer * HALF_WARP + lane_index() % HALF_WARP; k < patches * PATCH && comes_back;
          k += SHARERS * HALF_WARP)
         by_A[k] = on_chip[k];
 

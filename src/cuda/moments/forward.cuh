@@ -121,6 +121,7 @@ KERNEL_INLINE void embed_channels(const packed_tables &t, const work_chunk &chun
             if (touched >> step & 1) own[step * PATCH + threadIdx.x % HALF_WARP] = {};
         __syncwarp();
         touched = add_window(t, t.types[span.type], cursor, window, own, terms);
+        if (SPLITS_ONCE<share::ROW_PATCHES>) split_centre(t, own, warp_or(touched));
         const uint32_t agreed = agree_on_window(cursor.window(), touched);
         touched = agreed & 0xff;
         if (threadIdx.x == 0) *visit++ = (uint32_t)window << 8 | touched;
@@ -141,8 +142,8 @@ KERNEL_INLINE void embed_channels(const packed_tables &t, const work_chunk &chun
 }
 
 /* Writes D as the first layer's operands. A lane's columns share one channel, and usually have the
- * same four of the first axis_neuron in every patch. */
-template <int SHARERS>
+ * same four of the first axis_neuron in every patch: they do if WHOLE, where that is one patch. */
+template <int SHARERS, bool WHOLE>
 KERNEL_INLINE void write_inputs(const packed_tables &t, int32_t live, const quartet *embedded,
                                 int pitch, word *operands) {
     using share = tile_share<SHARERS>;
@@ -150,20 +151,25 @@ KERNEL_INLINE void write_inputs(const packed_tables &t, int32_t live, const quar
                   TEAMS = TILE_THREADS / LANES; /* that hold the block's rows */
     const int upper = (int)threadIdx.x % LANES / 4,
               lane = share::patch_row(upper) * 4 + lane_index() % 4;
-    const int centres[2] = {upper, upper + share::CENTRES / 2}, groups = t.padded_axis / 4;
+    const int centres[2] = {upper, upper + share::CENTRES / 2},
+              groups = WHOLE ? 4 : t.padded_axis / 4;
     const int patches = stored_patches(live, t.padded_axis);
     const int each = (patches + TEAMS - 1) / TEAMS, first = (int)threadIdx.x / LANES * each;
     quartet leading[2][4];
     int held = -1, channel = (4 * first + lane % 4) / groups,
         group = (4 * first + lane % 4) % groups;
+    auto load_leading = [&] {
+        for (int n = 0; n < 8; ++n)
+            leading[n / 4][n % 4] = embedded[centres[n / 4] * pitch + 4 * group + n % 4];
+        held = group;
+    };
+    if (WHOLE) load_leading();
     ROLLED
     for (int turn = 0; turn < each; ++turn) {
         const int k = first + turn;
         patch p = {};
         if (channel < live) {
-            for (int n = 0; n < 8 && group != held; ++n)
-                leading[n / 4][n % 4] = embedded[centres[n / 4] * pitch + 4 * group + n % 4];
-            held = group;
+            if (!WHOLE && group != held) load_leading();
             for (int r = 0; r < 2; ++r) {
                 const quartet own = embedded[centres[r] * pitch + channel];
                 for (int n = 0; n < 4; ++n)
@@ -172,7 +178,8 @@ KERNEL_INLINE void write_inputs(const packed_tables &t, int32_t live, const quar
         }
         const operand a = to_operand(p);
         if (k < patches) store_operand(operands + k * OPERAND_WORDS, lane, a);
-        for (group += 4; group >= groups; group -= groups)
+        channel += WHOLE;
+        for (group += 4; !WHOLE && group >= groups; group -= groups)
             ++channel;
     }
 }
@@ -197,9 +204,12 @@ static __global__ void __launch_bounds__(TILE_THREADS, tile_blocks(SHARERS))
         embed_channels<SHARERS>(t, chunk, span, first, patches_for(live), embedded, stage);
     if (!t.axis) return;
     const int64_t first_patch = (int64_t)share::tile() * input_patches + t.first_stored / PATCH;
-    write_inputs<SHARERS>(t, live, stays_on_chip(t) ? tile_memory() : embedded,
-                          stays_on_chip(t) ? t.window + 1 : pitch,
-                          (word *)chunk.inputs + first_patch * OPERAND_WORDS);
+    word *operands = (word *)chunk.inputs + first_patch * OPERAND_WORDS;
+    if (stays_on_chip(t) && t.padded_axis == PATCH)
+        write_inputs<SHARERS, true>(t, live, tile_memory(), t.window + 1, operands);
+    else
+        write_inputs<SHARERS, false>(t, live, stays_on_chip(t) ? tile_memory() : embedded,
+                                     stays_on_chip(t) ? t.window + 1 : pitch, operands);
 }
 
 static_assert(MOST_MODEL_TYPES <= TILE_THREADS, "a thread moves each type's count");

@@ -57,11 +57,17 @@ struct spline_values {
     number value[SPLINE_ORDER], step[SPLINE_ORDER - 1];
 };
 
-/* The first B-spline that is not zero at s, by bisection. */
+/* The first B-spline that is not zero at s, by bisection within a step of the guide. */
 KERNEL_INLINE int32_t find_spline(const packed_tables &t, const packed_section &section, number s) {
-    uint32_t start = section.first + SPLINE_ORDER - 1; /* of the interval, among the knots */
+    const float below = MIXED ? (float)s : __double2float_rd(s);
+    const int32_t step = (__float_as_int(below) >> GUIDE_SHIFT) - GUIDE_START;
+    const uint16_t *guide =
+        t.guides + (uint32_t)(section.guide + min(max(step, 0), GUIDE_STEPS - 1));
+    const uint32_t first = __ldg(guide);
+    uint32_t start =
+        section.first + SPLINE_ORDER - 1 + first; /* of the interval, among the knots */
     ROLLED
-    for (uint32_t left = section.count - SPLINE_ORDER + 1; left > 1; left -= left / 2) {
+    for (uint32_t left = __ldg(guide + 1) - first + 1; left > 1; left -= left / 2) {
         const uint32_t middle = start + left / 2;
         if (__ldg((const number *)t.knots + middle) <= s) start = middle;
     }

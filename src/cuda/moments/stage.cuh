@@ -25,7 +25,7 @@ struct window_stage {
 
     static __device__ uint32_t arrivals() {
         __shared__ uint64_t counter;
-        return (uint32_t)__cvta_generic_to_shared(&counter);
+        return shared_address(&counter);
     }
 
     /* Returns where the words are after `await`. */
@@ -41,8 +41,7 @@ struct window_stage {
             asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                          " cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%2], "
                          "[%3], %1, [%0];" ::"r"(arrivals()),
-                         "r"(words * (int)sizeof(word)),
-                         "r"((uint32_t)__cvta_generic_to_shared(room)), "l"(from)
+                         "r"(words * (int)sizeof(word)), "r"(shared_address(room)), "l"(from)
                          : "memory");
         ++requests;
         return room;

@@ -19,11 +19,16 @@ typedef struct packed_type {
     crowding_limit limit;
 } packed_type;
 
+/* A guide narrows the search for the B-splines at s. It has steps of a sixteenth of an octave from
+ * 2^-14 on, which are the leading bits of a float32. The first and last step have no end. */
+enum { GUIDE_STEPS = 255, GUIDE_SHIFT = 19, GUIDE_START = (127 - 14) << 4 };
+
 typedef struct packed_section {
     int32_t first, count; /* of its B-splines */
     int32_t slots;
-    int16_t home; /* the section that loses an unused slot to a neighbour, or -1 */
-    bool varies;  /* a neighbour adds a term */
+    int32_t guide; /* where its own starts */
+    int16_t home;  /* the section that loses an unused slot to a neighbour, or -1 */
+    bool varies;   /* a neighbour adds a term */
 } packed_section;
 
 /* One part of the descriptor. */
@@ -41,6 +46,7 @@ typedef struct packed_tables {
     double rcut_smth, switch_rate, protection;
     const packed_type *types;
     const packed_section *sections; /* [type][section] */
+    const uint16_t *guides;         /* [type][section][GUIDE_STEPS + 1]: a step's first interval */
     const void *knots;              /* numbers */
     /* The coefficients. Within a patch, both indices are in the order of spread_index. Those of a
      * part over angles are plain numbers instead, [B-spline][channel] and [channel][B-spline]. */

@@ -81,8 +81,11 @@ KERNEL_INLINE pair_cursor<SHARERS> open_pairs(const work_chunk &chunk, int32_t i
     constexpr int LINE = 128;
     const int lane = lane_index() % HALF_WARP;
     const pair_record *pairs = pairs_of(chunk, index);
+    if (lane * LINE < chunk.most_pairs * (int32_t)sizeof *pairs) /* before `npairs` has arrived */
+        prefetch((const char *)pairs + lane * LINE);
     ROLLED
-    for (int32_t k = lane * LINE; k < npairs * (int32_t)sizeof *pairs; k += HALF_WARP * LINE)
+    for (int32_t k = (lane + HALF_WARP) * LINE; k < npairs * (int32_t)sizeof *pairs;
+         k += HALF_WARP * LINE)
         prefetch((const char *)pairs + k);
     const int sharer = tile_share<SHARERS>::sharer();
     pair_cursor<SHARERS> cursor = {pairs + sharer, npairs - sharer, 0};
@@ -134,13 +137,69 @@ KERNEL_INLINE window_stage open_stage(const work_chunk &chunk, size_t offset) {
     return {SHARERS > 1 && chunk.staged ? (word *)((char *)tile_memory() + offset) : nullptr};
 }
 
+/* Each warp reads every patch of a tile. In mixed mode, a large call therefore splits the numbers
+ * into halves only once, in place. A centre's scales follow its window. */
+template <int ROW_PATCHES>
+constexpr bool SPLITS_ONCE = MIXED &&ROW_PATCHES == PATCH / 4;
+
+#if EVM_NUMBER_BITS == 32
+/* By the half warp of the centre at `own`, for the patches of `steps`. The others must be zero. */
+KERNEL_INLINE void split_centre(const packed_tables &t, quartet *own, unsigned steps) {
+    const int lane = lane_index() % HALF_WARP;
+    const bool upper = lane_index() >= HALF_WARP;
+    float kept = 0;
+    __syncwarp();
+    ROLLED
+    for (; steps; steps &= steps - 1) {
+        const int step = __ffs((int)steps) - 1;
+        quartet v = own[step * PATCH + lane];
+        const int32_t exponent = (int32_t)exponent_of(largest_in(v));
+        const int32_t first = warp_max(upper ? 0 : exponent),
+                      second = warp_max(upper ? exponent : 0);
+        const float scale = scale_for(upper ? second : first);
+        for (int k = 0; k < 4; k += 2) {
+            const float x = v[k] * inverse_power(scale), y = v[k + 1] * inverse_power(scale);
+            const __half2 high = __floats2half2_rn(x, y);
+            const __half2 both[2] = {__floats2half2_rn(x, x - __low2float(high)),
+                                     __floats2half2_rn(y, y - __high2float(high))};
+            memcpy(&v[k], both, sizeof both);
+        }
+        own[step * PATCH + lane] = v;
+        if (lane == step) kept = scale;
+    }
+    ((float *)(own + t.window))[lane] = kept;
+}
+
+KERNEL_INLINE operand load_split(const packed_tables &t, int down, int step) {
+    const patch p = load_quartets(lane_place(tile_memory(), moment_pitch(&t), down, step));
+    const quartet *centre = tile_memory() + (4 * down + lane_index() / 8) * moment_pitch(&t);
+    const float scale = ((const float *)(centre + t.window))[step];
+    const auto halves = [&](uint32_t which) -> word {
+        const auto pair = [&](int r, int c) {
+            return __byte_perm(__float_as_uint(p.row[r][c]), __float_as_uint(p.row[r][c + 1]),
+                               which);
+        };
+        return {pair(0, 0), pair(1, 0), pair(0, 2), pair(1, 2)};
+    };
+    return {halves(0x5410), halves(0x7632), {scale, scale}};
+}
+#else
+KERNEL_INLINE void split_centre(const packed_tables &, quartet *, unsigned) {}
+KERNEL_INLINE operand load_split(const packed_tables &, int, int) {
+    return {};
+}
+#endif
+
 /* Adds the matrix in tile_memory times a column of weights whose patches lie `stride` apart.
  * `steps` has a bit for each patch to be summed over. `scales` are those patches', or null. */
 template <int ROW_PATCHES>
 KERNEL_INLINE void multiply_tile(const packed_tables &t, patch (&sums)[ROW_PATCHES], unsigned steps,
                                  const word *column, int stride, const float *scales,
                                  unsigned rows = ~0U) {
-    constexpr int BATCH = ROW_PATCHES == 1 ? 4 : MIXED ? 2 : 1; /* of weights, as registers allow */
+    constexpr int BATCH = ROW_PATCHES == 1           ? 4
+                          : SPLITS_ONCE<ROW_PATCHES> ? 3
+                          : MIXED                    ? 2
+                                                     : 1; /* of weights, as registers allow */
     ROLLED
     while (steps) {
         weights w[BATCH];
@@ -156,8 +215,10 @@ KERNEL_INLINE void multiply_tile(const packed_tables &t, patch (&sums)[ROW_PATCH
 #pragma unroll
             for (int down = 0; down < ROW_PATCHES && steps; ++down) {
                 if (!(rows >> down & 1)) continue;
-                operand a = to_operand(
-                    load_quartets(lane_place(tile_memory(), moment_pitch(&t), down, step)));
+                operand a = SPLITS_ONCE<ROW_PATCHES>
+                                ? load_split(t, down, step)
+                                : to_operand(load_quartets(
+                                      lane_place(tile_memory(), moment_pitch(&t), down, step)));
                 if (scales) rescale(a, scales + step);
                 add_product(sums[down], a, w[k]);
             }

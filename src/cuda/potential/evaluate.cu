@@ -80,8 +80,10 @@ struct evaluate_scratch {
 static evaluate_scratch carve_scratch(carver *from, const scratch_sizes *sizes) {
     scratch_sizes of_all = *sizes;
     of_all.natoms *= MAX(sizes->compared, 1);
-    evaluate_scratch s = {carve_search(from, sizes), carve_sums(from, &of_all),
-                          carve_members(from, sizes), largest_chunk(sizes)};
+    search_scratch search = carve_search(from, sizes);
+    carve_lists(from, sizes, sizes->potential->skin, search); /* before all that calls may change */
+    evaluate_scratch s = {search, carve_sums(from, &of_all), carve_members(from, sizes),
+                          largest_chunk(sizes)};
     carve_edge_chunk(from, sizes->descriptor->ntypes, s.chunk);
     s.engine_bytes = engine_bytes(sizes->potential, s.chunk);
     s.for_engines = CARVE(from, char, (int64_t)s.engine_bytes);
@@ -202,6 +204,7 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
 static cudaError_t end(const launcher *l) {
     const evaluation e(l);
     TRY_CUDA(start_delivery(l, e.sums, &e.search));
+    if (e.search.skin > 0) l->lists->left = true;
     return l->job->compared ? start_comparison(l, e.with_members(), e.sums) : cudaSuccess;
 }
 

@@ -3,7 +3,7 @@
 #ifndef ENVMAT_CUDA_SEARCH_BINNING_CUH
 #define ENVMAT_CUDA_SEARCH_BINNING_CUH
 
-#include "cuda/search/scratch.cuh"
+#include "cuda/search/skin.cuh"
 
 #include <cooperative_groups.h>
 
@@ -59,14 +59,17 @@ KERNEL_INLINE int32_t block_scan(int32_t value, int32_t *total) {
     return below;
 }
 
+template <typename Visitor>
 KERNEL_INLINE extent load_part(const job &job, const search_scratch &s, const frame_part &p,
-                               const lattice *l) {
+                               const lattice *l, Visitor visit) {
     view coord = frame_input(&job, &p.frame, IN_COORD),
          atype = frame_input(&job, &p.frame, IN_ATYPE);
     extent seen = empty_extent();
     uint32_t end = p.end_of(p.frame.natoms);
     for (uint32_t i = p.first_of(p.frame.natoms) + threadIdx.x; i < end; i += blockDim.x)
-        s.atoms[p.frame.first_atom + i] = load_atom(&job, l, &coord, &atype, (int32_t)i, &seen);
+        visit(s.atoms[p.frame.first_atom + i] =
+                  load_atom(&job, l, &coord, &atype, (int32_t)i, &seen),
+              i);
     seen = block_extent(seen);
     if (threadIdx.x == 0) {
         s.faults[blockIdx.x] = seen.fault;
@@ -74,6 +77,13 @@ KERNEL_INLINE extent load_part(const job &job, const search_scratch &s, const fr
         if (seen.fault) report_faulty_frame(s, p.frame.index);
     }
     return seen;
+}
+
+KERNEL_INLINE void clear_part(const frame_part &p) {
+    const int32_t entries = directory_capacity(p.frame.natoms) + 1;
+    for (int32_t k = p.first_of(entries) + (int32_t)threadIdx.x; k < p.end_of(entries);
+         k += blockDim.x)
+        p.starts[k] = 0;
 }
 
 KERNEL_INLINE void count_part(const search_scratch &s, const frame_part &p, const grid *g) {
@@ -113,18 +123,41 @@ KERNEL_INLINE void scan_part(const search_scratch &s, const frame_part &p, int32
     }
 }
 
-KERNEL_INLINE void scatter_part(const search_scratch &s, const frame_part &p) {
+KERNEL_INLINE void scatter_part(const search_scratch &s, const frame_part &p, const grid *g) {
     uint32_t end = p.end_of(p.frame.natoms);
     for (uint32_t i = p.first_of(p.frame.natoms) + threadIdx.x; i < end; i += blockDim.x) {
         atom a = s.atoms[p.frame.first_atom + i];
+        if (a.id < 0 && s.skin > 0) s.anchors[p.frame.first_atom + i] = {{}, -1};
         if (a.id < 0) continue;
         home h = s.homes[p.frame.first_atom + i];
         int64_t place = p.frame.first_atom + p.starts[h.entry] + h.rank;
+        if (s.skin > 0) {
+            s.anchors[p.frame.first_atom + i] = anchor_of(g, a, h, p.starts[h.entry] + h.rank);
+            s.homes[p.frame.first_atom + i].list_length = LIST_TO_MAKE;
+        }
         s.binned_wraps[place] =
             make_int4(h.wrap[0], h.wrap[1], h.wrap[2], h.tag << TAG_SHIFT | a.id);
         a.id = (int32_t)i;
         s.binned[place] = a;
     }
+}
+
+/* Whether the bins of the call before hold for all threads. Blocks that wait for each other all
+ * agree. */
+KERNEL_INLINE bool bins_hold(const search_scratch &s, const frame_part &p, const lattice &l,
+                             bool holds) {
+    holds = __syncthreads_and(holds);
+    if (p.count > 1) {
+        if (threadIdx.x == 0) s.part_totals[blockIdx.x] = holds;
+        p.wait_for_others();
+        for (unsigned block = threadIdx.x; block < gridDim.x; block += blockDim.x)
+            holds &= s.part_totals[block] != 0;
+        holds = __syncthreads_and(holds);
+    }
+    if (holds && p.index == 0 && threadIdx.x < 9)
+        s.grids[p.frame.index].cell[threadIdx.x / 3][threadIdx.x % 3] =
+            l.cell[threadIdx.x / 3][threadIdx.x % 3];
+    return holds;
 }
 
 /* Work that belongs to no frame, for `blocks` blocks of which this is number `block`. */
@@ -164,13 +197,22 @@ static __global__ void __launch_bounds__(BINNING_THREADS, 2)
     if (threadIdx.x == 0) l = lattice_of(&job, &p.frame);
     if ((int)gridDim.x == frame_blocks)
         prepare_call(job, s, consumer, (int)blockIdx.x, frame_blocks);
-    int32_t entries = job.source == FROM_SEARCH ? directory_capacity(p.frame.natoms) + 1 : 0;
-    for (int32_t k = p.first_of(entries) + (int32_t)threadIdx.x; k < p.end_of(entries);
-         k += blockDim.x)
-        p.starts[k] = 0;
+    const bool follows = EVM_REAL_BITS == 64 && s.left_behind;
+    if (job.source == FROM_SEARCH && !follows) clear_part(p);
+    if (follows && threadIdx.x == WARP) g = s.grids[p.frame.index];
+    for (uint32_t i = p.first_of(p.frame.natoms) + threadIdx.x;
+         follows && i < p.end_of(p.frame.natoms); i += blockDim.x)
+        prefetch(&s.anchors[p.frame.first_atom + i]);
     __syncthreads();
-    extent whole = load_part(job, s, p, &l);
+    const double allowed = follows ? leeway(l, g, job.descriptor.rcut, s.skin) : 0;
+    bool holds = follows;
+    extent whole = load_part(job, s, p, &l, [&](const atom &a, int32_t i) {
+        if (follows) holds &= follow_atom(s, l, allowed, p.frame.first_atom, i, a);
+    });
     if (job.source == FROM_CANDIDATES) return;
+    if (follows && bins_hold(s, p, l, holds)) return;
+    if (follows) clear_part(p);
+    if (s.skin > 0 && p.index == 0 && threadIdx.x == 0) atomicAdd(&s.tally->list_builds, 1);
 
     if (p.count > 1) {
         p.wait_for_others();
@@ -179,7 +221,8 @@ static __global__ void __launch_bounds__(BINNING_THREADS, 2)
             block_extent(reads ? s.extents[blockIdx.x - p.index + threadIdx.x] : empty_extent());
     }
     if (threadIdx.x == 0)
-        g = make_grid(&l, whole, job.descriptor.rcut, p.frame.natoms, ACROSS_RUNS, ALONG_RUNS);
+        g = make_grid(&l, whole, job.descriptor.rcut + s.skin, p.frame.natoms, ACROSS_RUNS,
+                      ALONG_RUNS);
     __syncthreads();
     if (p.index == 0 && threadIdx.x < sizeof g / sizeof(int4))
         ((int4 *)&s.grids[p.frame.index])[threadIdx.x] = ((const int4 *)&g)[threadIdx.x];
@@ -189,7 +232,7 @@ static __global__ void __launch_bounds__(BINNING_THREADS, 2)
     p.wait_for_others();
     scan_part(s, p, g.nentries + 1);
     p.wait_for_others();
-    scatter_part(s, p);
+    scatter_part(s, p, &g);
 }
 
 #endif

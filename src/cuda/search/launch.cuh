@@ -48,6 +48,8 @@ static cudaError_t fit_rows(const descriptor *desc, int device, search_fit *fit)
     for (neighbor_source source : {FROM_SEARCH, FROM_CANDIDATES, FROM_SLOTS})
         TRY_CUDA(cudaFuncSetAttribute(search_kernel<Consumer, true>(source),
                                       cudaFuncAttributeMaxDynamicSharedMemorySize, row_limit));
+    TRY_CUDA(cudaFuncSetAttribute(search_kernel<Consumer, true>(FROM_SEARCH, true),
+                                  cudaFuncAttributeMaxDynamicSharedMemorySize, row_limit));
     return resident_blocks(search_kernel<Consumer, true>(FROM_SEARCH), device, WARP, fit->row_bytes,
                            &fit->row_blocks);
 }
@@ -79,6 +81,10 @@ static inline void share_out_frames(const launcher *l, search_scratch *s) {
     s->tally = l->tally;
     s->parts = (int)MIN(frame_parts(frames, BINNING_ATOMS_PER_PART), allowed);
     s->faults_per_frame = has_few_rows(l) ? frames->frame_rows : s->parts;
+    if (!l->lists || l->job->source != FROM_SEARCH || has_few_rows(l) ||
+        !l->occupancy->search.rows_on_chip || !lists_fit(*frames, *s))
+        s->skin = 0;
+    s->left_behind = s->skin > 0 && l->lists->found;
 }
 
 /* A list in LAMMPS's form that is still there is on the device, and kernels mark its rows. */
@@ -132,7 +138,7 @@ static cudaError_t start_search(const launcher *l, const search_scratch &s,
     launch_shape shape = {row_blocks(fit, end - first), WARP, FOLLOWING,
                           fit->rows_on_chip ? fit->row_bytes : 0, carveout};
     if (blocks) shape.blocks = MIN(shape.blocks, blocks);
-    auto kernel = fit->rows_on_chip ? search_kernel<Consumer, true>(job.source)
+    auto kernel = fit->rows_on_chip ? search_kernel<Consumer, true>(job.source, s.skin > 0)
                                     : search_kernel<Consumer, false>(job.source);
     return start(l, kernel, shape, job, s, args, consumer);
 }

@@ -1,6 +1,7 @@
 /* The search's main kernel: a warp finds a centre's row, and hands it to a consumer on the chip.
  *
  * A consumer is a kernel argument with these members:
+ *   static constexpr bool TAKES_SKIN        whether its calls may have one
  *   static consumer_room room(descriptor)   the on-chip memory that it wants
  *   prepare(job, report, first, step)       work for thread `first` of `step` in the first kernel
  *   needs_slots(job)                        whether even a row that is not cut must be sorted
@@ -13,7 +14,7 @@
 #define ENVMAT_CUDA_SEARCH_ROWS_CUH
 
 #include "cuda/search/check.cuh"
-#include "cuda/search/sources.cuh"
+#include "cuda/search/follow_list.cuh"
 
 /* Resident on a multiprocessor, which caps the registers. Only data-centre GPUs are sure to hold
  * more than 16. */
@@ -24,7 +25,7 @@ constexpr int ROW_BLOCKS = 16;
 #endif
 
 /* Returns the row's length; finished slots need nothing more. */
-template <neighbor_source SOURCE, typename Row, typename Consumer>
+template <neighbor_source SOURCE, bool SKIN, typename Row, typename Consumer>
 KERNEL_INLINE int32_t find_neighbors(const Row &r, const job &job, const search_scratch &s,
                                      real rcut2, const centre_inputs &b, const Consumer &consumer,
                                      outcome &result) {
@@ -34,7 +35,9 @@ KERNEL_INLINE int32_t find_neighbors(const Row &r, const job &job, const search_
         ((int4 *)r.slots())[k] = make_int4(blanks, blanks, blanks, blanks);
     consumer.vacate();
     if (r.lane == 0) put_neighbor(r, r.blank(), {{0, -1, 0, job.descriptor.ntypes}});
-    if (SOURCE == FROM_SEARCH) return search_row(r, job, s, rcut2, b);
+    if (const int32_t count = SKIN ? uniform(b.home.list_length) : NO_LIST; count >= 0)
+        return follow_list(r, job, s, rcut2, b, count);
+    if (SOURCE == FROM_SEARCH) return search_row<SKIN>(r, job, s, rcut2, b);
     if (SOURCE == FROM_CANDIDATES) return filter_row(r, job, s, rcut2, b, result);
     take_slots(r, job, s, rcut2, b, result);
     return 0;
@@ -76,7 +79,7 @@ KERNEL_INLINE uint32_t claim_row(tally *t, const search_args &args, int lane) {
 }
 
 /* A block is one warp: the compiler then knows that its control flow and addresses are uniform. */
-template <typename Consumer, bool ON_CHIP, neighbor_source SOURCE>
+template <typename Consumer, bool ON_CHIP, neighbor_source SOURCE, bool SKIN = false>
 static __global__ void __launch_bounds__(WARP, ROW_BLOCKS)
     search_rows(const __grid_constant__ job job, const __grid_constant__ search_scratch s,
                 const __grid_constant__ search_args args,
@@ -89,7 +92,7 @@ static __global__ void __launch_bounds__(WARP, ROW_BLOCKS)
                       lane_index()};
 
     follow_previous_kernel();
-    request_inputs<SOURCE>(b, job, s, args.first + blockIdx.x, r.lane);
+    request_inputs<SOURCE, SKIN>(b, job, s, args.first + blockIdx.x, r.lane);
     ROLLED
     for (int t = r.lane; t < job.descriptor.ntypes; t += WARP)
         r.counts()[t] = {};
@@ -105,13 +108,14 @@ static __global__ void __launch_bounds__(WARP, ROW_BLOCKS)
         bool omitted = SOURCE == FROM_CANDIDATES && b.candidates.listing == ROW_OMITTED;
         int32_t type = uniform(omitted && b.own.id >= 0 ? VIRTUAL_ATOM : b.own.id), length = 0;
         outcome result = {};
-        if (type >= 0) length = find_neighbors<SOURCE>(r, job, s, args.rcut2, b, consumer, result);
+        if (type >= 0)
+            length = find_neighbors<SOURCE, SKIN>(r, job, s, args.rcut2, b, consumer, result);
 
         centre c = {b.place, type};
         c.row = uniform(c.row);
         next = args.first + gridDim.x + uniform((int32_t)next);
         more = next < args.end;
-        if (more) request_inputs<SOURCE>(b, job, s, next, r.lane);
+        if (more) request_inputs<SOURCE, SKIN>(b, job, s, next, r.lane);
         if (type >= 0) {
             constexpr bool LISTED = SOURCE == FROM_CANDIDATES;
             if (SOURCE != FROM_SLOTS &&
@@ -134,7 +138,9 @@ static __global__ void __launch_bounds__(WARP, ROW_BLOCKS)
 }
 
 template <typename Consumer, bool ON_CHIP>
-static auto search_kernel(neighbor_source source) {
+static auto search_kernel(neighbor_source source, bool skin = false) {
+    if constexpr (ON_CHIP && Consumer::TAKES_SKIN)
+        if (skin) return search_rows<Consumer, true, FROM_SEARCH, true>;
     return source == FROM_SEARCH       ? search_rows<Consumer, ON_CHIP, FROM_SEARCH>
            : source == FROM_CANDIDATES ? search_rows<Consumer, ON_CHIP, FROM_CANDIDATES>
                                        : search_rows<Consumer, ON_CHIP, FROM_SLOTS>;

@@ -5,6 +5,13 @@
 #include "common/search/selection.h"
 #include "cuda/call.cuh"
 
+/* Where an atom was binned. It is in fractions of the cell, so it moves with the cell. */
+struct alignas(16) anchor {
+    double x[3];
+    int32_t place; /* in bin order, or -1 */
+    int32_t tag;
+};
+
 struct search_scratch : report_scratch {
     int parts;     /* blocks of bin_atoms that share a frame */
     bool repeated; /* the call has searched these rows before, and counted them */
@@ -16,6 +23,13 @@ struct search_scratch : report_scratch {
     atom *binned;
     int4 *binned_wraps; /* and in w the tag and type */
     uint8_t *listing;
+
+    /* For skin.cuh. */
+    double skin;      /* 0 if the call uses none */
+    bool left_behind; /* by the call before, for as many frames and atoms */
+    int32_t list_room;
+    anchor *anchors;
+    uint32_t *lists; /* [row][list_room] */
 };
 
 static inline search_scratch carve_search(carver *from, const scratch_sizes *sizes) {

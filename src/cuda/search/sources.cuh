@@ -3,6 +3,7 @@
 #define ENVMAT_CUDA_SEARCH_SOURCES_CUH
 
 #include "cuda/search/select.cuh"
+#include "cuda/search/skin.cuh"
 
 #include <cuda_pipeline_primitives.h>
 
@@ -19,7 +20,7 @@ struct centre_inputs {
     candidate_row candidates;
 };
 
-template <neighbor_source SOURCE>
+template <neighbor_source SOURCE, bool SKIN>
 KERNEL_INLINE void request_inputs(centre_inputs &b, const job &job, const search_scratch &s,
                                   uint32_t row, int lane) {
     constexpr int PIECE = sizeof(int4), HOME = offsetof(centre_inputs, home),
@@ -36,6 +37,8 @@ KERNEL_INLINE void request_inputs(centre_inputs &b, const job &job, const search
         __pipeline_memcpy_async((char *)&b + at, from + at, PIECE);
     __pipeline_commit();
     if (lane == 0) b.place = place;
+    if (SKIN && lane * WARP < s.list_room)
+        prefetch(s.lists + (int64_t)row * s.list_room + lane * WARP);
     if (SOURCE == FROM_SLOTS) prefetch_nlist(job, row, lane);
     if (SOURCE != FROM_CANDIDATES) return;
     candidate_row candidates = candidates_of(&job, row);
@@ -113,16 +116,25 @@ KERNEL_INLINE run_numbers list_runs(const Row &r, const search_scratch &s, const
     return numbers;
 }
 
+/* Few atoms of a large frame meet an image, and adding a translation of zero changes no bit. */
+KERNEL_INLINE void displace(const atom &to, const atom &from, const int32_t cells[3],
+                            const real (*cell)[3], real d[3]) {
+    for (int k = 0; k < 3; ++k)
+        d[k] = to.x[k] - from.x[k];
+    if (!__any_sync(ALL_LANES, cells[0] | cells[1] | cells[2])) return;
+    const real shift[3] = {(real)cells[0], (real)cells[1], (real)cells[2]};
+    for (int k = 0; k < 3; ++k)
+        d[k] += TRANSLATION(shift, cell, k);
+}
+
 /* Deals the runs' atoms out evenly, from number `first` on. Returns where it stopped: at the end,
  * or earlier if the row is full. */
-template <typename Row>
+template <typename Row, typename Keeper>
 KERNEL_INLINE int32_t scan_runs(const Row &r, int32_t &length, const search_scratch &s, real rcut2,
-                                const centre_inputs &b, run_numbers numbers, int32_t first) {
+                                const centre_inputs &b, run_numbers numbers, int32_t first,
+                                Keeper keep) {
     const atom own = b.own;
     const int32_t own_index = b.place.index;
-    real cell[3][3];
-    for (int k = 0; k < 9; ++k)
-        cell[k / 3][k % 3] = b.grid.cell[k / 3][k % 3];
     int runs_begun = warp_sum((numbers.starts[0] < first) + (numbers.starts[1] < first));
     ROLLED
     for (bool room = true; room && first < numbers.total;) {
@@ -145,14 +157,13 @@ KERNEL_INLINE int32_t scan_runs(const Row &r, int32_t &length, const search_scra
         for (int n = 0; n < SEARCH_WIDTH; ++n) {
             const int32_t cells[3] = {bases[n].x - wraps[n].x, bases[n].y - wraps[n].y,
                                       bases[n].z - wraps[n].z};
-            const real shift[3] = {(real)cells[0], (real)cells[1], (real)cells[2]};
             neighbor next = {{0, others[n].id, labels[n] >> TAG_BITS, wraps[n].w & TYPE_MASK}};
-            for (int k = 0; k < 3; ++k)
-                next.d[k] = DISPLACEMENT(others[n].x[k], own.x[k], shift, cell, k);
+            displace(others[n], own, cells, b.grid.cell, next.d);
             bool itself = !((others[n].id ^ own_index) | cells[0] | cells[1] | cells[2]);
             bool stranger = (uint32_t)wraps[n].w >> TAG_SHIFT != labels[n] % (1 << TAG_BITS);
-            keep_within(r, length, room, rcut2, next,
-                        (first + r.lane < numbers.total) & !itself & !stranger);
+            const bool offered = (first + r.lane < numbers.total) & !itself & !stranger;
+            keep_within(r, length, room, rcut2, next, offered);
+            if (room) keep(offered, next, bases[n], first + r.lane);
             if (room) first += WARP;
         }
     }
@@ -187,24 +198,40 @@ KERNEL_INLINE bool finds_twin(const Row &r, int32_t &length, const descriptor &d
     return twins;
 }
 
-template <typename Row>
+/* With a SKIN, it also makes the row's list if that is due. */
+template <bool SKIN, typename Row>
 KERNEL_INLINE int32_t search_row(const Row &r, const job &job, const search_scratch &s, real rcut2,
                                  const centre_inputs &b) {
+    const bool makes_list = SKIN && uniform(b.home.list_length) == LIST_TO_MAKE;
+    list_writer list = {makes_list ? s.lists + (int64_t)b.place.row * s.list_room : nullptr};
+    auto keep = [&](bool offered, const neighbor &n, int4 base, int32_t number) {
+        if (!SKIN || !list.entries) return;
+        const int32_t *wrap = b.home.wrap;
+        const int32_t image[3] = {base.x - wrap[0], base.y - wrap[1], base.z - wrap[2]};
+        list.append(s, r.lane,
+                    offered && SQUARED_LENGTH(n.d) <= squared_cutoff(job.descriptor.rcut + s.skin),
+                    base.w + number - b.place.first_atom, image);
+    };
     int32_t length = 0, first = 0;
     ROLLED
     for (walk w = {}; !w.done;) {
         walk next = w;
         run_numbers numbers = list_runs(r, s, b, next);
-        first = scan_runs(r, length, s, rcut2, b, numbers, first);
-        if (first <
-            numbers.total) { /* which overwrites the run list, so the round is listed again */
-            length = drop_hopeless(r, length, job.descriptor);
-            if (finds_twin(r, length, job.descriptor, s, b)) break;
-        } else {
+        first = scan_runs(r, length, s, rcut2, b, numbers, first, keep);
+        if (first >= numbers.total) {
             w = next;
             first = 0;
+            continue;
         }
+        /* This overwrites the run list, so the round is listed again. */
+        length = drop_hopeless(r, length, job.descriptor);
+        if (!finds_twin(r, length, job.descriptor, s, b)) continue;
+        list.entries = nullptr;
+        break;
     }
+    if (makes_list && r.lane == 0)
+        s.homes[b.place.first_atom + b.place.index].list_length =
+            list.entries ? list.length : NO_LIST;
     return length;
 }
 
