@@ -46,7 +46,10 @@ def lammps(
     done = run(
         *launcher, program, "-in", "in", "-nonbuf", *switches, cwd=folder, ok=ok, **environment
     )
-    return done.stdout + done.stderr
+    # When a rank aborts, mpiexec may drop what the first has printed.
+    log = folder / "log.lammps"
+    lost = not ok and ranks > 1 and "ERROR" not in done.stdout and log.exists()
+    return (log.read_text() if lost else done.stdout) + done.stderr
 
 
 def variables(**values):

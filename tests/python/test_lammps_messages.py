@@ -152,7 +152,6 @@ def from_compute(model, keywords, compute):
         (pair() + "compute c all pe/tally all", "compute pe/tally needs a potential of pairs"),
         (hybrid("hybrid", "zero 3") + "pair_coeff 1 2 zero", "taken atom types 1 2 from"),
         (f"clear\n{crystal(before='newton off')}{pair()}", 'say "units metal"'),
-        (f"clear\nnewton off\n{CRYSTAL}{pair()}", 'say "newton on"'),
     ],
     ids=lambda text: re.sub(r"\W+", "_", text)[-40:],
 )

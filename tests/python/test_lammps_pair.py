@@ -5,7 +5,19 @@ import re
 
 import numpy as np
 import pytest
-from lammps_cases import BAR, MEASURE, SLAB, TRICLINIC, crystal, hybrid, pair, read_atoms
+from lammps_cases import (
+    BAR,
+    MEASURE,
+    NVE,
+    SLAB,
+    TRICLINIC,
+    crystal,
+    errors,
+    hybrid,
+    pair,
+    read_atoms,
+    script_of,
+)
 from lammps_support import needs_plugin, read_dump
 from pair_support import BIAS, CRYSTAL, FORCES, STEPS, check_frames, printed
 from pair_support import device as device
@@ -44,6 +56,24 @@ def test_null_types_are_as_good_as_absent(lmp, tmp_path, kind, ranks):
         assert_close(atoms[~null, columns], scale * right[0][:, columns], 1e-7)
     assert_close(thermo[[2, 4, 5, 6, 7, 8, 9]], scale * right[1][[2, 4, 5, 6, 7, 8, 9]], 1e-7)
     assert_close(np.append(deviation[:7], deviation[7:][~null]), right[2], 2e-6)
+
+
+@pytest.mark.parametrize("ranks", [1, 4])
+@pytest.mark.parametrize("newton", ["off", "off on"])
+def test_newton_changes_nothing(lmp, tmp_path, newton, ranks, device):
+    script = SLAB + hybrid("hybrid/overlay", "zbl 2 3", "out_freq 5 atomic", models="a b")
+    script += f"pair_coeff * * zbl 8 8\n{NVE}"
+    lmp(script_of({"on": script, "other": f"newton {newton}\n{script}"}), ranks, device)
+    assert max(errors(tmp_path / "other", tmp_path / "on").values()) < 1e-10
+
+
+# A GPU starts on the guess that types and ghosts are as they were a step before.
+def test_types_may_change_between_steps(lmp, models, tmp_path, device):
+    script = crystal("block 0 6 0 6 0 6", 6).replace("neighbor 0.4", "neighbor 1") + pair()
+    script += f"fix move all nve\n{FORCES}region inner sphere 3 3 3 0.8\ngroup few region inner\n"
+    lmp(f'{script}run 0\nrun 10 pre no post no every 4 "set group few type 2"', 1, device)
+    types = check_frames(tmp_path, models / "a.envmat")
+    assert (types[0] != types[-1]).any()
 
 
 def test_plain_hybrid_keeps_the_other_styles_pairs(lmp):

@@ -1,14 +1,22 @@
-// Host memory that only grows; pinned if the plan is for a GPU.
+// Memory that only grows. If the plan is for a GPU, it is pinned, or on that GPU.
 #pragma once
 
 #include <envmat.h>
 
 namespace envmat_lammps {
 
+template <typename T>
+envmat_array pageable(const T *data, size_t count) {
+    envmat_array array = envmat_packed(data, count * sizeof(T));
+    array.memory = ENVMAT_MEMORY_PAGEABLE; // which spares a GPU's runtime the question
+    return array;
+}
+
 // It must not outlive the plan that it was reserved with.
 class Buffer {
   public:
-    Buffer() = default;
+    enum Place { HOST, BACK_END };
+    explicit Buffer(Place place = HOST) : place(place) {}
     Buffer(const Buffer &) = delete;
     Buffer &operator=(const Buffer &) = delete;
     ~Buffer() { envmat_array_free(plan, &block); }
@@ -19,8 +27,8 @@ class Buffer {
         if (bytes <= block.bytes) return ENVMAT_OK;
         envmat_array_free(plan, &block);
         plan = owner;
-        const bool gpu = backend == ENVMAT_BACKEND_CUDA;
-        return envmat_array_alloc(plan, gpu ? ENVMAT_MEMORY_PINNED : ENVMAT_MEMORY_PAGEABLE,
+        const bool pinned = backend == ENVMAT_BACKEND_CUDA && place == HOST;
+        return envmat_array_alloc(plan, pinned ? ENVMAT_MEMORY_PINNED : ENVMAT_MEMORY_AUTO,
                                   bytes + bytes / 4, &block, fault);
     }
 
@@ -32,6 +40,7 @@ class Buffer {
     size_t bytes() const { return block.bytes; }
 
   private:
+    Place place;
     const envmat_plan *plan = nullptr;
     envmat_array block{};
     size_t used = 0;

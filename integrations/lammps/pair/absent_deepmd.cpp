@@ -1,8 +1,7 @@
-// LAMMPS must know the name deepmd to find it among a hybrid's arguments, and to open a restart
-// file without the suffix. Where DeePMD-kit is absent, this style holds the name and runs nothing.
+#include "absent_deepmd.h"
+
 #include "common/style.h"
 #include "empty_restart.h"
-#include "styles.h"
 
 #include <lammps/force.h>
 

@@ -82,10 +82,14 @@ std::string applying_exclusion(const LAMMPS &lmp, const ModelTypes &types) {
 
 } // namespace
 
+bool may_hide_neighbors(const LAMMPS &lmp) {
+    return lmp.neighbor->exclude || lmp.neighbor->includegroup || drops_bonded_pairs(lmp);
+}
+
 void refuse_hidden_neighbors(const Style &style, const std::vector<int32_t> &types) {
     const LAMMPS &lmp = *style.lmp;
     const bool excludes = lmp.neighbor->exclude || lmp.neighbor->includegroup;
-    if (!excludes && !drops_bonded_pairs(lmp)) return;
+    if (!may_hide_neighbors(lmp)) return;
 
     const ModelTypes model_types(*lmp.atom, types);
     const std::string exclusion = excludes ? applying_exclusion(lmp, model_types) : "";

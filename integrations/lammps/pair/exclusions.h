@@ -10,4 +10,7 @@ namespace envmat_lammps {
 // `types` is TypeMap::of_atoms. All ranks must call it.
 void refuse_hidden_neighbors(const Style &style, const std::vector<int32_t> &types);
 
+// Whether that has to look at the atoms.
+bool may_hide_neighbors(const LAMMPS_NS::LAMMPS &lmp);
+
 } // namespace envmat_lammps

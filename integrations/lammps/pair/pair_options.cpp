@@ -57,7 +57,7 @@ int32_t default_mode(const Style &style) {
 
 } // namespace
 
-PairOptions::PairOptions(const Style &style, const Words &arguments) {
+PairOptions::PairOptions(const Style &style, const Words &arguments, std::optional<Device> fixed) {
     for (const char *foreign : {"virtual_len", "spin_norm"})
         if (std::count(arguments.begin(), arguments.end(), foreign))
             style.refuse(std::string("the keyword ") + foreign +
@@ -83,7 +83,11 @@ PairOptions::PairOptions(const Style &style, const Words &arguments) {
     charge_spin = keywords.reals("charge_spin");
     if (keywords.has("charge_spin") && charge_spin.size() != 2)
         keywords.refuse("charge_spin takes two values, the total charge and the spin multiplicity");
-    device = keywords.has("device") ? listed_device(keywords) : any_gpu_or_cpu(style);
+    if (fixed && keywords.has("device"))
+        keywords.refuse("Kokkos chooses the GPU, with the switch -k; leave out the keyword device");
+    device = fixed                    ? *fixed
+             : keywords.has("device") ? listed_device(keywords)
+                                      : any_gpu_or_cpu(style);
 }
 
 void PairOptions::assign_ttm(const Style &style, const Models &models) {

@@ -27,8 +27,9 @@ struct ParameterSource {
 };
 
 struct PairOptions {
-    // Raises a LAMMPS error for bad arguments. All ranks must call it.
-    PairOptions(const Style &style, const Words &arguments);
+    // Raises a LAMMPS error for bad arguments. All ranks must call it. A `fixed` device is the only
+    // one that may be used.
+    PairOptions(const Style &style, const Words &arguments, std::optional<Device> fixed);
     // The keyword ttm gives aparam if the model has any, and else fparam.
     void assign_ttm(const Style &style, const Models &models);
 

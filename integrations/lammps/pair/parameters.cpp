@@ -71,6 +71,12 @@ envmat_array Parameter::current(bool first_of_run) {
     return {values.data(), values.size() * sizeof(double), 0, 0, ENVMAT_MEMORY_PAGEABLE};
 }
 
+bool Parameter::reads_atoms() const {
+    if (source.compute.empty()) return source.given() && source.values.empty();
+    const Compute *compute = style.lmp->modify->get_compute_by_id(source.compute);
+    return !compute || !compute->kokkosable;
+}
+
 void Parameter::refuse_source(const std::string &problem) const {
     const bool fix = !source.fix.empty();
     style.refuse(fmt::format("{0}_from_{1} names {1} {2}, which {3}", name, fix ? "fix" : "compute",

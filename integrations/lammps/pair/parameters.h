@@ -17,6 +17,8 @@ class Parameter {
 
     // Absent if the model has none, or its default applies.
     envmat_array current(bool first_of_run);
+    // Whether that may read LAMMPS's atoms in host memory.
+    bool reads_atoms() const;
 
   private:
     [[noreturn]] void refuse_source(const std::string &problem) const;

@@ -5,10 +5,18 @@
 #include <lammps/update.h>
 
 #include <algorithm>
+#include <utility>
 
 using namespace LAMMPS_NS;
 
 namespace envmat_lammps {
+
+constexpr double SKIN = 1; // in Å
+
+std::string describe_atom(tagint id, const double *x) {
+    return id ? "atom ID " + std::to_string(id)
+              : fmt::format("the atom at {:g} {:g} {:g}", x[0], x[1], x[2]);
+}
 
 Potential::Potential(const Style &style, const PairOptions &options, const Models &models,
                      const Words &elements)
@@ -16,6 +24,9 @@ Potential::Potential(const Style &style, const PairOptions &options, const Model
       backend(options.device.backend), plan(nullptr, envmat_plan_destroy),
       workspace(nullptr, envmat_workspace_destroy), counts(map.used.size() + 1),
       largest_counts(counts) {
+    atom_name = [this](int64_t i) {
+        return describe_atom(atom->tag_enable ? atom->tag[i] : 0, atom->x[i]);
+    };
     create_plan(options, models);
     style.log(fmt::format("{}, rcut {:g}, precision {}", joined(options.files, " "),
                           info.rcut * units.length,
@@ -30,6 +41,7 @@ void Potential::create_plan(const PairOptions &options, const Models &models) {
     params.mode = options.mode;
     if (!options.charge_spin.empty()) params.charge_spin = options.charge_spin.data();
     params.strict = options.strict;
+    params.skin = SKIN;
     params.backend = backend;
     params.device = options.device.number;
     params.threads = comm->nthreads;
@@ -60,45 +72,57 @@ envmat_array Potential::resize(Buffer &buffer, size_t bytes) {
     return buffer.array();
 }
 
-void Potential::evaluate(const envmat_batch &batch, const envmat_evaluate_args &args) {
-    const int status = envmat_evaluate(workspace.get(), &batch, &args, &fault);
-    if (status == ENVMAT_ERROR_CUT) {
-        const std::string name = atom_name(fault.atom);
-        read_report();
-        style.stop(fmt::format("at step {}, {} has more neighbours than the model's sel allows, "
-                               "which the keyword strict forbids. {}",
-                               update->ntimestep, name, needed_sel()));
-    }
-    check(status);
-    check(read_report());
+void Potential::fill(Buffer &buffer, envmat_array from) {
+    const envmat_array to = resize(buffer, from.bytes);
+    if (from.bytes) check(envmat_array_copy(plan.get(), to, from, 1, from.bytes, stream, &fault));
 }
 
-int Potential::read_report() {
+void Potential::start(const envmat_batch &batch, envmat_evaluate_args args) {
+    args.deferred = 1;
+    stream = batch.stream;
+    step = update->ntimestep;
+    ++uncollected;
+    status_at_start = envmat_evaluate(workspace.get(), &batch, &args, &fault);
+    if (status_at_start && status_at_start < ENVMAT_ERROR_COORDINATE) finish(); // not the frame's
+}
+
+void Potential::discard() {
+    envmat_wait(workspace.get(), stream, nullptr, nullptr);
+    status_at_start = uncollected = 0;
+}
+
+void Potential::collect(decltype(&envmat_wait) wait) {
+    if (!uncollected) return;
     envmat_report report{};
     report.struct_size = sizeof report;
     report.max_neighbors_by_type = counts.data();
-    const int status = envmat_wait(workspace.get(), nullptr, &report, &fault);
+    int status = std::exchange(status_at_start, ENVMAT_OK);
+    if (status)
+        envmat_wait(workspace.get(), stream, &report, nullptr);
+    else
+        status = wait(workspace.get(), stream, &report, &fault);
+    if (status == ENVMAT_PENDING) return;
     counts.back() = static_cast<int32_t>(report.max_neighbors);
     for (size_t k = 0; k < counts.size(); ++k)
         largest_counts[k] = std::max(largest_counts[k], counts[k]);
     has_cut |= report.cut_rows > 0;
-    return status;
+    check(status, std::exchange(uncollected, 0));
 }
 
-std::string Potential::atom_name(int64_t index) const {
-    if (atom->tag_enable) return "atom ID " + std::to_string(atom->tag[index]);
-    const double *x = atom->x[index];
-    return fmt::format("the atom at {:g} {:g} {:g}", x[0], x[1], x[2]);
-}
-
-void Potential::check(int status) const {
+void Potential::check(int status, int evaluations) const {
     if (status == ENVMAT_OK) return;
     std::string message = fault.message;
     if (status == ENVMAT_ERROR_COINCIDENT)
         message = atom_name(fault.atom) + " and " + atom_name(fault.other_atom) + " overlap";
+    else if (status == ENVMAT_ERROR_CUT)
+        message = atom_name(fault.atom) +
+                  " has more neighbours than the model's sel allows, "
+                  "which the keyword strict forbids. " +
+                  needed_sel();
     else if (fault.atom >= 0) // the library's message starts with its own number for the atom
         message.replace(0, message.find(':'), atom_name(fault.atom));
-    style.stop("at step " + std::to_string(update->ntimestep) + ", " + message);
+    style.stop(fmt::format("{} step {}, {}", evaluations > 1 ? "by" : "at",
+                           evaluations ? step : update->ntimestep, message));
 }
 
 std::string Potential::needed_sel() const {

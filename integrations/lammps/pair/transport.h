@@ -1,10 +1,12 @@
-// Carries a rank's atoms from LAMMPS's arrays in host memory to the models, and the results back.
+// Carries a rank's atoms to the models, and the results back. Where the atoms and forces lie is
+// left to a derived class. LAMMPS reads all other results on the host.
 #pragma once
 
 #include "common/buffer.h"
 #include "deviation.h"
-#include "images.h"
 #include "potential.h"
+
+#include <array>
 
 namespace envmat_lammps {
 
@@ -17,46 +19,56 @@ struct Request {
 };
 
 // It must not outlive the potential. All ranks must make the same calls.
-class HostTransport : protected LAMMPS_NS::Pointers {
+class Transport : protected LAMMPS_NS::Pointers {
   public:
-    HostTransport(const Style &style, LAMMPS_NS::Pair &pair, Potential &potential)
-        : Pointers(style.lmp), images(style), pair(pair), potential(potential) {}
+    Transport(const Style &style, LAMMPS_NS::Pair &pair, Potential &potential)
+        : Pointers(style.lmp), style(style), pair(pair), potential(potential) {}
 
     // Adds to LAMMPS's forces, and to the pair style's energies and virials.
-    void evaluate(const Request &request);
+    virtual void evaluate(const Request &request) = 0;
     // In eV, with no scale. It adds to nothing, and sends the ghosts as they are.
     std::vector<double> atom_energies(const Request &request);
-    // Of the latest evaluation. The pair style must hand LAMMPS's reverse communication to the next
-    // two, which bring the ghosts' forces to their owners.
+    // Of the latest evaluation, which must have asked for them.
     MemberResults gather_members();
-    int pack_member_forces(int count, int first, double *buffer) const;
-    void unpack_member_forces(int count, const int *owners, const double *buffer);
-    size_t bytes() const;
 
-    PeriodicImages images;
+    // Makes LAMMPS's arrays in host memory current.
+    virtual void update_host() {}
+    virtual void begin_run() {}
+    virtual void end_run() {}
+    virtual size_t bytes() const;
 
-  private:
-    template <typename T>
-    envmat_array resized(Buffer &buffer, size_t count);
-    envmat_batch describe_atoms();
+    // The pair style must hand LAMMPS's communication to these.
+    virtual void pack_forward(int, const int *, double *) const {}
+    virtual void unpack_forward(int, int, const double *) {}
+    int pack_reverse(int count, int first, double *buffer) const;
+    void unpack_reverse(int count, const int *owners, const double *buffer);
+
+  protected:
+    // The batch of the atoms as they are now, with their ghosts.
+    virtual envmat_batch describe_all_atoms() = 0;
+
+    size_t natoms() const;
+    envmat_batch empty_batch() const;
+    // All but the forces. A rank without atoms gets zeros at once, and must start nothing.
     envmat_evaluate_args describe_results(const Request &request);
-    envmat_candidates describe_list(const LAMMPS_NS::NeighList &list);
-    void run(envmat_batch batch, const LAMMPS_NS::NeighList *list,
-             const envmat_evaluate_args &args);
+    void start(envmat_batch batch, const Request &request, const envmat_evaluate_args &args);
     void add_results(double scale);
+    // Adds the ghosts' rows to their owners'.
+    void send_to_owners(double *rows, size_t width);
 
+    Style style;
     LAMMPS_NS::Pair &pair;
     Potential &potential;
     bool sends_ghosts = true;
-    size_t natoms = 0;                  // that are sent
-    LAMMPS_NS::bigint list_number = -1; // of the list that the library has
 
-    Buffer coord; // only if the units differ
-    std::array<double, 9> cell{};
-    std::array<int32_t, 3> periodic{};
+  private:
+    LAMMPS_NS::bigint list_number = -1; // of the list that the library has
     double energy = 0;
     std::array<double, 9> virial{};
-    Buffer types, forces, atom_energy, atom_virial, member_force, member_virial;
+    Buffer atom_energy, atom_virial, member_force, member_virial;
+    std::vector<int32_t> own_types;
+    double *returning = nullptr; // the rows of send_to_owners
+    size_t returning_width = 0;
 };
 
 } // namespace envmat_lammps
