@@ -18,6 +18,10 @@ def draw(axes: Axes, points: list[tuple[float, float]], **style: Any) -> None:
     axes.loglog(atoms, [time / 1000 for time in microseconds], **style)
 
 
+def with_kokkos(style: str) -> str:
+    return style.replace("envmat", "envmat/kk").replace("deepmd", "deepmd/kk")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sweep", type=Path, help="from frames_sweep --model FILE --json")
@@ -38,6 +42,15 @@ def main() -> None:
     for style, color in COLORS.items():
         if whole := [(r["atoms"], r["µs a step"]) for r in runs if r["style"] == style]:
             draw(axes, whole, color=color, marker="o", label=f"LAMMPS with pair_style {style}")
+        if kk := [(r["atoms"], r["µs a step"]) for r in runs if r["style"] == with_kokkos(style)]:
+            draw(
+                axes,
+                kk,
+                color=color,
+                marker="s",
+                linestyle="--",
+                label=f"LAMMPS with pair_style {with_kokkos(style)}",
+            )
         if own := [(r["atoms"], r["microseconds"]) for r in single if r["mode"] in style]:
             draw(axes, own, color=color, linestyle=":", label=f"{style}, without LAMMPS")
     axes.set(xlabel="atoms", ylabel="milliseconds a step", title=sweep["hardware"])

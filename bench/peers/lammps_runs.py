@@ -18,6 +18,7 @@ from ase import Atoms
 
 ACCURACY = 1e-4  # of the mixed mode; the table has the differences themselves
 THREADS = "OMP_NUM_THREADS", "DP_INTRA_OP_PARALLELISM_THREADS", "DP_INTER_OP_PARALLELISM_THREADS"
+KOKKOS = "-k on g 1 -sf kk -pk kokkos gpu/aware off"
 SCRIPT = """
 units metal
 read_data frame.data
@@ -33,7 +34,7 @@ run {warm_up} post no
 run {steps}
 """
 COLUMNS = {
-    "style": "16",
+    "style": "19",
     "ranks": "6",
     "atoms": "9",
     "ns/day": "10.4g",
@@ -70,8 +71,9 @@ def time_run(
     )
     (folder / "in").write_text(script)
     launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
+    switches = KOKKOS.split() if options.kokkos else []
     done = subprocess.run(
-        [*launcher, options.lmp, "-in", "in"],
+        [*launcher, options.lmp, "-in", "in", *switches],
         cwd=folder,
         env=os.environ | dict.fromkeys(THREADS, "1"),
         capture_output=True,
@@ -102,6 +104,7 @@ def parse_options() -> argparse.Namespace:
     add("--device", default="cpu", help="as in pair_style envmat")
     add("--out-freq", type=int, default=1, help="of an ensemble's deviation")
     add("--lmp", default="lmp", help="the program, which must find the plugins")
+    add("--kokkos", action="store_true", help="run envmat/kk, in a program from kokkos/build.sh")
     add("--json", type=Path, help="also write the figures to this file")
     return parser.parse_args()
 
@@ -113,8 +116,10 @@ def main() -> None:
         return " ".join(f'"{path.resolve()}"' for path in paths)
 
     styles = {"deepmd": f"deepmd {quoted(options.deepmd)}"} if options.deepmd else {}
-    ours = f"envmat {quoted(options.models)} device {options.device} precision"
-    styles |= {f"envmat, {precision}": f"{ours} {precision}" for precision in options.precision}
+    device = "" if options.kokkos else f"device {options.device}"
+    ours = f"envmat {quoted(options.models)} {device} precision"
+    label = "envmat/kk" if options.kokkos else "envmat"
+    styles |= {f"{label}, {precision}": f"{ours} {precision}" for precision in options.precision}
     print(*(name.rjust(int(spec.split(".")[0])) for name, spec in COLUMNS.items()), sep="")
     rows, first_forces = [], dict[int, Any]()
     with tempfile.TemporaryDirectory() as folder:
