@@ -173,9 +173,9 @@ TEST_P(PotentialSkin, OtherCallsAndFaultsInBetween) {
 // Thin cells and dense frames leave rows without a list. In a batch each frame is checked.
 TEST_P(PotentialSkin, ManyFramesOfWhichSomeRowsHaveNoList) {
     Random random(3);
-    std::vector<Input> frames;
-    for (int f = 0; f < (on_gpu() ? 60 : 3); ++f)
-        frames.push_back(shaken_grid(random, 3, cube(f % 3 == 0 ? 4.2 : f % 3 == 1 ? 5.6 : 9), 2));
+    std::vector<Input> frames(on_gpu() ? 60 : 3);
+    for (size_t f = 0; f < frames.size(); ++f)
+        frames[f] = shaken_grid(random, 3, cube(f % 3 == 0 ? 4.2 : f % 3 == 1 ? 5.6 : 9), 2);
     const RandomModel open(Dpa4c().arrays());
     for (const RandomModel *model : {&usual_model(), &open}) {
         Twins twins(target(), *model);

@@ -202,7 +202,7 @@ double *PairEnvmat::coulomb_cutoff() {
     if (!allocated) return nullptr;
     int dimensions = 0;
     for (Pair *other : styles_beside(*this, *force))
-        if (!dynamic_cast<PairEnvmat *>(other) && other->extract("cut_coul", dimensions))
+        if (other && !dynamic_cast<PairEnvmat *>(other) && other->extract("cut_coul", dimensions))
             return nullptr;
     if (!evaluator) evaluator.emplace(*this, *options, elements_given);
     cutoff = init_one(1, 1);
