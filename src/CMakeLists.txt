@@ -45,6 +45,7 @@ foreach(bits 64 32)
       OPTIONS ${${isa}_options} -fno-trapping-math) # traps are masked; lets lines.h vectorise
     envmat_objects(envmat_networks_${isa}_f${bits}
       SOURCES cpu/deeppot_se/networks.c cpu/deeppot_se/pack.c cpu/dpa4c/networks.c cpu/dpa4c/pack.c
+        cpu/attention/kernels.c
       DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=${isa}_f${bits}
       OPTIONS ${${isa}_options} -fno-trapping-math -ffp-contract=fast) # they compute no r2
   endforeach()
@@ -72,19 +73,21 @@ if(ENVMAT_HAS_CUDA)
   file(GLOB cuda_host_sources CONFIGURE_DEPENDS cuda/*/*.c)
   envmat_objects(envmat_cuda SOURCES ${cuda_host_sources})
   envmat_objects(envmat_cuda_parcel SOURCES cuda/parcel.cu OPTIONS ${cuda_options})
-  set(for_each_mode cuda/dense/layers.cu cuda/deeppot_se/engine.cu cuda/dpa4c/engine.cu)
+  set(for_each_mode
+    cuda/attention/plain.cu cuda/dense/layers.cu cuda/deeppot_se/engine.cu cuda/dpa4c/engine.cu)
   envmat_objects(envmat_cuda_potential_f64
     SOURCES ${for_each_mode} cuda/potential/evaluate.cu cuda/deeppot_se/direct.cu cuda/dpa4c/direct.cu
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=64 EVM_VARIANT=f64 OPTIONS ${cuda_options})
-  envmat_objects(envmat_cuda_potential_mixed SOURCES ${for_each_mode}
+  envmat_objects(envmat_cuda_potential_mixed SOURCES ${for_each_mode} cuda/attention/tiles.cu
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=32 EVM_VARIANT=mixed OPTIONS ${cuda_options})
   # wgmma needs a target of its own, which flags that name architectures would spoil.
   string(REPLACE native "${CMAKE_CUDA_ARCHITECTURES_NATIVE}" built "${CMAKE_CUDA_ARCHITECTURES}")
   if(built MATCHES "(^|;)(90a?(-real)?(;|$)|all)" AND NOT CMAKE_CUDA_FLAGS MATCHES "-arch|-gen")
-    envmat_objects(envmat_cuda_warpgroups SOURCES cuda/dense/warpgroups.cu
-      DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=32 OPTIONS ${cuda_options})
+    envmat_objects(envmat_cuda_warpgroups SOURCES cuda/dense/warpgroups.cu cuda/attention/tiles.cu
+      DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=32 EVM_FOR_WARPGROUPS OPTIONS ${cuda_options})
     set_target_properties(envmat_cuda_warpgroups PROPERTIES CUDA_ARCHITECTURES 90a-real)
-    set_property(SOURCE cuda/dense/layers.cu PROPERTY COMPILE_DEFINITIONS EVM_WITH_WARPGROUPS)
+    set_property(SOURCE cuda/dense/layers.cu cuda/deeppot_se/engine.cu
+      PROPERTY COMPILE_DEFINITIONS EVM_WITH_WARPGROUPS)
   endif()
   target_link_libraries(envmat_cuda PRIVATE CUDA::cudart_static)
   target_compile_definitions(envmat_core PRIVATE EVM_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})

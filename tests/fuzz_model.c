@@ -2,12 +2,20 @@
  * mutations reach the checks behind them, and tabulates the small models that pass.
  * tests/fuzz_model.sh builds and runs it. */
 #include "file/container.h"
+#include "models/attention_kernels.h"
 #include "models/deeppot_se/tabulated.h"
 
 #include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+extern const attention_kernels evm_cpu_attention_f64, evm_cpu_attention_f32;
+
+/* In place of the CPU back end's. */
+const attention_kernels *evm_host_attention(bool single) {
+    return single ? &evm_cpu_attention_f32 : &evm_cpu_attention_f64;
+}
 
 /* Tabulating takes a thousand times as long as loading, so only one model in so many is. */
 enum { TABULATE_ONE_IN = 16, MOST_PAIR_CHANNELS_TO_TABULATE = 200 };

@@ -4,9 +4,13 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 mkdir -p build/fuzz/corpus
-clang -std=c11 -D_POSIX_C_SOURCE=200809L -O1 -g -fopenmp -Iinclude -Isrc \
-  -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-  -fno-sanitize-coverage=trace-cmp \
-  tests/fuzz_model.c src/{base,file,models,models/*,tabulate}/*.c -lm -o build/fuzz/fuzz_model
+flags=(-std=c11 -D_POSIX_C_SOURCE=200809L -O1 -g -fopenmp -Iinclude -Isrc
+  -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -fno-sanitize-coverage=trace-cmp)
+for bits in 64 32; do
+  clang "${flags[@]}" -DEVM_REAL_BITS=$bits -DEVM_VECTOR_BITS=128 -DEVM_VARIANT=f$bits \
+    -c src/cpu/attention/kernels.c -o build/fuzz/attention$bits.o
+done
+clang "${flags[@]}" tests/fuzz_model.c src/{base,file,models,models/*,tabulate}/*.c \
+  build/fuzz/attention{64,32}.o -lm -o build/fuzz/fuzz_model
 build/fuzz/fuzz_model -max_total_time="$1" -timeout=120 -malloc_limit_mb=512 -print_final_stats=1 \
   -artifact_prefix=build/fuzz/ "${@:2}" build/fuzz/corpus tests/models

@@ -23,6 +23,7 @@ class Drawing {
         arrays[at + "selection"] = text(p.selection);
         statistics(at, p);
         embeddings(at, p);
+        if (p.layers) attention(at + "attention.", p);
         for (const auto &[name, array] : p.more)
             arrays[at + name] = array;
         if (p.kind != "se_e2_a") return p.channels;
@@ -56,6 +57,21 @@ class Drawing {
         draw(at + "bias", {outputs}, 0.5);
         arrays[at + "activation"] = text("tanh");
         if (outputs == 2 * inputs && inputs < 10) arrays[at + "skip"] = integers({1}, {});
+    }
+
+    void attention(const std::string &at, const Part &p) {
+        arrays[at + "scale"] = filled(1.5, {});
+        arrays[at + "floor"] = filled(1e-6, {});
+        for (int64_t k = 0; k < p.layers; ++k) {
+            const std::string own = at + std::to_string(k) + ".";
+            draw(own + "weight", {p.channels, 3 * p.width}, 2 / std::sqrt(p.channels));
+            draw(own + "bias", {3 * p.width}, 0.3);
+            draw(own + "output", {p.width, p.channels}, 3);
+            draw(own + "output_bias", {p.channels}, 0.3);
+            arrays[own + "norm_scale"] = reals(random_.values(p.channels, 0.4, 1), {p.channels});
+            draw(own + "norm_shift", {p.channels}, 0.3);
+            arrays[own + "epsilon"] = filled(1e-3, {});
+        }
     }
 
     void statistics(const std::string &at, const Part &p) {

@@ -9,11 +9,12 @@ struct Part {
     std::vector<int64_t> sel = {30, 34}; // it cuts no row of the usual frames
     std::string selection = "by_type";
     int64_t channels = 8;
-    bool type_inputs = false;   // one network, which takes the two types' embeddings
-    int64_t gate = -1;          // smooth_gate, or -1 for no gate
-    bool unused_column = false; // as mixed selection has anyway
-    bool compressed = false;    // a table in place of the layers
-    NamedArrays more;           // by their names within the part
+    bool type_inputs = false;      // one network, which takes the two types' embeddings
+    int64_t gate = -1;             // smooth_gate, or -1 for no gate
+    bool unused_column = false;    // as mixed selection has anyway
+    bool compressed = false;       // a table in place of the layers
+    int64_t layers = 0, width = 5; // of attention, which is smooth with a `gate` above 0
+    NamedArrays more;              // by their names within the part
 };
 
 Part part_of(const std::string &kind, double rcut = 4.5, std::vector<int64_t> sel = {30, 34},

@@ -49,3 +49,18 @@ TEST_P(PotentialLimits, LargeModelsFitEveryArchitecture) {
     }
     pretended_limit = INT32_MAX;
 }
+
+TEST_P(PotentialLimits, AttentionGoesInSmallerRectangles) {
+    Part part = part_of("se_e2_a", 4.5, {140, 0}, "mixed");
+    part.gate = 1;
+    part.channels = part.width = 128;
+    part.layers = 2;
+    part.more = {{"dstd", filled(0.3, {2, 4})}};
+    Random random(2);
+    const Input input = shaken_grid(random, 2, cube(3), 2);
+    for (int kilobytes : {64, 99}) {
+        pretended_limit = kilobytes << 10;
+        EXPECT_EQ(check(RandomModel(random_arrays({part})), input).report.crowded_rows, 0);
+    }
+    pretended_limit = INT32_MAX;
+}

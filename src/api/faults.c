@@ -1,6 +1,8 @@
 /* The message for a frame's fault. */
 #include "api/faults.h"
 
+#include "models/bounds.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -40,6 +42,10 @@ int evm_take_fault(summary *summary, const descriptor *descriptor, envmat_error 
     else if (cause == CAUSE_TYPE)
         evm_set_error(error, status, "%sits type is not below ntypes, which is %d", place,
                       descriptor->ntypes);
+    else if (cause == CAUSE_ENERGY && summary->max_neighbors > MOST_ATTENDED)
+        evm_set_error(error, status,
+                      "%s%s; a row has %d neighbours, and attention layers take at most %d", place,
+                      explanations[cause], summary->max_neighbors, MOST_ATTENDED);
     else
         evm_set_error(error, status, "%s%s", place, explanations[cause]);
     error->frame = at.frame;

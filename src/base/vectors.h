@@ -3,17 +3,8 @@
 #ifndef ENVMAT_BASE_VECTORS_H
 #define ENVMAT_BASE_VECTORS_H
 
-#include "base/portable.h"
+#include "base/rounding.h"
 #include "base/sloped.h"
-
-INLINE double narrow(double x, bool single) {
-    return single ? (float)x : x;
-}
-
-INLINE void narrow_all(double *x, int64_t count, bool single) {
-    for (int64_t k = 0; single && k < count; ++k)
-        x[k] = (float)x[k];
-}
 
 /* The larger, or NaN if either is, so that an error that is no number is never overlooked. */
 INLINE double worse(double a, double b) {

@@ -4,6 +4,7 @@
 #include "api/workspace.h"
 #include "cpu/cpu.h"
 #include "cpu/potential/engine.h"
+#include "models/attention_kernels.h"
 
 #include <fenv.h>
 #include <omp.h>
@@ -20,11 +21,13 @@ typedef struct instruction_set {
     const char *name;
     const cpu_kernel *kernels[STAGE_COUNT][2]; /* [stage][variant] */
     const cpu_engine *engines[ARCHITECTURE_COUNT];
+    const attention_kernels *attention[2];
 } instruction_set;
 
 #define DECLARE_KERNELS(isa)                                                                       \
     extern const cpu_kernel evm_cpu_describe_##isa##_f64, evm_cpu_derive_##isa##_f64,              \
         evm_cpu_describe_##isa##_f32, evm_cpu_derive_##isa##_f32, evm_cpu_evaluate_##isa;          \
+    extern const attention_kernels evm_cpu_attention_##isa##_f64, evm_cpu_attention_##isa##_f32;   \
     extern const cpu_engine evm_cpu_deeppot_se_##isa, evm_cpu_dpa4c_##isa
 #define KERNELS(isa)                                                                               \
     {                                                                                              \
@@ -37,16 +40,18 @@ typedef struct instruction_set {
         [ARCHITECTURE_DEEPPOT_SE] = &evm_cpu_deeppot_se_##isa, [ARCHITECTURE_DPA4C] =              \
                                                                    &evm_cpu_dpa4c_##isa            \
     }
+#define ATTENTION(isa)                                                                             \
+    { &evm_cpu_attention_##isa##_f64, &evm_cpu_attention_##isa##_f32 }
 
 DECLARE_KERNELS(baseline);
 DECLARE_KERNELS(avx2);
 DECLARE_KERNELS(avx512);
 
 static const instruction_set instruction_sets[] = {
-    [ENVMAT_ISA_BASELINE] = {"baseline", KERNELS(baseline), ENGINES(baseline)},
+    [ENVMAT_ISA_BASELINE] = {"baseline", KERNELS(baseline), ENGINES(baseline), ATTENTION(baseline)},
 #ifdef EVM_WITH_X86
-    [ENVMAT_ISA_AVX2] = {"AVX2", KERNELS(avx2), ENGINES(avx2)},
-    [ENVMAT_ISA_AVX512] = {"AVX-512", KERNELS(avx512), ENGINES(avx512)},
+    [ENVMAT_ISA_AVX2] = {"AVX2", KERNELS(avx2), ENGINES(avx2), ATTENTION(avx2)},
+    [ENVMAT_ISA_AVX512] = {"AVX-512", KERNELS(avx512), ENGINES(avx512), ATTENTION(avx512)},
 #else
     [ENVMAT_ISA_AVX2] = {.name = "AVX2"},
     [ENVMAT_ISA_AVX512] = {.name = "AVX-512"},
@@ -64,6 +69,10 @@ static int best_isa(void) {
 #else
     return ENVMAT_ISA_BASELINE;
 #endif
+}
+
+const attention_kernels *evm_host_attention(bool single) {
+    return instruction_sets[best_isa()].attention[single];
 }
 
 static int open_plan(envmat_plan *plan, envmat_error *error) {

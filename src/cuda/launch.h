@@ -42,7 +42,8 @@ typedef struct occupancy {
         clusters[CLUSTER_SIZES]; /* that can be resident at once, by halves from the largest size */
     bool can_overlap;            /* a kernel can start before the previous one ends */
     bool has_warpgroups;         /* see dense/warpgroups.h */
-    bool general_only;           /* the plan asks to leave out the kernels for small calls */
+    bool attends_in_warps, attends_in_groups; /* see attention/chunk.cuh */
+    bool general_only; /* the plan asks to leave out the kernels for small calls */
 } occupancy;
 
 /* Whether int_temp has the lists of search/skin.cuh, laid out for this call: before it and after.

@@ -17,8 +17,9 @@ enum {
     MOST_TYPE_INPUTS = 256,   /* of an embedding, for the neighbour and for the centre */
     MOST_TABLE_ROWS = 1 << 20,
     MOST_LAYERS = 16,
-    MOST_WIDTH = 4096,      /* outputs of a fitting layer */
-    MOST_CHANNELS = 512,    /* outputs of an embedding layer */
+    MOST_WIDTH = 4096,    /* outputs of a fitting layer */
+    MOST_CHANNELS = 512,  /* outputs of an embedding layer */
+    MOST_ATTENDED = 1024, /* neighbours of a centre in attention layers, and those layers' width */
     MOST_PARAMETERS = 4096, /* in fparam, and in aparam */
 
     MOST_SLOT_CHANNELS = 1 << 23, /* nnei times channels */

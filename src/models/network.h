@@ -32,6 +32,22 @@ typedef struct network {
     const layer *layers;
 } network;
 
+/* A centre's neighbours attend to each other. docs/model-file.md has the formulas. */
+typedef struct attention_layer {
+    const double *weight, *bias;        /* [channels][3 width]: queries, keys and values */
+    const double *output, *output_bias; /* [width][channels] */
+    const double *norm_scale, *norm_shift;
+    double epsilon;
+} attention_layer;
+
+typedef struct attention {
+    int32_t nlayers, channels, width;
+    int32_t normalize, cosine, masked;
+    double scale, floor;
+    double shift; /* by which smooth layers raise their scores; 0 for the others */
+    const attention_layer *layers;
+} attention;
+
 enum { TABLE_TERMS = 6 };
 
 /* What a compressed model holds in place of a network of one input: a polynomial for each stretch

@@ -2,7 +2,7 @@
 #ifndef ENVMAT_TABULATE_BSPLINE_H
 #define ENVMAT_TABULATE_BSPLINE_H
 
-#include "base/vectors.h"
+#include "base/rounding.h"
 #include "tabulate/spline.h"
 
 /* The B-splines that are not zero at one s. */

@@ -30,6 +30,7 @@ KERNELS = {
     "search": set(),
     "forces": set(),
     "dense": set(),
+    "attention": {"dense"},
     "env_mat": {"search", "forces"},
     "edges": {"search", "forces", "potential"},
     "moments": {"forces", "dense", "edges"},
@@ -37,6 +38,7 @@ KERNELS = {
 }
 # These take the arithmetic of whichever back end is being compiled.
 SEAMS = {"common/wide.h", "common/env_mat/slot_ops.h", "common/dense/activation.h"}
+SEAMS |= {"common/attention/layers.h"}
 # The tables of families and of engines.
 REGISTERS = {"models/model.c", "models/model.h", "cpu/backend.c", "cuda/host/pack.c"} | {
     "cuda/potential/packed.h",

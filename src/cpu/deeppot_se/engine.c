@@ -21,6 +21,11 @@ typedef struct block_state {
     double (*gradients)[3];
     model_neighbor *neighbors;
     char *for_direct;
+    /* For attention layers, which also use those gradients and neighbours. */
+    char *tapes[MOST_PARTS];
+    size_t tape_bytes[MOST_PARTS]; /* of one centre */
+    attended_room attended;
+    double *A;
 } block_state;
 
 static block_state carve_state(carver *from, const member *m, const packed_header *packed,
@@ -41,6 +46,13 @@ static block_state carve_state(carver *from, const member *m, const packed_heade
     s.gradients = carve(from, most.centres * slots, sizeof *s.gradients);
     s.neighbors = CARVE(from, model_neighbor, slots);
     s.for_direct = CARVE(from, char, (int64_t)evm_lay_out_direct(s.model, most.edges, NULL).bytes);
+    for (int k = 0; k < s.model->nparts; ++k) {
+        s.tape_bytes[k] =
+            evm_attended_tape_bytes(&s.model->parts[k], s.packed->attention, most.edges);
+        s.tapes[k] = carve(from, most.centres, s.tape_bytes[k]);
+    }
+    s.attended = evm_carve_attended_room(from, s.model, s.packed->attention, most.edges);
+    s.A = CARVE(from, double, 4 * MOST_CHANNELS);
     return s;
 }
 
@@ -67,6 +79,46 @@ static bool is_crowded(const block_state *s, int number, used_slots slots, doubl
     return weight >= CROWDED;
 }
 
+static void list_neighbors(const block_state *s, int32_t k) {
+    const engine_call *call = s->call;
+    const edge_row *row = &call->block->rows[k];
+    const edge_list *e = &row->edges;
+    for (int32_t n = 0; n < e->count; ++n) {
+        s->neighbors[n] =
+            (model_neighbor){.d = {e->d[0][n], e->d[1][n], e->d[2][n]}, .type = e->pieces[n]};
+        for (int number = 0; number < s->model->nparts; ++number) {
+            const int32_t selector = call->member->selector_of[number];
+            s->neighbors[n].chosen |=
+                (uint32_t)(selector == WHOLE_ROW || is_kept(selector, row->selected[n])) << number;
+        }
+    }
+}
+
+/* Centre k, whose neighbours it lists. */
+static attended_centre attended_at(const block_state *s, int number, int32_t k) {
+    const row_block *rows = s->call->block;
+    list_neighbors(s, k);
+    return (attended_centre){s->model,
+                             number,
+                             s->packed->attention,
+                             s->packed->attended[number] + rows->type,
+                             rows->type,
+                             rows->rows[k].edges.count,
+                             s->neighbors,
+                             s->tapes[number] + k * s->tape_bytes[number],
+                             s->attended};
+}
+
+static void attend_part(const block_state *s, int number, int32_t k) {
+    if (s->call->block->centres[k].crowded) {
+        memset(s->A, 0, sizeof *s->A * 4 * MOST_CHANNELS);
+    } else {
+        const attended_centre centre = attended_at(s, number, k);
+        evm_attend(&centre, s->A);
+    }
+    s->packed->networks->put_A(s->block, number, k, s->A);
+}
+
 static void embed_part(block_state *s, int number) {
     const model_part *part = &s->model->parts[number];
     const row_block *rows = s->call->block;
@@ -78,6 +130,10 @@ static void embed_part(block_state *s, int number) {
         used_slots slots = form_R(switching_of(part), s->edges[k][number], s->R, &squares);
         rows->centres[k].crowded |= is_crowded(s, number, slots, squares);
         if (rows->centres[k].crowded) slots.count = 0;
+        if (part->attention) {
+            attend_part(s, number, k);
+            continue;
+        }
         if (part->kind != PART_ANGULAR) {
             s->packed->networks->add(s->block, number, k, &slots);
             continue;
@@ -98,29 +154,23 @@ INLINE double (*gradients_of(const block_state *s, int32_t k))[3] {
     return s->gradients + k * (int64_t)s->call->most.edges;
 }
 
+static void keep_gradients(const block_state *s, int32_t k) {
+    for (int32_t n = 0; n < s->call->block->rows[k].edges.count; ++n)
+        memcpy(gradients_of(s, k)[n], s->neighbors[n].gradient, sizeof *s->gradients);
+}
+
 /* The networks' energy of a crowded centre. It keeps their gradients. */
 static double run_directly(const block_state *s, int32_t k) {
     const engine_call *call = s->call;
-    const edge_row *row = &call->block->rows[k];
     const block_centre *centre = &call->block->centres[k];
-    const edge_list *e = &row->edges;
-    for (int32_t n = 0; n < e->count; ++n) {
-        s->neighbors[n] =
-            (model_neighbor){.d = {e->d[0][n], e->d[1][n], e->d[2][n]}, .type = e->pieces[n]};
-        for (int number = 0; number < s->model->nparts; ++number) {
-            const int32_t selector = call->member->selector_of[number];
-            s->neighbors[n].chosen |=
-                (uint32_t)(selector == WHOLE_ROW || is_kept(selector, row->selected[n])) << number;
-        }
-    }
+    list_neighbors(s, k);
     const double energy = evm_direct_energy(
-        s->model, call->block->type, s->neighbors, e->count,
+        s->model, call->block->type, s->neighbors, call->block->rows[k].edges.count,
         optional_row(call->job, IN_FPARAM, centre->frame),
         optional_row(call->job, IN_APARAM, centre->row),
         call->describes ? optional_row(call->job, OUT_DESCRIPTOR, centre->row) : NULL,
         s->for_direct);
-    for (int32_t n = 0; n < e->count; ++n)
-        memcpy(gradients_of(s, k)[n], s->neighbors[n].gradient, sizeof *s->gradients);
+    keep_gradients(s, k);
     return energy;
 }
 
@@ -189,6 +239,15 @@ static void add_direct_forces(const block_state *s, const force_sink *sink, int3
     add_share(sink, row->first_atom + row->index, own, SHARE_WIDTH);
 }
 
+static void pull_attended(const block_state *s, const force_sink *sink, int number, int32_t k,
+                          double weight) {
+    const attended_centre centre = attended_at(s, number, k);
+    s->packed->networks->get_by_A(s->block, number, k, s->A);
+    evm_unattend(&centre, s->A);
+    keep_gradients(s, k);
+    add_direct_forces(s, sink, k, weight);
+}
+
 static void backward(const engine_call *call, const force_sink *sink) {
     block_state *s = (block_state *)call->scratch;
     const row_block *rows = call->block;
@@ -199,7 +258,9 @@ static void backward(const engine_call *call, const force_sink *sink) {
         const table_blend *blend = &s->blends[k];
         if (centre->crowded && blend->share < 1) add_direct_forces(s, sink, k, 1 - blend->share);
         for (int number = 0; number < s->model->nparts && pulls && !centre->crowded; ++number)
-            if (s->model->parts[number].kind != PART_CONSTANT)
+            if (s->model->parts[number].attention)
+                pull_attended(s, sink, number, k, 1 - blend->share);
+            else if (s->model->parts[number].kind != PART_CONSTANT)
                 pull_part(s, sink, number, k, 1 - blend->share);
         if (blend->share > 0)
             add_table_forces(sink, &(table_row){call->member, rows->type, &rows->rows[k]}, blend);

@@ -34,6 +34,25 @@ static void add(centre_block *b, int part, int32_t centre, const used_slots *slo
     restore_subnormals(mode);
 }
 
+INLINE real *quad_of(operand A, int32_t centre, int32_t channel) {
+    return (real *)vector_at(from_panel(A, centre / GROUP), channel, 0) + centre % GROUP * 4;
+}
+
+static void put_A(centre_block *b, int part, int32_t centre, const double *A) {
+    part_block *p = &b->parts[part];
+    advance_to_group(p, groups_of(b), groups_of(b));
+    for (int32_t c = 0; c < p->part->channels; ++c)
+        for (int a = 0; a < 4; ++a)
+            quad_of(p->A, centre, c)[a] = (real)A[a * p->part->channels + c];
+}
+
+static void get_by_A(const centre_block *b, int part, int32_t centre, double *by_A) {
+    const part_block *p = &b->parts[part];
+    for (int32_t c = 0; c < p->part->channels; ++c)
+        for (int a = 0; a < 4; ++a)
+            by_A[a * p->part->channels + c] = quad_of(p->by_A, centre, c)[a];
+}
+
 /* Between quads and a vector for each column, in place. */
 INLINE void transpose(const centre_block *b, operand all, int32_t channels, bool to_quads) {
     for (int v = 0; v < vectors_of(b); ++v) {
@@ -114,4 +133,4 @@ static void pull(centre_block *b, int part, int32_t centre, const used_slots *sl
 }
 
 const cpu_networks VARIANT(evm_cpu_networks) = {
-    VARIANT(evm_cpu_pack), scratch_bytes, begin, add, fit, unfit, pull};
+    VARIANT(evm_cpu_pack), scratch_bytes, begin, add, put_A, get_by_A, fit, unfit, pull};

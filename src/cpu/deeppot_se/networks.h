@@ -5,6 +5,7 @@
 
 #include "cpu/moments/slots.h"
 #include "cpu/potential/engine.h"
+#include "models/attention_kernels.h"
 #include "models/deeppot_se/tabulated.h"
 
 typedef struct centre_block centre_block;
@@ -14,6 +15,8 @@ typedef struct packed_networks {
     packed_header header;
     const cpu_networks *networks;
     const crowding_limit *limits[MOST_PARTS]; /* [type] */
+    const attention_kernels *attention;
+    const type_tables *attended[MOST_PARTS]; /* [type], for a part with attention layers */
 } packed_networks;
 
 /* Slots come at most this many more at a time than a centre has edges. */
@@ -27,6 +30,9 @@ struct cpu_networks {
     centre_block *(*begin)(const packed_networks *packed, const row_block *rows, block_bounds most,
                            char *scratch);
     void (*add)(centre_block *b, int part, int32_t centre, const used_slots *slots);
+    /* In place of `add` and `pull`, these take A[4][channels] and give dE/dA. */
+    void (*put_A)(centre_block *b, int part, int32_t centre, const double *A);
+    void (*get_by_A)(const centre_block *b, int part, int32_t centre, double *by_A);
     /* Gives the energies, and with `describe` the job's descriptor. */
     void (*fit)(centre_block *b, const job *job, block_centre *centres, bool describe);
     /* Goes back as far as A. Returns whether there is anything to pull. */

@@ -56,7 +56,8 @@ static void fold_weights(const packed_model *m, const layer *l, double *to) {
 static bool is_sparse(const tabulated_part *part) {
     const model_part *p = part->trained;
     bool sparse = false;
-    for (int32_t k = 0; k < p->ntypes * count_sections(p) && p->kind != PART_ANGULAR; ++k)
+    for (int32_t k = 0;
+         k < p->ntypes * count_sections(p) && p->kind != PART_ANGULAR && !p->attention; ++k)
         sparse |= part->types[k / count_sections(p)].splines[k % count_sections(p)].count >=
                   SPARSE_SPLINES;
     return sparse;
@@ -66,15 +67,23 @@ static packed_part pack_part(carver *room, const tabulated_part *from, bool symm
     const model_part *p = from->trained;
     packed_tables *types = CARVE(room, packed_tables, p->ntypes);
     double *onsets = CARVE(room, double, from->channels);
-    packed_part part = {from->channels, p->axis,       count_sections(p), symmetric, 0,
-                        types,          from->reduced, is_sparse(from),   0,         onsets};
+    packed_part part = {from->channels,
+                        p->axis,
+                        p->attention ? 0 : count_sections(p),
+                        symmetric,
+                        0,
+                        types,
+                        from->reduced,
+                        is_sparse(from),
+                        0,
+                        onsets};
     if (filling(room)) memcpy(onsets, from->onsets, from->channels * sizeof *onsets);
     while (part.always < part.channels && from->onsets[part.always] < 0)
         ++part.always;
     for (int32_t t = 0; t < p->ntypes; ++t) {
         packed_tables made = {.empty_A = pack_empty_A(room, from, t)};
         int32_t rows =
-            from->types ? pack_splines(room, from, &from->types[t], part.sparse, &made) : 0;
+            part.nsections ? pack_splines(room, from, &from->types[t], part.sparse, &made) : 0;
         part.moment_rows = MAX(rows, part.moment_rows);
         if (from->types && from->reduced)
             made.to_model_A = pack_forward(room, from->types[t].basis, from->channels, p->channels);
@@ -110,7 +119,11 @@ static size_t pack_model(carver *room, const tabulated *tables, first_layer_room
     const network *shape = &tables->fittings[0].hidden;
     packed_model *place = CARVE(room, packed_model, 1);
     packed_fitting *fittings = CARVE(room, packed_fitting, trained->base.ntypes);
-    packed_model m = {.base = {{NULL, LANES, BEST_ROWS, false}, &VARIANT(evm_cpu_networks), {0}},
+    packed_model m = {.base = {{NULL, LANES, BEST_ROWS, false},
+                               &VARIANT(evm_cpu_networks),
+                               {0},
+                               &VARIANT(evm_cpu_attention),
+                               {0}},
                       .trained = trained,
                       .nparts = trained->nparts,
                       .fittings = fittings};
@@ -122,6 +135,10 @@ static size_t pack_model(carver *room, const tabulated *tables, first_layer_room
              ++t)
             limits[t] = tables->parts[k].types[t].limit;
         m.base.limits[k] = limits;
+        if (trained->parts[k].attention) {
+            m.base.attended[k] = copy_tables(room, &tables->parts[k]);
+            m.base.header.capacity = LANES; /* so that their tapes stay in the caches */
+        }
         for (int32_t c = 0; c < m.parts[k].channels; ++c)
             m.descriptor_inputs += row_length(&m.parts[k], c);
     }

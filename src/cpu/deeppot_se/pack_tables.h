@@ -10,7 +10,7 @@ static const real *pack_empty_A(carver *room, const tabulated_part *part, int32_
     real *A = CARVE(room, real, 4 * part->channels);
     for (int32_t c = 0; c < part->channels && filling(room); ++c) {
         double sum = p->kind == PART_CONSTANT ? p->constants[type * p->channels + c] : 0;
-        for (int32_t u = 0; u < count_sections(p); ++u) {
+        for (int32_t u = 0; u < count_sections(p) && !p->attention; ++u) {
             const spline *s = &part->types[type].splines[u];
             if (s->count) sum += s->slots * s->coefficients[c];
         }
@@ -19,6 +19,37 @@ static const real *pack_empty_A(carver *room, const tabulated_part *part, int32_
                 to_real(sum * (part->types ? part->types[type].offset[a] : a == LINEAR_COLUMN));
     }
     return A;
+}
+
+static const void *copy_items(carver *room, const void *items, int64_t count, size_t size) {
+    void *copy = carve(room, count, size);
+    return filling(room) && count ? memcpy(copy, items, count * size) : copy;
+}
+
+/* Attention's kernels take the tables as they are. */
+static const type_tables *copy_tables(carver *room, const tabulated_part *part) {
+    const model_part *p = part->trained;
+    type_tables *copies = CARVE(room, type_tables, p->ntypes);
+    for (int32_t t = 0; t < p->ntypes; ++t) {
+        spline splines[MOST_MODEL_TYPES];
+        for (int32_t u = 0; u < p->ntypes; ++u) {
+            spline *s = memcpy(&splines[u], &part->types[t].splines[u], sizeof *s);
+            s->knots = copy_items(room, s->knots, s->count + SPLINE_ORDER, sizeof(double));
+            s->coefficients =
+                copy_items(room, s->coefficients, s->count * part->channels, sizeof(double));
+        }
+        first_attention first = part->types[t].first;
+        const int64_t count = first.count ? count_first_numbers(p->folded, first.count) : 0;
+        first.grams = copy_items(room, first.grams, 3 * first.count * GRAM_BAND, sizeof(double));
+        first.numbers =
+            copy_items(room, first.numbers, EVM_REAL_BITS == 64 ? count : 0, sizeof(double));
+        first.singles =
+            copy_items(room, first.singles, EVM_REAL_BITS == 32 ? count : 0, sizeof(float));
+        const type_tables made = {.splines = copy_items(room, splines, p->ntypes, sizeof *splines),
+                                  .first = first};
+        if (filling(room)) copies[t] = made;
+    }
+    return copies;
 }
 
 static int32_t home_of(const model_part *p, const spline *splines, int32_t section) {

@@ -40,6 +40,7 @@ INLINE bool holds_descriptor(slab s) {
     return s.first_channel < s.end_channel;
 }
 
+extern const attention_kernels VARIANT(evm_cpu_attention);
 extern const cpu_networks VARIANT(evm_cpu_networks);
 packed_networks *VARIANT(evm_cpu_pack)(const tabulated *tables, int64_t *table_bytes);
 

@@ -1,6 +1,6 @@
 /* A block takes a centre that was set aside. */
 #include "cuda/deeppot_se/direct.cuh"
-#include "cuda/deeppot_se/direct_parts.cuh"
+#include "cuda/deeppot_se/direct_attention.cuh"
 #include "cuda/deeppot_se/packed.h"
 #include "cuda/deeppot_se/table_row.cuh"
 #include "cuda/edges/aside.cuh"
@@ -11,6 +11,7 @@ struct direct_scratch {
     double *inputs, *for_fitting, *for_teams;
     double (*gradients)[3];
     edge *gathered;
+    attended_scratch attended[MOST_PARTS];
 };
 
 struct direct_args : aside_args {
@@ -44,13 +45,17 @@ static void lay_out(const member *own, const edge_chunk &chunk, char *base, dire
     s.gradients =
         (double(*)[3])CARVE(&from, double, 3 * MAX(chunk.most_edges, open ? GATHERED_EDGES : 0));
     s.gathered = open ? CARVE(&from, edge, 2 * GATHERED_EDGES) : nullptr;
+    for (int k = 0; k < m->nparts; ++k)
+        s.attended[k] = carve_attended_scratch(&from, &model->parts[k], chunk.most_edges);
     args.block_bytes = from.used;
 }
 
 size_t evm_cuda_least_direct_bytes(const member *m, const edge_chunk &chunk) {
     direct_args args = {};
     lay_out(m, chunk, nullptr, args);
-    return args.block_bytes * MIN(chunk.nrows, LEAST_DIRECT_BLOCKS);
+    constexpr size_t ENOUGH = (size_t)128 << 20; /* which only attention's blocks reach */
+    const int32_t enough = (int32_t)divide_up(ENOUGH, (int64_t)args.block_bytes);
+    return args.block_bytes * MIN(MIN(chunk.nrows, LEAST_DIRECT_BLOCKS), enough);
 }
 
 /* The whole block makes each call. */
@@ -76,6 +81,12 @@ struct direct_centre {
                 A + 4 * args.most_channels,
                 args.in_block(args.first.for_teams),
                 team(team_size(m.parts[k].channels))};
+    }
+
+    __device__ direct_attention attended(int k) const {
+        const attended_scratch &s = args.first.attended[k];
+        return {part(k),
+                {s.most, args.in_block(s.counts), args.in_block(s.edges), args.in_block(s.memory)}};
     }
 
     __device__ table_row table_over(const edge *edges, int32_t count) const {
@@ -110,18 +121,21 @@ struct direct_centre {
             args.in_block(args.first.moments)[k] = 0;
         for (int k = (int)threadIdx.x; k < m.nparts * (m.base.ntypes + 1); k += DIRECT_THREADS)
             taken(0)[k] = 0;
+        for (int k = 0; k < m.nparts; ++k)
+            if (m.parts[k].attention) attended(k).clear();
         table_sums sums = {};
         each_batch([&](const edge *edges, int32_t count, auto reads) {
             for (int k = 0; k < m.nparts; ++k)
                 if (m.parts[k].kind != PART_CONSTANT && reads(m.parts[k].choice))
-                    part(k).add_edges(edges, count, taken(k));
+                    m.parts[k].attention ? attended(k).add_edges(edges, count)
+                                         : part(k).add_edges(edges, count, taken(k));
             if (m.pair_table.rows && reads(m.pair_table.choice))
                 sum_row(table_over(edges, count), sums);
         });
         double *inputs = args.in_block(args.first.inputs);
         for (int k = 0; k < m.nparts; ++k) {
             const direct_part p = part(k);
-            p.add_rest(taken(k));
+            p.p.attention ? attended(k).add_rest() : p.add_rest(taken(k));
             for (int32_t n = (int32_t)threadIdx.x, at; n < part_width(&p.p); n += DIRECT_THREADS) {
                 inputs[at = p.p.first_input + n] = p.descriptor_at(n);
                 if (has(&job, OUT_DESCRIPTOR))
@@ -155,8 +169,10 @@ struct direct_centre {
 
     __device__ void pull(const force_sink &sink, const table_blend &blend) {
         const bool fitted = m.fitting[own.type];
-        for (int k = 0; k < m.nparts && fitted; ++k)
+        for (int k = 0; k < m.nparts && fitted; ++k) {
             part(k).pull_descriptor(args.in_block(args.first.inputs) + m.parts[k].first_input);
+            if (m.parts[k].attention) attended(k).pull_layers();
+        }
         double(*gradients)[3] = args.in_block(args.first.gradients);
         each_batch([&](const edge *edges, int32_t count, auto reads) {
             for (int32_t k = (int32_t)threadIdx.x; k < 3 * count; k += DIRECT_THREADS)
@@ -164,7 +180,8 @@ struct direct_centre {
             __syncthreads();
             for (int k = 0; k < m.nparts && fitted; ++k)
                 if (m.parts[k].kind != PART_CONSTANT && reads(m.parts[k].choice))
-                    part(k).pull_edges(edges, count, gradients);
+                    m.parts[k].attention ? attended(k).pull_edges(edges, count, gradients)
+                                         : part(k).pull_edges(edges, count, gradients);
             if (threadIdx.x >= WARP) return;
             add_forces(sink, edges, count, gradients, 1 - blend.share);
             if (blend.share > 0 && reads(m.pair_table.choice))

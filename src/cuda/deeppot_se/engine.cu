@@ -1,6 +1,7 @@
 /* Starts this family's kernels for a member and a chunk. Compiled for each mode. */
 #include "base/real.h"
 #include "cuda/deeppot_se/angles.cuh"
+#include "cuda/deeppot_se/attended.cuh"
 #include "cuda/deeppot_se/direct.cuh"
 #include "cuda/deeppot_se/other_inputs.cuh"
 #include "cuda/deeppot_se/short_range.cuh"
@@ -18,7 +19,7 @@ static const packed_member *packed_of(const member *m) {
 /* A single part's tiles are all that reads the rows. */
 static bool takes_rows(const member *own) {
     const packed_member *m = packed_of(own);
-    bool takes = !m->pair_table.rows && m->kinds[0] != PART_ANGULAR;
+    bool takes = !m->pair_table.rows && m->kinds[0] != PART_ANGULAR && !attends(m, 0);
     for (int k = 1; k < m->nparts; ++k)
         takes &= m->kinds[k] == PART_CONSTANT;
     return takes;
@@ -27,6 +28,7 @@ static bool takes_rows(const member *own) {
 /* A chunk as the member's kernels see it. */
 struct member_chunk {
     work_chunk whole, parts[MOST_PARTS];
+    attention_chunk attended[MOST_PARTS];
     size_t lasting, bytes; /* direct.cu reads the first of these, and may overwrite the rest */
 };
 
@@ -56,7 +58,7 @@ static void carve_member(char *scratch, const packed_member *m, member_chunk &to
     carver from = {scratch, 0};
     work_chunk &c = to.whole;
     c.crowded = CARVE(&from, crowded_centre, c.nrows);
-    carve_pairs(&from, m->parts[0], m->kinds[0], c);
+    if (!attends(m, 0)) carve_pairs(&from, m->parts[0], m->kinds[0], c);
     to.lasting = from.used;
     c.places = CARVE(
         &from, int2,
@@ -64,6 +66,10 @@ static void carve_member(char *scratch, const packed_member *m, member_chunk &to
     dense.carve_buffers(&from, &m->fitting, c, &c);
     for (int k = 0; k < m->nparts; ++k) {
         to.parts[k] = c;
+        if (attends(m, k)) {
+            carve_attended(&from, m, k, to.parts[k], to.attended[k]);
+            continue;
+        }
         if (k) carve_pairs(&from, m->parts[k], m->kinds[k], to.parts[k]);
         carve_part(&from, m->parts[k], m->kinds[k], to.parts[k]);
     }
@@ -84,7 +90,7 @@ static void spread_out(const launcher *l, const packed_member *m, work_chunk &c)
     const int64_t nrows = l->job->layout.nrows, processors = m->header.device.processors;
     const int64_t tiles = positions_for(m->fitting.shape.ntypes, {(int32_t)nrows, PATCH}) / PATCH;
     const int64_t full = divide_up(nrows, PATCH);
-    for (c.sharers = MOST_SHARERS;
+    for (c.sharers = attends_anywhere(m) ? 1 : MOST_SHARERS;
          c.sharers > 1 && full * c.sharers > processors * tile_blocks(c.sharers);)
         c.sharers /= 2;
     c.staged = STAGES_WINDOWS && l->occupancy->can_overlap && c.sharers > 1 &&
@@ -118,6 +124,7 @@ static cudaError_t fit(const descriptor *desc, int device, occupancy *o) {
     }
     TRY_CUDA(allow_shared_memory(embed_angles, limit));
     TRY_CUDA(allow_shared_memory(pull_angles, limit));
+    if (MIXED) fit_attention(limit, o);
     TRY_CUDA(dense.fit(limit, o));
     return fit_rows<pair_collector>(desc, device, &o->fused);
 }
@@ -145,6 +152,8 @@ static cudaError_t start_embedding(const launcher *l, const packed_member *m,
     const packed_tables &t = m->parts[index];
     work_chunk c = chunk.parts[index];
     if (m->kinds[index] == PART_CONSTANT) return cudaSuccess;
+    if (attends(m, index))
+        return attended_part{l, m, index, c, chunk.attended[index]}.start_forward();
     if (m->kinds[index] == PART_ANGULAR)
         return start(l, embed_angles, angles_of(t, c, false), t, c);
     if (c.edges)
@@ -173,8 +182,13 @@ static cudaError_t start_tail(const launcher *l, const packed_member *m,
 static cudaError_t start_fitting(const launcher *l, const packed_member *m, const work_chunk &c) {
     const packed_tables &last = m->parts[m->nparts - 1];
     const dense_call call = {
-        l, &m->fitting, m->header.device,
-        c, c,           {last.onsets, last.channels, last.padded_axis, last.first_stored / PATCH}};
+        l,
+        &m->fitting,
+        m->header.device,
+        c,
+        c,
+        {last.onsets, last.channels, last.padded_axis, last.first_stored / PATCH},
+        attends_anywhere(m)};
     return dense.start_passes(&call, 0, m->fitting.nlayers * (wants_forces(l->job) ? 2 : 1));
 }
 
@@ -184,6 +198,8 @@ static cudaError_t start_pulling(const launcher *l, const packed_member *m,
     work_chunk c = chunk.parts[index];
     const network_shape &f = m->fitting.shape;
     if (m->kinds[index] == PART_CONSTANT) return cudaSuccess;
+    if (attends(m, index))
+        return attended_part{l, m, index, c, chunk.attended[index]}.start_backward(args);
     if (m->kinds[index] == PART_ANGULAR)
         return start(l, pull_angles, angles_of(t, c, true), *l->job, t, c, f, args);
     const launch_shape shape = tiles_of(m, t, c, pull_bytes(&t));
@@ -222,5 +238,9 @@ static cudaError_t start_own_search(const member_turn &turn, const call_duties &
                         c.first_row + c.nrows);
 }
 
-const cuda_engine VARIANT(evm_cuda_deeppot_se) = {fit, scratch_bytes, start_member, takes_rows,
-                                                  start_own_search};
+static bool keeps_tapes(const member *m) {
+    return m->mixed && attends_anywhere(packed_of(m));
+}
+
+const cuda_engine VARIANT(evm_cuda_deeppot_se) = {fit,        scratch_bytes,    start_member,
+                                                  takes_rows, start_own_search, keeps_tapes};

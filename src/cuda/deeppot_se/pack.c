@@ -57,7 +57,9 @@ static size_t lay_out(packer *p, const member *m, const prepared_model *prepared
     for (int k = 0; k < to->nparts; ++k) {
         to->kinds[k] = from->model->parts[k].kind;
         to->parts[k] = size_part(m, from, k);
-        table_bytes += evm_pack_tables(p, &from->parts[k], &to->parts[k]);
+        table_bytes += from->model->parts[k].attention
+                           ? evm_pack_attended(p, &from->parts[k], &to->parts[k], &to->attended[k])
+                           : evm_pack_tables(p, &from->parts[k], &to->parts[k]);
     }
     evm_pack_fitting(p, from, to);
     to->pair_table = copy_pair_table(p, from->model->pair_table, m->model->ntypes);

@@ -14,4 +14,8 @@ void evm_pack_fitting(packer *p, const tabulated *from, packed_member *to);
 const deeppot_model *evm_pack_trained(packer *p, const deeppot_model *model,
                                       const packed_member *packed);
 
+/* In place of evm_pack_tables. */
+size_t evm_pack_attended(packer *p, const tabulated_part *from, packed_tables *t,
+                         attended_tables *to);
+
 #endif

@@ -39,6 +39,15 @@ static const stored_table *copy_table(copier *c, const stored_table *table, int6
     return note_copy(c, table, COPY(c->p, &made, 1));
 }
 
+/* Kernels read only the options of the layers as they were trained. */
+static void copy_attention(packer *p, model_part *part, const packed_attention *packed) {
+    attention options = *part->attention;
+    options.layers = NULL;
+    part->attention = COPY(p, &options, 1);
+    part->folded = COPY(p, &packed->layers, 1);
+    part->idle_rows = COPY(p, part->idle_rows, (int64_t)part->ntypes * part->channels);
+}
+
 static void copy_part(copier *c, model_part *part) {
     packer *p = c->p;
     const int64_t ntypes = part->ntypes, count = ntypes * (ntypes + 1);
@@ -73,8 +82,10 @@ const deeppot_model *evm_pack_trained(packer *p, const deeppot_model *model,
                             .fparam = packed->tail.fparam,
                             .aparam = packed->tail.aparam};
     m.pair_table = packed->pair_table;
-    for (int k = 0; k < m.nparts; ++k)
+    for (int k = 0; k < m.nparts; ++k) {
         copy_part(&c, &m.parts[k]);
+        if (m.parts[k].attention) copy_attention(p, &m.parts[k], &packed->attended[k].attention);
+    }
     const network *fitting[MOST_MODEL_TYPES];
     for (int64_t t = 0; t < ntypes; ++t)
         fitting[t] = copy_network(&c, model->fitting[t]);

@@ -110,7 +110,7 @@ static bool fills_device(const dense_call *call, int64_t height, double least_sh
                   wave = height * call->device.processors;
     const int64_t waves = divide_up(nrows + (call->network->shape.ntypes - 1) * height, wave);
     return call->launcher->occupancy->general_only ||
-           (double)nrows >= least_share * (double)(waves * wave);
+           (!call->short_chunks && (double)nrows >= least_share * (double)(waves * wave));
 }
 
 static void carve_buffers(carver *from, const packed_network *net, type_groups groups,

@@ -29,6 +29,7 @@ typedef struct dense_call {
     type_groups groups;
     dense_buffers buffers;
     input_tiers tiers;
+    bool short_chunks; /* too short to fill the GPU with tall blocks, however large the call is */
 } dense_call;
 
 /* What is copied from or to float64 rows, which lie at their positions and are as long as the

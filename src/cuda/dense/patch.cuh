@@ -10,6 +10,7 @@
 #ifndef ENVMAT_CUDA_DENSE_PATCH_CUH
 #define ENVMAT_CUDA_DENSE_PATCH_CUH
 
+#include "cuda/dense/double_product.cuh"
 #include "cuda/dense/network.h"
 #include "cuda/dense/number.cuh"
 
@@ -100,44 +101,13 @@ KERNEL_INLINE void store_operand(word *to, int lane, const operand &a) {
 /* Weights in float64 have no scale. */
 KERNEL_INLINE void rescale(operand &, const float *) {}
 
-#if __CUDA_ARCH__ < 900
-/* Adds (8 x 4) (4 x 8). */
-KERNEL_INLINE void add_small_product(double &first, double &second, double a, double b) {
-#if __CUDA_ARCH__ >= 800
-    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-        : "+d"(first), "+d"(second)
-        : "d"(a), "d"(b));
-#else
-    ROLLED
-    for (int k = 0; k < 4; ++k) {
-        double factor = __shfl_sync(ALL_LANES, a, k, 4);
-        first = fma(factor, __shfl_sync(ALL_LANES, b, lane_index() % 4 * 8 + k), first);
-        second = fma(factor, __shfl_sync(ALL_LANES, b, lane_index() % 4 * 8 + 4 + k), second);
-    }
-#endif
-}
-#endif
-
 KERNEL_INLINE void add_product(patch &sum, const operand &a, const weights &w) {
     double b[8];
     memcpy(b, w.words, sizeof b);
-    for (int c = 0; c < 4; c += 2) {
-#if __CUDA_ARCH__ >= 900
-        /* As fast as one product over 16, which needs its factors in longer runs of registers. */
+    for (int c = 0; c < 4; c += 2)
         for (int k = 0; k < 4; k += 2)
-            asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3},"
-                " {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                : "+d"(sum.row[0][c]), "+d"(sum.row[0][c + 1]), "+d"(sum.row[1][c]),
-                  "+d"(sum.row[1][c + 1])
-                : "d"(a.column[k].x), "d"(a.column[k].y), "d"(a.column[k + 1].x),
-                  "d"(a.column[k + 1].y), "d"(b[2 * c + k]), "d"(b[2 * c + k + 1]));
-#else
-        for (int k = 0; k < 4; ++k) {
-            add_small_product(sum.row[0][c], sum.row[0][c + 1], a.column[k].x, b[2 * c + k]);
-            add_small_product(sum.row[1][c], sum.row[1][c + 1], a.column[k].y, b[2 * c + k]);
-        }
-#endif
-    }
+            add_double_product(sum.row[0][c], sum.row[0][c + 1], sum.row[1][c], sum.row[1][c + 1],
+                               a.column[k], a.column[k + 1], b[2 * c + k], b[2 * c + k + 1]);
 }
 #else
 /* The rows' scales follow the lanes' words. */

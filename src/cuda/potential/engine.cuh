@@ -29,6 +29,8 @@ struct cuda_engine {
      * then comes before `start`, and runs the search with a consumer of the engine's own. */
     bool (*takes_rows)(const member *m);
     cudaError_t (*start_search)(const member_turn &turn, const call_duties &duties);
+    /* Optional. Whether a centre takes so much scratch that chunks need more to fill the GPU. */
+    bool (*is_heavy)(const member *m);
 };
 
 extern const cuda_engine evm_cuda_deeppot_se_f64, evm_cuda_deeppot_se_mixed;

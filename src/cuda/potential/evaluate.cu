@@ -10,8 +10,9 @@ static const cuda_engine *const engines[ARCHITECTURE_COUNT][2] = {
     {&evm_cuda_deeppot_se_f64, &evm_cuda_deeppot_se_mixed},
     {&evm_cuda_dpa4c_f64, &evm_cuda_dpa4c_mixed}};
 
-/* With staging and long rows, the part of a workspace that does not grow stays under 1 GB. */
-constexpr size_t CHUNK_BYTES = (size_t)720 << 20;
+/* With staging and long rows, the part of a workspace that does not grow stays under 1 GB; or
+ * with a heavy member, under 2. */
+constexpr size_t CHUNK_BYTES = (size_t)720 << 20, HEAVY_CHUNK_BYTES = (size_t)1640 << 20;
 /* A wave is the largest granule of centres for each multiprocessor. */
 constexpr int MOST_WAVES = 6;
 
@@ -56,14 +57,17 @@ static size_t chunk_bytes(const scratch_sizes *sizes, int32_t nrows, int32_t gra
 static edge_chunk largest_chunk(const scratch_sizes *sizes) {
     const potential *p = sizes->potential;
     const int32_t ntypes = sizes->descriptor->ntypes;
+    size_t budget = CHUNK_BYTES;
+    for (const member *m = p->members; m < p->members + p->nmembers; ++m)
+        if (engine_of(m)->is_heavy && engine_of(m)->is_heavy(m)) budget = HEAVY_CHUNK_BYTES;
     int32_t granule = LARGEST_GRANULE;
-    while (granule > SMALLEST_GRANULE && chunk_bytes(sizes, ntypes, granule) > CHUNK_BYTES / 4)
+    while (granule > SMALLEST_GRANULE && chunk_bytes(sizes, ntypes, granule) > budget / 4)
         granule /= 2;
     const int32_t wave = header_of(p)->device.processors * LARGEST_GRANULE;
     const int32_t padding = MIN((ntypes - 1) * granule, wave / 2);
     int32_t nrows = MOST_WAVES * wave - padding;
-    while (nrows > 1 && chunk_bytes(sizes, nrows, granule) > CHUNK_BYTES)
-        nrows = nrows > wave ? nrows - wave : nrows * 3 / 4;
+    while (nrows > 1 && chunk_bytes(sizes, nrows, granule) > budget)
+        nrows = nrows > wave ? nrows - wave : nrows * 15 / 16;
     if (p->chunk_atoms) nrows = (int32_t)MIN(p->chunk_atoms, nrows);
     return sized_chunk(sizes, (int32_t)MIN(sizes->natoms, nrows), granule);
 }

@@ -65,7 +65,9 @@ int evm_assemble_tables(const tabulated_part *part, int32_t type, const fitted_s
     for (int32_t section = 0; section < count_sections(p); ++section)
         TRY(place_spline(part, &tiered, &fits[section], terms[section], memory, scratch,
                          &splines[section], error));
-    return ENVMAT_OK;
+    if (!p->attention) return ENVMAT_OK;
+    return evm_tabulate_first_attention(p->folded, splines, p->ntypes, memory, scratch,
+                                        &made->first, error);
 }
 
 void evm_find_onsets(const tabulated_part *part, double *onsets) {

@@ -13,7 +13,10 @@ direct_scratch evm_lay_out_direct(const deeppot_model *m, int32_t most, void *ba
         s.parts[k].dG = CARVE(&from, double, (most + (int64_t)1) * p->channels);
         s.parts[k].A = CARVE(&from, double, 4 * p->channels);
         s.parts[k].by_A = CARVE(&from, double, 4 * p->channels);
+        s.parts[k].tape = CARVE(
+            &from, char, (int64_t)evm_attended_tape_bytes(p, evm_host_attention(false), most));
     }
+    s.attended = evm_carve_attended_room(&from, m, evm_host_attention(false), most);
     s.input = CARVE(&from, double, inputs);
     s.by_input = CARVE(&from, double, inputs);
     s.network = CARVE(&from, double, m->network_scratch);
@@ -29,6 +32,7 @@ typedef struct part_run {
     model_neighbor *neighbors;
     direct_part own;
     double *network;
+    attended_centre attended;
 } part_run;
 
 static bool has_slopes(const part_run *run, const model_neighbor *n) {
@@ -131,13 +135,23 @@ double evm_direct_energy(const deeppot_model *model, int32_t type, model_neighbo
     const part_run *end = runs + model->nparts;
     for (int k = 0; k < model->nparts; ++k) {
         const model_part *p = &model->parts[k];
-        runs[k] = (part_run){p, k, type, count, neighbors, s.parts[k], s.network};
+        runs[k] = (part_run){p,
+                             k,
+                             type,
+                             count,
+                             neighbors,
+                             s.parts[k],
+                             s.network,
+                             {model, k, evm_host_attention(false), NULL, type, count, neighbors,
+                              s.parts[k].tape, s.attended}};
         // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): each part was laid out
         memset(s.parts[k].A, 0, sizeof(double) * 4 * p->channels);
         if (p->kind == PART_CONSTANT)
             fill_constant(p, type, s.parts[k].A);
         else if (p->kind == PART_ANGULAR)
             visit_angles(&runs[k], false);
+        else if (p->attention)
+            evm_attend(&runs[k].attended, s.parts[k].A);
         else
             sum_slots(&runs[k]);
         form_descriptor(s.parts[k].A, p->channels, p->axis, s.input + p->first_input);
@@ -155,6 +169,8 @@ double evm_direct_energy(const deeppot_model *model, int32_t type, model_neighbo
                           run->own.by_A);
         if (p->kind == PART_ANGULAR)
             visit_angles(run, true);
+        else if (p->attention)
+            evm_unattend(&run->attended, run->own.by_A);
         else if (p->kind != PART_CONSTANT)
             derive_slots(run);
     }

@@ -3,16 +3,18 @@
 #ifndef ENVMAT_MODELS_DEEPPOT_SE_DIRECT_H
 #define ENVMAT_MODELS_DEEPPOT_SE_DIRECT_H
 
-#include "models/deeppot_se/slot.h"
+#include "models/deeppot_se/attended.h"
 
 typedef struct direct_part {
     double *G, *dG;   /* [slot][channels], with respect to s; a last row for the unused slots */
     double *A, *by_A; /* [4][channels] */
+    char *tape;       /* of attention layers */
 } direct_part;
 
 typedef struct direct_scratch {
     direct_part parts[MOST_PARTS];
     double *input, *by_input, *network;
+    attended_room attended;
     size_t bytes;
 } direct_scratch;
 

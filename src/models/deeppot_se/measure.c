@@ -1,4 +1,5 @@
 #include "models/deeppot_se/measure.h"
+#include "models/deeppot_se/attended.h"
 #include "models/deeppot_se/descriptor.h"
 #include "models/run_network.h"
 
@@ -19,6 +20,7 @@ typedef struct table_run {
     const type_tables *tables;
     moment **moments; /* [section][B-spline] */
     double *A, *by_A; /* [4][channels] */
+    attended_centre attended;
 } table_run;
 
 /* What one slot, or two of PART_ANGULAR, add to a section. */
@@ -126,8 +128,33 @@ static void visit_terms(const table_run *run, bool derive) {
             if (is_chosen(k, run->number)) visit_angle(run, j, k, derive);
 }
 
+static int run_attention(table_run *run, const deeppot_model *m, arena *scratch,
+                         envmat_error *error) {
+    const probe *p = run->probe;
+    attended_centre *c = &run->attended;
+    *c = (attended_centre){m,
+                           run->number,
+                           evm_host_attention(run->single),
+                           run->tables,
+                           p->type,
+                           p->count,
+                           p->neighbors,
+                           NULL,
+                           {0}};
+    carver room = {0};
+    evm_carve_attended_room(&room, m, c->kernels, p->count);
+    TAKE(room.base, scratch, (int64_t)room.used);
+    TAKE(c->tape, scratch,
+         (int64_t)evm_attended_tape_bytes(run->part->trained, c->kernels, p->count));
+    c->room = evm_carve_attended_room(&(carver){room.base, 0}, m, c->kernels, p->count);
+    evm_attend(c, run->A);
+    narrow_all(run->A, 4 * run->part->channels, run->single);
+    run->probe->A[run->number] = run->A;
+    return ENVMAT_OK;
+}
+
 /* Sets the run's A, and the probe's. */
-static int run_part(table_run *run, arena *scratch, envmat_error *error) {
+static int run_part(table_run *run, const deeppot_model *m, arena *scratch, envmat_error *error) {
     const model_part *p = run->part->trained;
     const int32_t channels = run->part->channels;
     TAKE(run->A, scratch, 4 * channels);
@@ -137,6 +164,7 @@ static int run_part(table_run *run, arena *scratch, envmat_error *error) {
         return ENVMAT_OK;
     }
     run->tables = &run->part->types[run->probe->type];
+    if (p->attention) return run_attention(run, m, scratch, error);
     TAKE(run->moments, scratch, count_sections(p));
     for (int32_t section = 0; section < count_sections(p); ++section)
         TAKE(run->moments[section], scratch, run->tables->splines[section].count);
@@ -161,6 +189,10 @@ static void derive_part(const table_run *run, const double *by_D) {
     if (p->kind == PART_CONSTANT) return;
     unform_descriptor(run->A, channels, p->axis, by_D, run->by_A);
     narrow_all(run->by_A, 4 * channels, run->single);
+    if (p->attention) {
+        evm_unattend(&run->attended, run->by_A);
+        return;
+    }
     for (int32_t section = 0; section < count_sections(p); ++section) {
         const spline *table = &run->tables->splines[section];
         for (int32_t b = 0; b < table->count; ++b) {
@@ -210,7 +242,7 @@ static int run_tables(const tabulated *tables, bool single, probe *p, arena *scr
     for (int k = 0; k < m->nparts; ++k) {
         const tabulated_part *part = &tables->parts[k];
         runs[k] = (table_run){.part = part, .number = k, .single = single, .probe = p};
-        TRY(run_part(&runs[k], scratch, error));
+        TRY(run_part(&runs[k], m, scratch, error));
         form_descriptor(runs[k].A, part->channels, part->trained->axis, input + part->first_input);
     }
     normalize_parameters(m, p->fparam, p->aparam, input + tables->ndescriptor);

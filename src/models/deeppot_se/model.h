@@ -1,4 +1,4 @@
-/* Deep Potential, Smooth Edition: se_e2_a, se_e2_r, se_e3, DPA-1 without attention, and hybrids. An
+/* Deep Potential, Smooth Edition: se_e2_a, se_e2_r, se_e3, DPA-1, and hybrids. An
  * atom's energy is a fitting network of a descriptor, whose parts each sum an embedding over slots.
  */
 #ifndef ENVMAT_MODELS_DEEPPOT_SE_MODEL_H

@@ -35,6 +35,8 @@ static int narrow_part(type_picker *n, const model_part *whole, model_part *p,
     REPLACE(p->davg, evm_pick(n, p->davg, sizeof *p->davg));
     REPLACE(p->dstd, evm_pick(n, p->dstd, sizeof *p->dstd));
     REPLACE(p->embeddings, evm_pick_pairs(n, p->embeddings, 1, sizeof *p->embeddings));
+    if (p->attention)
+        REPLACE(p->idle_rows, evm_pick(n, p->idle_rows, p->channels * sizeof *p->idle_rows));
     if (p->one_section)
         REPLACE(p->pooled_slots, evm_pick(n, p->pooled_slots, sizeof *p->pooled_slots));
     if (p->kind == PART_ANGULAR || p->one_section || n->count == whole->ntypes) return ENVMAT_OK;

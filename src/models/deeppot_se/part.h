@@ -13,7 +13,7 @@ typedef struct embedding {
     const double *neighbor_inputs, *centre_inputs, *gate; /* each may be null */
 } embedding;
 
-/* What multiplies a gate: 1, the switch, or TensorFlow's cubic in s. */
+/* What multiplies a gate, and attention: 1, the switch, or TensorFlow's cubic in s. */
 typedef enum gate_switch { GATE_CONSTANT, GATE_QUINTIC, GATE_CUBIC } gate_switch;
 
 typedef enum part_kind { PART_MATRIX, PART_RADIAL, PART_ANGULAR, PART_CONSTANT } part_kind;
@@ -39,6 +39,11 @@ typedef struct model_part {
     /* [ntypes][channels], or null. For PART_CONSTANT, its D. For the others, the sum of G over the
      * slots of the types that are left out. */
     const double *constants;
+    /* Null unless the embeddings go through attention layers. The last is [ntypes][channels]: what
+     * the unused slots' G becomes there. */
+    const struct attention *attention;
+    const struct folded_attention *folded;
+    const double *idle_rows;
 } model_part;
 
 INLINE int32_t part_width(const model_part *p) {

@@ -30,6 +30,11 @@ static int read_gates(catalog *c, name_maker *names, model_part *p, int32_t colu
                       embedding *embeddings, envmat_error *error) {
     if (p->kind != PART_MATRIX) return ENVMAT_OK;
     const envmat_model_array *array = evm_find_array(c, evm_name(names, "gate"));
+    int32_t smooth = 0;
+    if (array || evm_find_array(c, evm_name(names, "attention.0.weight")))
+        TRY(evm_read_optional_integer(c, evm_name(names, "smooth_gate"), 0, GATE_CUBIC, 0, &smooth,
+                                      error));
+    p->gate_switch = (gate_switch)smooth;
     if (!array) return ENVMAT_OK;
     bool by_centre = array->rank == 3;
     const double *gates;
@@ -41,10 +46,6 @@ static int read_gates(catalog *c, name_maker *names, model_part *p, int32_t colu
         for (int32_t u = 0; u < columns; ++u)
             embeddings[t * (p->ntypes + 1) + u].gate =
                 gates + (int64_t)(by_centre * t * columns + u) * p->channels;
-    int32_t smooth;
-    TRY(evm_read_optional_integer(c, evm_name(names, "smooth_gate"), 0, GATE_CUBIC, 0, &smooth,
-                                  error));
-    p->gate_switch = (gate_switch)smooth;
     return ENVMAT_OK;
 }
 

@@ -1,4 +1,7 @@
 #include "models/deeppot_se/read_parts.h"
+#include "models/deeppot_se/embedding.h"
+#include "models/deeppot_se/slot.h"
+#include "models/folded_attention.h"
 #include "models/read_choice.h"
 
 #include "models/deeppot_se/read_networks.h"
@@ -77,6 +80,33 @@ static int pool_slots(catalog *c, model_part *p, envmat_error *error) {
     return ENVMAT_OK;
 }
 
+static int read_attention(catalog *c, const deeppot_model *m, const char *prefix, model_part *p,
+                          envmat_error *error) {
+    TRY(evm_read_attention(c, prefix, p->channels, p->gate_switch != GATE_CONSTANT, &p->attention,
+                           &p->folded, error));
+    if (!p->attention) return ENVMAT_OK;
+    EXPECT(takes_all(&p->choice) || p->choice.selection == ENVMAT_SELECT_MIXED,
+           "%s.selection must be mixed or all for attention layers", prefix);
+    EXPECT(takes_all(&p->choice) || p->choice.nnei <= MOST_ATTENDED,
+           "%s.sel adds up to %d; the limit for attention layers is %d", prefix, p->choice.nnei,
+           MOST_ATTENDED);
+    double *rows, *scratch;
+    TAKE(rows, c->memory, p->ntypes * p->channels);
+    TAKE(scratch, c->memory, p->channels + m->network_scratch);
+    p->idle_rows = rows;
+    for (int32_t t = 0; t < p->ntypes; ++t, rows += p->channels) {
+        for (int32_t u = 0; u < p->ntypes; ++u) /* without a G, a neighbour only takes a slot */
+            if (!is_present(embedding_of(p, t, u)) && rule_of(p, t, u) == PAIR_NORMAL)
+                ((pair_rule *)p->choice.rules)[t * p->ntypes + u] = PAIR_MASKED;
+        const embedding *e = embedding_of(p, t, p->ntypes);
+        if (!is_present(e)) continue;
+        evm_evaluate_embedding(p, e, (sloped){place_slot(p, t, NULL).em[0], 0}, (sloped){0}, rows,
+                               scratch, scratch + p->channels);
+        evm_pass_idle_row(p->attention, rows);
+    }
+    return ENVMAT_OK;
+}
+
 static int read_part(catalog *c, deeppot_model *m, name_maker *names, model_part *p,
                      envmat_error *error) {
     p->ntypes = m->base.ntypes;
@@ -111,7 +141,7 @@ static int read_part(catalog *c, deeppot_model *m, name_maker *names, model_part
     TRY(evm_read_integers(c, evm_name(names, "axis_neuron"), (extents){0}, 1, p->channels, &axis,
                           error));
     p->axis = *axis;
-    return ENVMAT_OK;
+    return read_attention(c, m, names->prefix, p, error);
 }
 
 static int read_pair_table(catalog *c, int32_t ntypes, pair_table *t, envmat_error *error) {

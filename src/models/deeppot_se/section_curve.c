@@ -63,7 +63,8 @@ static int open_slots(section_curve *c, arena *memory, envmat_error *error) {
         if (is_present(e) && p->choice.sel[c->section]) c->embedding = e;
         return ENVMAT_OK;
     }
-    if (!c->slots || (p->kind == PART_MATRIX && length_of(p->davg[c->type], 4) == 0))
+    if (!c->slots || p->attention ||
+        (p->kind == PART_MATRIX && length_of(p->davg[c->type], 4) == 0))
         return ENVMAT_OK;
     double *sum;
     TAKE(sum, memory, p->channels);
@@ -102,6 +103,7 @@ static sloped harm_at(const section_curve *c, double s) {
         em = 1;
         em_slope = 0;
     }
+    if (p->attention) em += 1; /* as a key, a neighbour counts whatever its em */
 
     /* Errors at different distances add up at random. But toward rcut, all the section's slots
      * have nearly the same s, and so the same error. */

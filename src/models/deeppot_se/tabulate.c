@@ -87,7 +87,7 @@ static int fit_section(void *context, int32_t index, arena *memory, arena *scrat
                        .strictness = w->strictness[type]};
     const part_work *own = &w->parts[w->part];
     TRY(evm_fit_section(&c, w->model->network_scratch, memory, scratch, &own->fits[index], error));
-    own->terms[index] = (section_terms){c.rule, c.slots, c.divisor};
+    own->terms[index] = (section_terms){c.rule, c.slots, p->attention ? 1 : c.divisor};
     return ENVMAT_OK;
 }
 
@@ -151,6 +151,7 @@ static int fit_part(tabulation *w, tabulated_part *part, envmat_error *error) {
     TRY(evm_run_tasks(fit_section, w, p->ntypes * count_sections(p), w->threads, &w->fitting,
                       error));
     const network *shape = evm_fitting_shape(w->model);
+    if (p->attention) return ENVMAT_OK;                   /* its layers mix all channels */
     if (shape && shape->layers[0].skip) return ENVMAT_OK; /* it passes D itself on */
     if (w->limits->follows_gaps) return ENVMAT_OK;        /* noise fills all channels */
     TRY(evm_run_tasks(rank_type, w, p->ntypes, w->threads, &w->fitting, error));

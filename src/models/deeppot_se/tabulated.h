@@ -9,6 +9,8 @@
  *   D         = form_descriptor(A), for each part; then come fparam and aparam, normalised
  *   E         = readout . hidden(D) + bias
  *
+ * With attention layers, the splines only give each neighbour's G, and are not over their divisor.
+ *
  * PART_ANGULAR has a term for every two neighbours instead, with x the product of their em:
  *
  *   R = (|x| s_per_x, x, 0, 0), but with 2 x for two different neighbours of one type
@@ -19,14 +21,15 @@
 #include "common/moments/crowding.h"
 #include "models/deeppot_se/model.h"
 #include "models/family.h"
-#include "tabulate/spline.h"
+#include "models/first_attention.h"
 
 /* What a part has for one type of centre. */
 typedef struct type_tables {
     double scale[4], offset[4];
     const spline *splines; /* [count_sections], each over its divisor */
     crowding_limit limit;
-    const double *basis; /* [channels][the part's own]: A times this is the model's own A */
+    first_attention first; /* for a part with attention layers */
+    const double *basis;   /* [channels][the part's own]: A times this is the model's own A */
 } type_tables;
 
 typedef struct tabulated_part {

@@ -1,5 +1,6 @@
 /* A centre's energy as docs/model-file.md defines it. Each part goes over its terms twice: to add
  * them up, and then to take the gradient back to the neighbours. */
+#include "reference/deeppot_se/attention.h"
 #include "reference/deeppot_se/formulas.h"
 #include "reference/network.h"
 
@@ -17,6 +18,8 @@ typedef struct part_sums {
     double *tape;
     double A[4][MOST_CHANNELS], by_A[4][MOST_CHANNELS]; /* without an axis, row 0 is D */
     bool back;
+    plain_attention attention;
+    double *attended; /* its outputs */
 } part_sums;
 
 /* A null neighbour gives an unused slot. */
@@ -100,33 +103,130 @@ static void add_gradient(plain_neighbor *n, const slot *o, const double by_em[4]
     }
 }
 
+/* A slot's G with its gate. With `by_gated`, it adds to the gradients of em[0] and of the switch.
+ */
+static void embed_slot(const part_sums *w, const embedding *e, const slot *o, double *gated,
+                       const double *by_gated, double *by_x, double *by_sw) {
+    const model_part *p = w->part;
+    const bool smooth = p->gate_switch != GATE_CONSTANT;
+    double G[MOST_CHANNELS], gate[MOST_CHANNELS], by_G[MOST_CHANNELS];
+    const int32_t channels = p->channels;
+    if (channels < 1) return;
+    for (int32_t c = 0; c < channels; ++c) {
+        gate[c] = e->gate ? 1 + e->gate[c] * (smooth ? o->sw : 1) : 1;
+        by_G[c] = by_gated ? by_gated[c] * gate[c] : 0;
+    }
+    const double slope = embed(w, e, o->em[0], G, by_gated ? by_G : NULL);
+    if (by_gated) *by_x += slope;
+    for (int32_t c = 0; c < channels; ++c) {
+        gated[c] = G[c] * gate[c];
+        if (by_gated && e->gate && smooth) *by_sw += by_gated[c] * G[c] * e->gate[c];
+    }
+}
+
 /* `copies` equal slots of se_e2_a or se_e2_r. Only one that has a neighbour `n` has a gradient. */
 static void visit_slots(part_sums *w, int32_t column, const slot *o, int32_t copies,
                         plain_neighbor *n) {
     const model_part *p = w->part;
     const embedding *e = embedding_at(p, w->centre->type, column);
     const int32_t channels = p->channels;
-    if (!e || !copies || channels < 1 || (w->back && !n)) return;
-    const bool radial = p->kind == PART_RADIAL, smooth = p->gate_switch != GATE_CONSTANT;
+    if (!e || !copies || (w->back && !n)) return;
+    const bool radial = p->kind == PART_RADIAL;
     const double weight = copies / ((radial ? 5.0 : 1.0) * p->choice.nnei);
     const double *factor = radial ? (const double[4]){1} : o->em;
-    double G[MOST_CHANNELS], gate[MOST_CHANNELS], by_gated[MOST_CHANNELS], by_G[MOST_CHANNELS];
-    for (int32_t c = 0; c < channels; ++c) {
-        gate[c] = e->gate ? 1 + e->gate[c] * (smooth ? o->sw : 1) : 1;
-        by_gated[c] = 0;
+    double G[MOST_CHANNELS] = {0}, by_G[MOST_CHANNELS] = {0}, by_em[4] = {0}, by_sw = 0;
+    for (int32_t c = 0; c < channels; ++c)
         for (int a = 0; a < 4; ++a)
-            by_gated[c] += weight * factor[a] * w->by_A[a][c];
-        by_G[c] = by_gated[c] * gate[c];
-    }
-    double by_em[4] = {embed(w, e, o->em[0], G, w->back ? by_G : NULL)}, by_sw = 0;
-    for (int32_t c = 0; c < channels; ++c) {
-        if (e->gate && smooth) by_sw += by_gated[c] * G[c] * e->gate[c];
+            by_G[c] += weight * factor[a] * w->by_A[a][c];
+    embed_slot(w, e, o, G, w->back ? by_G : NULL, by_em, &by_sw);
+    for (int32_t c = 0; c < channels; ++c)
         for (int a = 0; a < 4; ++a) {
-            if (!w->back) w->A[a][c] += weight * factor[a] * G[c] * gate[c];
-            if (!radial) by_em[a] += weight * w->by_A[a][c] * G[c] * gate[c];
+            if (!w->back) w->A[a][c] += weight * factor[a] * G[c];
+            if (!radial) by_em[a] += weight * w->by_A[a][c] * G[c];
         }
-    }
     if (w->back) add_gradient(n, o, by_em, by_sw);
+}
+
+/* The neighbours that attention layers see. `masked` counts those that only take a slot. */
+static int32_t list_attended(const part_sums *w, plain_neighbor **list, int32_t *masked) {
+    const plain_centre *c = w->centre;
+    int32_t count = 0;
+    *masked = 0;
+    for (plain_neighbor *n = c->neighbors; n < c->neighbors + c->count; ++n) {
+        *masked += n->chosen >> w->number & 1 && rule_of(w->part, c->type, n->type) == PAIR_MASKED;
+        if (counts_for(w->model, w->number, c, n) && count++ < MOST_ATTENDED) list[count - 1] = n;
+    }
+    return count;
+}
+
+/* The last of the attention's slots stands for all that are unused or masked. */
+static void attend_row(part_sums *w) {
+    const model_part *p = w->part;
+    const int32_t type = w->centre->type, channels = p->channels;
+    plain_neighbor *list[MOST_ATTENDED];
+    int32_t masked;
+    const int32_t count = list_attended(w, list, &masked);
+    if (count > MOST_ATTENDED) {
+        w->A[0][0] = NAN;
+        return;
+    }
+    const int32_t others = takes_all(&p->choice) ? 0 : p->choice.nnei - count;
+    w->attention.count = count + 1;
+    for (int32_t i = 0; i <= count; ++i) {
+        const slot o = slot_for(p, type, i < count ? list[i] : NULL);
+        const embedding *e = embedding_at(p, type, i < count ? list[i]->type : p->ntypes);
+        double *G = memset(w->attention.tape + i * channels, 0, channels * sizeof *G);
+        if (e) embed_slot(w, e, &o, G, NULL, NULL, NULL);
+        plain_slot *own = &w->attention.slots[i];
+        *own = (plain_slot){.copies = i < count ? 1 : others,
+                            .used = i < count,
+                            .direction = {o.em[1], o.em[2], o.em[3]},
+                            .sw = p->gate_switch == GATE_CONSTANT ? 1 : o.sw};
+        evm_plain_normalize(own->direction, 3, p->attention->floor);
+    }
+    w->attended = evm_plain_attend(&w->attention);
+    const double unused = others && embedding_at(p, type, p->ntypes) ? others - masked : 0;
+    for (int32_t i = 0; i <= count; ++i) {
+        const slot o = slot_for(p, type, i < count ? list[i] : NULL);
+        for (int k = 0; k < 4 * channels; ++k)
+            w->A[k % 4][k / 4] += (i < count ? 1 : unused) * o.em[k % 4] *
+                                  w->attended[i * channels + k / 4] / p->choice.nnei;
+    }
+}
+
+static void unattend_row(part_sums *w) {
+    const model_part *p = w->part;
+    const int32_t type = w->centre->type, channels = p->channels;
+    plain_neighbor *list[MOST_ATTENDED];
+    const int32_t count = list_attended(w, list, &(int32_t){0});
+    if (count > MOST_ATTENDED) return;
+    for (int32_t i = 0; i < count; ++i) {
+        const slot o = slot_for(p, type, list[i]);
+        double by_em[4] = {0};
+        for (double *y = w->attended + i * channels; y < w->attended + (i + 1) * channels; ++y) {
+            double by_y = 0;
+            for (int a = 0; a < 4; ++a) {
+                const double by_term = w->by_A[a][(y - w->attended) % channels] / p->choice.nnei;
+                by_em[a] += by_term * *y;
+                by_y += by_term * o.em[a];
+            }
+            *y = by_y;
+        }
+        add_gradient(list[i], &o, by_em, 0);
+    }
+    memset(w->attended + count * channels, 0, channels * sizeof *w->attended);
+    evm_plain_unattend(&w->attention);
+    for (int32_t i = 0; i < count; ++i) {
+        const slot o = slot_for(p, type, list[i]);
+        const plain_slot *own = &w->attention.slots[i];
+        double G[MOST_CHANNELS], by_sw = p->gate_switch == GATE_CONSTANT ? 0 : own->by_sw;
+        double by_em[4] = {0, own->by_direction[0], own->by_direction[1], own->by_direction[2]};
+        evm_plain_unnormalize(by_em + 1, own->direction, 3, hypot(o.em[1], hypot(o.em[2], o.em[3])),
+                              p->attention->floor);
+        embed_slot(w, embedding_of(p, type, list[i]->type), &o, G, w->attention.tape + i * channels,
+                   by_em, &by_sw);
+        add_gradient(list[i], &o, by_em, by_sw);
+    }
 }
 
 static void visit_row(part_sums *w) {
@@ -173,7 +273,10 @@ static void visit_angle(part_sums *w, plain_neighbor *j, const slot *first, plai
 
 static void visit_terms(part_sums *w) {
     const plain_centre *c = w->centre;
-    if (w->part->kind == PART_MATRIX || w->part->kind == PART_RADIAL) visit_row(w);
+    if (w->part->attention)
+        (w->back ? unattend_row : attend_row)(w);
+    else if (w->part->kind == PART_MATRIX || w->part->kind == PART_RADIAL)
+        visit_row(w);
     for (plain_neighbor *j = c->neighbors;
          w->part->kind == PART_ANGULAR && j < c->neighbors + c->count; ++j) {
         if (!counts_for(w->model, w->number, c, j)) continue;
@@ -216,10 +319,28 @@ static int64_t count_inputs(const envmat_model *model) {
 
 enum { PART_DOUBLES = (sizeof(part_sums) + sizeof(double) - 1) / sizeof(double) };
 
-/* The parts' sums, the fitting network's inputs and their gradient, and a tape for any network. */
+static int64_t most_slots(const model_part *p) {
+    return (takes_all(&p->choice) ? MOST_ATTENDED : p->choice.nnei) + 1;
+}
+
+static int64_t slot_doubles(const model_part *p) {
+    return most_slots(p) * divide_up(sizeof(plain_slot), sizeof(double));
+}
+
+static int64_t attention_doubles(const model_part *p) {
+    return p->attention ? slot_doubles(p) + evm_plain_attention_tape(p->attention, most_slots(p))
+                        : 0;
+}
+
+/* The parts' sums, the fitting network's inputs and their gradient, a tape for any network, and
+ * what attention layers need. */
 static int64_t scratch_doubles(const envmat_model *model) {
     const deeppot_model *m = as_deeppot(model);
-    return (int64_t)m->nparts * PART_DOUBLES + 2 * count_inputs(model) + m->network_scratch;
+    int64_t count =
+        (int64_t)m->nparts * PART_DOUBLES + 2 * count_inputs(model) + m->network_scratch;
+    for (int k = 0; k < m->nparts; ++k)
+        count += attention_doubles(&m->parts[k]);
+    return count;
 }
 
 static double energy_of(const envmat_model *model, const plain_centre *c, double *scratch) {
@@ -227,13 +348,17 @@ static double energy_of(const envmat_model *model, const plain_centre *c, double
     part_sums *parts = memset(scratch, 0, m->nparts * sizeof *parts);
     double *input = scratch + (int64_t)m->nparts * PART_DOUBLES,
            *by_input = input + count_inputs(model);
-    double *tape = by_input + count_inputs(model);
+    double *tape = by_input + count_inputs(model), *rest = tape + m->network_scratch;
     for (int k = 0; k < m->nparts; ++k) {
         parts[k].model = m;
         parts[k].centre = c;
         parts[k].number = k;
         parts[k].part = &m->parts[k];
         parts[k].tape = tape;
+        if (m->parts[k].attention)
+            parts[k].attention = (plain_attention){m->parts[k].attention, 0, (plain_slot *)rest,
+                                                   rest + slot_doubles(&m->parts[k])};
+        rest += attention_doubles(&m->parts[k]);
         describe(&parts[k], input + m->parts[k].first_input);
     }
     if (c->descriptor) memcpy(c->descriptor, input, model->ndescriptor * sizeof *input);
