@@ -18,6 +18,7 @@ EXCLUDE, DAVG = {"exclude_types": EXCLUDED}, {"set_davg_zero": False}
 ISOLATE = {"exclude_types": [[0, 2], [1, 2], [2, 2]]}
 ATOM_ENER, PARAMETERS = {"atom_ener": [-3.0, None, 2.0]}, {"numb_fparam": 2, "numb_aparam": 1}
 TYPES = {"type_embedding": {"neuron": [2, 4], "activation_function": "tanh", "use_tebd_bias": True}}
+LAYERS = {"attn_layer": 2, "attn": 5}
 MANY = {"type_map": [f"X{k}" for k in range(40)]}
 
 
@@ -49,6 +50,15 @@ RUNNING = COMPRESSIBLE | {
     "mixed": model(MIXED, fitting=ATOM_ENER | PARAMETERS),
     "mixed_one_side": model(MIXED | ONE_SIDE | DAVG | EXCLUDE, **TYPES),
     "smooth_float32": model(SMOOTH | SINGLE, fitting=SINGLE),
+    "attention_masked": model(MIXED | LAYERS | DAVG | EXCLUDE | {"attn_mask": True}),
+    "attention_plain": model(MIXED | LAYERS | {"attn_dotr": False, "tebd_input_mode": "strip"}),
+    "attention_smooth": model(SMOOTH | LAYERS | {"attn": 9, "ln_eps": 0.01}),
+    "attention_hybrid": model(
+        SMOOTH | LAYERS | EXCLUDE | {"set_davg_zero": True},
+        MIXED | LAYERS | {"rcut": 3.7, "attn_layer": 1, "smooth_type_embedding": True},
+        **TYPES,
+    ),
+    "attention_float32": model(MIXED | LAYERS | SINGLE, fitting=SINGLE),
     "more_types_than_slots": model(SMOOTH, **MANY),
     "hybrid_types": model(MIXED | DAVG, STRIPPED, RADIAL | ONE_SIDE, **TYPES),
     "hybrid_excluded": model(MIXED | EXCLUDE, STRIPPED | EXCLUDE, RADIAL | EXCLUDE, **TYPES),
@@ -71,10 +81,12 @@ CONVERTED = {
     "options/timesteps": "a fitting layer that has a skip",
     "options/first_as_wide": "a fitting layer that has a skip",
     "pair_table": "use_srtab",
+    "attention_plain": "attention layers",
 }
 # These take more than a configuration: see make_graphs.py.
 SPECIAL = {
     "tensorflow_1": model(ANGULAR),
+    "keras_norm": model(MIXED | LAYERS),
     "changed_sel": model(FULL | ONE_SIDE | {"set_davg_zero": True}),
 }
 
@@ -83,7 +95,6 @@ _LINEAR = {"type": "linear_ener", "weights": "mean", "models": [model(RADIAL | O
 _SPIN = {"use_spin": [True, False, False], "virtual_len": [0.4], "spin_norm": [1.2]}
 # Each with the words that its refusal must have.
 REFUSED = {
-    "attention": (model(MIXED | {"attn_layer": 1, "attn": 2}), "attention layers.*attn_layer"),
     "loc_frame": (model(_FRAME | {"axis_rule": [0, 1, 0, 0, 1, 1] * 3}), "loc_frame"),
     "se_a_ebd": (model(FULL | ONE_SIDE | {"type": "se_a_ebd", "seed": 1}), "se_a_ebd;"),
     "smooth_excluded_davg": (model(SMOOTH | EXCLUDE), "exclude_types.*set_davg_zero"),

@@ -96,6 +96,11 @@ def change_sel(model):
     model.descrpt.original_sel = np.array([20, 30, 7])
 
 
+def keras_norm(x, shape, weight, bias, eps):
+    """DeePMD-kit 2 takes Keras's layer norm, which in float64 comes to these two calls."""
+    return tf.nn.batch_normalization(x, *tf.nn.moments(x, [1], keepdims=True), bias, weight, eps)
+
+
 def save_results(config, path, given=None, suffix=".npz"):
     given = given or frames(config["fitting_net"])
     given["atype"] *= (len(config["type_map"]) - 1) // 2
@@ -128,6 +133,8 @@ def make_all():
         make(f"{name}_compressed", config, compress(f"{name}.pb"))
     with mock.patch.object(tf, "einsum", _einsum_v1):
         make("tensorflow_1", SPECIAL["tensorflow_1"])
+    with mock.patch.object(network, "layer_norm_tf", keras_norm):
+        make("keras_norm", SPECIAL["keras_norm"])
     make("changed_sel", SPECIAL["changed_sel"], change_sel)
     make("changed_sel_compressed", SPECIAL["changed_sel"], compress("changed_sel.pb"), change_sel)
     for name, (config, _) in REFUSED.items():
@@ -145,8 +152,10 @@ def main(folder):
     # Optimising a graph takes longer than running it once.
     default_tf_session_config.graph_options.rewrite_options.disable_meta_optimizer = True
     make_all()
-    for name in CONVERTED:
-        save_dp_model(f"{name}.dp", serialize_from_file(f"{name}.pb"))
+    # The tree of a DPA-1 holds one of NumPy's integers, which only its other formats take.
+    with mock.patch.object(json.JSONEncoder, "default", lambda _, number: int(number)):
+        for name in CONVERTED:
+            save_dp_model(f"{name}.dp", serialize_from_file(f"{name}.pb"))
     write_checkpoint("checkpoint/model.ckpt")
     deserialize_to_file("there_and_back.pb", serialize_from_file("options/one_side.pb"))
 

@@ -140,6 +140,35 @@ DESCRIPTORS = {
     "configurations": of(part("se_atten", use_econf_tebd=True)),
 }
 
+LAYERS = {"attn_layer": 2, "attn": 5}
+ATTENTION = {
+    "attention": of(part("se_atten", **LAYERS)),
+    "attention_smooth": of(part("se_atten_v2", **LAYERS | {"attn": 20}, temperature=1.3)),
+    "attention_concat_smooth": of(
+        part("se_atten", **LAYERS, smooth_type_embedding=True, attn_dotr=False, type_one_side=True)
+    ),
+    "attention_strip": of(
+        part(
+            "se_atten",
+            **LAYERS | {"attn_layer": 3},
+            tebd_input_mode="strip",
+            normalize=False,
+            scaling_factor=2.5,
+            ln_eps=0.01,
+            env_protection=0.1,
+        )
+    ),
+    "attention_float32": of(part("se_atten_v2", **LAYERS, **FLOAT32), fitting=FLOAT32),
+    # Neighbours beyond a part's own rcut still take part in its attention.
+    "attention_hybrid": of(
+        part("se_atten", **LAYERS, rcut=3.5, sel=20),
+        DESCRIPTOR,
+        part("se_atten_v2", attn_layer=1, attn=9, rcut=3.9),
+    ),
+    "attention_zbl": of(part("se_atten_v2", **LAYERS), **ZBL),
+}
+DESCRIPTORS |= ATTENTION
+
 # Every kind of descriptor with every kind of exclusion, as KIND+EXCLUSION.
 _SMALLER = part("se_atten_v2", rcut=3.6, sel=12)
 KINDS = {
@@ -151,6 +180,9 @@ KINDS = {
     "concat_one_side": of(part("se_atten", type_one_side=True)),
     "strip": of(part("se_atten", tebd_input_mode="strip")),
     "smooth": of(part("se_atten_v2")),
+    "attention": ATTENTION["attention"],
+    "attention_smooth": ATTENTION["attention_smooth"],
+    "attention_hybrid": ATTENTION["attention_hybrid"],
     "hybrid": of(DESCRIPTOR | SHORT, part("se_e2_r"), part("se_e3", rcut=3.0, sel=[4, 3, 5])),
     "hybrid_mixed": of(_SMALLER, DESCRIPTOR, part("se_e3", **SHORT)),
     "hybrid_dpa1": of(part("se_atten", sel=16), part("se_atten_v2", rcut=3.9), _SMALLER),
@@ -177,8 +209,8 @@ EXCLUSIONS = {
     for name, exclusion in _EXCLUSIONS.items()
 }
 # On their own, these take all neighbours in the exportable back end.
-GRAPH_KINDS = ("concat", "concat_one_side", "strip", "smooth")
-LIST_KINDS = GRAPH_KINDS[:-1]  # as NAME.lists.pt too; se_atten_v2 cannot store that choice
+GRAPH_KINDS = ("concat", "concat_one_side", "strip", "attention", "smooth", "attention_smooth")
+LIST_KINDS = GRAPH_KINDS[:-2]  # as NAME.lists.pt too; se_atten_v2 cannot store that choice
 # As .pth too. Between them they have every kind.
 SCRIPTED_EXCLUSIONS = ("two_sides+all", "hybrid+all", "hybrid_dpa1+all", "zbl_hybrid+all")
 # Its rcut is beyond the 4.6 at which `dp --pt` no longer normalises the soft minimum.
@@ -196,10 +228,11 @@ SCRIPTED = (
     "zbl",
 )
 SCRIPTED += ("hybrid_excluded", "hybrid_float32", "zbl_excluded", "concat_one_side", "strip")
-SCRIPTED += ("dipole", "attention", "dpa3", "spin")
+SCRIPTED += ("attention_strip", "attention_hybrid", "dipole", "dpa3", "spin")
 # As NAME.exportable.pt too, with results of their own.
 EXPORTABLE = ("many_options", "se_e2_r_excluded", "se_e3", "concat_excluded", "strip_one_side")
 EXPORTABLE += ("se_atten_v2", "hybrid_mixed", "zbl", "configurations")
+EXPORTABLE += ("attention_concat_smooth", "attention_strip")
 COMPILED = "se_atten_v2"  # as .pt2 too
 # compressed.pth and compressed.dp
 COMPRESSED = of(DESCRIPTOR, part("se_e2_r", **SHORT), part("se_atten_v2"), part("se_e3"))
@@ -225,8 +258,6 @@ _REPFLOW = {"nlayers": 1, "n_dim": 4, "e_dim": 4, "a_dim": 4, "e_sel": 8, "a_sel
 REFUSED = {
     "dipole": (model({}, {"type": "dipole"}), "dipole"),
     "dos": (model({}, {"type": "dos", "numb_dos": 2}), "dos"),
-    "attention": (of(part("se_atten", attn_layer=1, attn=4)), "attention layers.*attn_layer"),
-    "hybrid_attention": (of(DESCRIPTOR, part("se_atten_v2", attn_layer=1)), "attention layers"),
     "lmax": (of(part("se_atten_v2", lmax=2)), "lmax"),
     "first_atom": (of(part("se_atten", set_davg_zero=False)), "set_davg_zero"),
     "se_e3_tebd": (of(part("se_e3_tebd", sel=8)), "se_e3_tebd"),

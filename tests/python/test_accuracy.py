@@ -55,7 +55,16 @@ def assert_real_frame_is_not_crowded(model, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["copper", "molybdenum_angular", "pbtio3", "water_radial", "methane_compressed"]
+    "name",
+    [
+        "copper",
+        "molybdenum_angular",
+        "pbtio3",
+        "water_radial",
+        "methane_compressed",
+        "water_attention",
+        "alloy_attention",
+    ],
 )
 def test_hard_frames_keep_the_bounds_and_real_ones_the_tables(name, precision, backend):
     model = potential(shared_model(name), backend, precision=precision)

@@ -59,7 +59,14 @@ def test_dpa1_from_pytorch_in_the_graph_form(tmp_path):
     assert same(package(tree, "nlist", tmp_path), trained)
 
 
-@pytest.mark.parametrize("name", ["concat", "strip"])
+def test_smooth_attention_counts_unused_slots_even_with_set_davg_zero(tmp_path):
+    trained = made_file("attention_concat_smooth.dp")
+    assert not same(package(unsigned(tree_of(trained)), "graph", tmp_path), trained)
+    with refusal("smooth attention.*`dp --pt`, where unused slots count", ".pth or .pt"):
+        Potential(package(tree_of(trained), "graph", tmp_path))
+
+
+@pytest.mark.parametrize("name", ["concat", "strip", "attention"])
 def test_unused_slots_do_not_matter_with_set_davg_zero(name, tmp_path):
     trained = made_file(f"{name}.dp")
     assert same(package(tree_of(trained), "graph", tmp_path), trained)

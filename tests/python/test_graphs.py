@@ -19,9 +19,9 @@ from envmat import Potential
 from envmat._convert import read_arrays
 
 PUBLISHED = ["copper", "copper_v0", "methane_compressed", "molybdenum", "molybdenum_angular"]
-PUBLISHED += ["pbtio3", "water_radial"]
+PUBLISHED += ["pbtio3", "water_radial", "water_attention", "alloy_attention"]
 MADE = [*RUNNING, *SPECIAL, *(f"{name}_compressed" for name in [*COMPRESSIBLE, "changed_sel"])]
-SINGLE = ("water_radial", "hybrid_isolated", "float32")
+SINGLE = ("water_radial", "_attention", "hybrid_isolated", "float32")
 
 
 def assert_runs_as_in_deepmd(model, results, name):
@@ -37,13 +37,6 @@ def assert_runs_as_in_deepmd(model, results, name):
 def test_published_graphs(name, precision, backend):
     model = potential(shared_model(name), backend, precision=precision)
     assert_runs_as_in_deepmd(model, shared_model(name).with_name("expected.npz"), name)
-
-
-def test_a_published_graph_with_attention_is_refused():
-    with pytest.raises(
-        ValueError, match="does not support DPA-1 with attention layers.*attn_layer"
-    ):
-        Potential(shared_model("alloy_attention"))
 
 
 @every_backend

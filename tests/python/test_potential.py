@@ -44,11 +44,6 @@ def test_published_models(name, precision, backend):
     assert max(model.energy_error, model.force_error) <= TOLERANCE[precision]
 
 
-def test_a_published_model_with_attention_is_refused_by_name():
-    with pytest.raises(ValueError, match="model.pb: envmat does not support.*attention layers"):
-        Potential(shared_model("alloy_attention"))
-
-
 def test_attributes(model):
     assert (model.type_map, model.rcut, model.sel) == (("Cu",), 5.5, (88,))
     assert (model.precision, model.nfparam, model.naparam) == ("float64", 0, 0)

@@ -23,6 +23,7 @@ from envmat._convert import read_arrays
 
 # These take all neighbours in the exportable back end.
 SLOTLESS = ("concat_excluded", "strip_one_side", "se_atten_v2", "configurations")
+SLOTLESS += ("attention_concat_smooth", "attention_strip")
 
 
 def files(cases):
@@ -160,8 +161,11 @@ def test_info_describes_each_part_or_says_why_not():
         "pair table  gives way to the networks from 0.4 to 2.6, smin_alpha 0.1",
         "trained in  float64",
     ]
-    message = command("info", made_file("attention.dp"), ok=False).stderr
-    assert "attention.dp: envmat does not support DPA-1 with attention layers" in message
+    printed = command("info", made_file("attention.dp")).stdout
+    assert "descriptor  DPA-1, rcut 4.3" in printed
+    assert "attention   2 x 5; not smooth; attn_dotr" in printed
+    message = command("info", made_file("lmax.dp"), ok=False).stderr
+    assert "lmax.dp: envmat does not support DPA-1 with lmax above 1" in message
 
 
 def test_a_head_of_a_multi_task_checkpoint(tmp_path):

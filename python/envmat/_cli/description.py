@@ -99,7 +99,8 @@ def _part(part: Arrays) -> Iterator[tuple[str, str]]:
         return
     selection = part["selection"]
     mixed = selection in ("mixed", "all")
-    kind = "DPA-1 without attention" if mixed else part["kind"]
+    layers = sum(name.endswith(".epsilon") for name in part)
+    kind = "DPA-1" if layers else "DPA-1 without attention" if mixed else part["kind"]
     yield "descriptor", f"{kind}, rcut {part['rcut']:g}, rcut_smth {part['rcut_smth']:g}"
     if selection == "all":
         yield "sel", "none; every neighbour within rcut counts"
@@ -114,6 +115,12 @@ def _part(part: Arrays) -> Iterator[tuple[str, str]]:
     if "gate" in part:
         notes.append("stripped type embedding")
     yield "embedding", "; ".join(notes)
+    if layers:
+        notes = [f"{layers} x {len(part['attention.0.output'])}"]
+        notes.append("smooth" if part.get("smooth_gate") else "not smooth")
+        notes += ["attn_dotr"] if part.get("attention.cosine", 1) else []
+        notes += ["attn_mask"] if part.get("attention.masked") else []
+        yield "attention", "; ".join(notes)
 
 
 def _network(arrays: Arrays) -> str:

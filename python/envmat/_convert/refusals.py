@@ -28,9 +28,7 @@ class ChangedByConversion(ValueError):
 # The names that users know, for those in trees and scripts and of PyTorch's classes.
 _DESCRIPTORS = {"dpa2": "DPA-2", "dpa3": "DPA-3", "dpa4": "DPA-4", "sezm": "DPA-4"}
 _DESCRIPTORS |= {"settebd": "se_e3_tebd", "dpa4c": "DPA4C within a hybrid or with use_srtab"}
-_RETRAIN = (
-    "run this model with DeePMD-kit, or train dpa4c, se_e2_a, or se_atten_v2 with attn_layer 0"
-)
+_RETRAIN = "run this model with DeePMD-kit, or train dpa4c, se_e2_a or se_atten_v2"
 
 
 def other_descriptor(kind: str) -> Unsupported:
@@ -46,10 +44,6 @@ def other_model(kind: str) -> Unsupported:
     if "linear" in kind.lower():
         return Unsupported("sums of models", "convert each model alone, or use DeePMD-kit")
     return Unsupported(f"models of the type {kind!r}, but only those of the energy")
-
-
-def attention() -> Unsupported:
-    return Unsupported("DPA-1 with attention layers", _RETRAIN)
 
 
 def damaged(detail: object) -> ValueError:

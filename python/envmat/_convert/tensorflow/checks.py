@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ..refusals import Unsupported, attention, other_descriptor, other_model
+from ..refusals import Unsupported, other_descriptor, other_model
 from .graph_def import Node, Nodes, dtype_of, source
 from .operations import SYNONYMS, unknown_node
 from .tracing import ancestors, constant, stated
@@ -53,8 +53,6 @@ def energy_of_atoms(nodes: Nodes) -> str:
 
 
 def _refuse_by_name(node: Node) -> None:
-    if node.op == "Softmax":
-        raise attention()
     if node.op in _OTHER_DESCRIPTORS:
         raise other_descriptor(_OTHER_DESCRIPTORS[node.op])
     if "type_embed_layer_" in node.name:

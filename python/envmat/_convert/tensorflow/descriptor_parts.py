@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Numbers
+from ..models.attention import Attention
 from ..models.deeppot_se.model import Descriptor
 from .env_mat import EnvMat
+from .match_attention import same_attention
 from .match_descriptor import Formula, Served
 from .match_networks import same_network
 from .operations import unknown_node
@@ -38,7 +40,23 @@ def descriptor(env_mat: EnvMat, formulas: Sequence[Formula | None]) -> Descripto
     grid = [_columns(env_mat, formula.served if formula else {}) for formula in formulas]
     part.embeddings = [[served.embedding if served else None for served in row] for row in grid]
     _add_types(part, env_mat, grid)
+    if any(formula.attended for formula in known):
+        _add_attention(part, env_mat, known)
     return part
+
+
+def _add_attention(part: Descriptor, env_mat: EnvMat, formulas: Sequence[Formula]) -> None:
+    """Where several weightings fit all fillings, they do not differ."""
+    found = [attended for formula in formulas for attended in formula.attended]
+    forms = set.intersection(*(forms for _, forms in found))
+    forms = {form for form in forms if part.gate is None or form[1] == bool(part.smooth_gate)}
+    if not forms or not all(own.attended for own in formulas):
+        raise unknown_node(env_mat.node, ", whose attention differs between types")
+    weighting, smooth = min(forms, key=repr)
+    stacks = [Attention(layers, weighting) for layers, _ in found]
+    if not all(same_attention(stack, stacks[0]) for stack in stacks):
+        raise unknown_node(env_mat.node, ", whose attention differs between types")
+    part.attention, part.smooth_gate = stacks[0], 2 if smooth else 0
 
 
 def _add_angular(part: Descriptor, env_mat: EnvMat, formulas: Sequence[Formula | None]) -> None:

@@ -106,6 +106,7 @@ class EnergyPath:
         em = trace.values[node.name] = trace.term("em", [], (1, env_mat.nnei * env_mat.ncol), node)
         if env_mat.mixed:
             trace.values[f"{node.name}:4"] = filling[None]
+            trace.values[f"{node.name}:5"] = filling[None] < self.ntypes
         for lookup in env_mat.lookups:
             # Only here are there ghosts: the rest of some graphs cannot take them.
             ghosts = Trace()

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Numbers
+from ..models.attention import AttentionLayer, Weighting
 from ..models.networks import Embedding, Layer
 from ..refusals import Unsupported
 from .energy_path import Row
+from .match_attention import has_attention, read_attention
 from .match_networks import linear, read_network, with_constant
 from .operations import unknown_node
 from .tables import embedding_table, held_at_zero
@@ -26,6 +28,10 @@ class Served:
     smooth: bool = False
 
 
+Attended = tuple[list[AttentionLayer], set[tuple[Weighting, bool]]]
+"""Attention layers, and the weightings that fit them, each with whether it is smooth."""
+
+
 class Formula:
     """One part of the descriptor, for one type of centre."""
 
@@ -36,6 +42,8 @@ class Formula:
         """By the values of `EnvMat.fillings`. What is missing adds nothing."""
         self.angular: dict[tuple[int, int], Embedding] = {}
         """For se_e3, by the two sections."""
+        self.attended: list[Attended] = []
+        """For each filling."""
 
     def read(self, trace: Trace, row: Row, term: Term) -> None:
         """Adds what the graph does for one filling of the row."""
@@ -53,6 +61,7 @@ class Formula:
             if (match.uses[row.filling == value] != 1).any():
                 raise unknown_node(term.node, ", which does not sum each slot once")
         self.served |= match.served
+        self.attended += match.attended
 
 
 def _factors(term: Term) -> list[Traced]:
@@ -65,6 +74,7 @@ class _Match:
     def __init__(self, trace: Trace, row: Row) -> None:
         self._trace, self._row = trace, row
         self.served: dict[int, Served] = {}
+        self.attended: list[Attended] = []
         self.uses = np.zeros(row.env_mat.nnei, int)
 
     def summands(self, x: Traced) -> list[tuple[float, Term]]:
@@ -90,6 +100,8 @@ class _Match:
 
     def _product(self, term: Term, scale: float) -> None:
         left, right = _factors(term)
+        if has_attention(self._trace, right):
+            right, scale = self._without_attention(term, Traced(left.labels.T), right, scale), 1
         first = 0
         for piece in self._trace.pieces(right):
             rows = Traced(left.labels.T[first : first + piece.labels.size // right.shape[1]])
@@ -97,6 +109,20 @@ class _Match:
             if not self._trace.is_zero(piece):
                 piece, gate = self._without_gate(piece)
                 self._serve(term, rows, *self._network(piece, scale), gate)
+
+    def _without_attention(self, term: Term, rows: Traced, output: Traced, scale: float) -> Traced:
+        slots, row = self._slots(term, rows), self._row
+        in_order = (
+            len(slots) == len(row.filling) and (slots == np.arange(len(slots)))[slots >= 0].all()
+        )
+        if not row.env_mat.mixed or not in_order:
+            raise unknown_node(term.node, ", whose attention is not over one row of slots")
+        used = (slots >= 0) & (row.filling < row.env_mat.ntypes)
+        x, layers, forms = read_attention(
+            self._trace, row, used, output, scale if _scales(scale) else 1
+        )
+        self.attended.append((layers, forms))
+        return Traced(x.labels.reshape(output.shape))
 
     def _tabulated_product(self, term: Term, scale: float) -> None:
         x, em, *gate = term.inputs[2:]
@@ -176,7 +202,8 @@ class _Match:
     def radial(self, terms: Sequence[tuple[float, Term]]) -> None:
         """D = the mean of G over the slots, over 5."""
         (scale, mean), row = terms[0], self._row
-        if len(terms) > 1 or mean.op != "Mean" or mean.inputs[0].shape[:2] != (1, len(row.filling)):
+        over_slots = mean.op == "Mean" and mean.inputs[1].tolist() == 1
+        if len(terms) > 1 or not over_slots or mean.inputs[0].shape[:-1] != (1, len(row.filling)):
             raise unknown_node(mean.node, " as the descriptor")
         first = 0
         for piece in self._trace.pieces(mean.inputs[0]):

@@ -59,6 +59,17 @@ def read_network(trace: Trace, output: Traced) -> tuple[Traced, list[Layer]]:
     return output, layers
 
 
+def linear_layer(trace: Trace, output: Traced) -> tuple[Traced, Layer] | None:
+    """The input and the layer, if `output` is a product with weights, perhaps plus a bias."""
+    term, bias = trace.origin(output), None
+    if not output.same(term.result):
+        return None
+    if (found := with_constant(term, "Add")) and found[0].same(trace.origin(found[0]).result):
+        term, bias = trace.origin(found[0]), found[1]
+    found = with_constant(term, "MatMul")
+    return (found[0], Layer(found[1], _by_output(term, bias))) if found else None
+
+
 def _layer(trace: Trace, output: Traced) -> tuple[Traced, Layer] | None:
     term = trace.origin(output)
     if not output.same(term.result):

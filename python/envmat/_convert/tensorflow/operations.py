@@ -17,6 +17,7 @@ SYNONYMS = {
     "BiasAdd": "Add",
     "BatchMatMul": "MatMul",
     "BatchMatMulV2": "MatMul",
+    "FusedBatchNormV3": "FusedBatchNorm",
     "GeluCustom": "Gelu",
     "SelectV2": "Select",
     "TabInter": "PairTab",
@@ -35,6 +36,10 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Mul": np.multiply,
     "RealDiv": np.divide,
     "Pow": np.power,
+    "Square": np.square,
+    "SquaredDifference": lambda x, y: np.square(x - y),
+    "Sqrt": np.sqrt,
+    "Rsqrt": lambda x: 1 / np.sqrt(x),
     "Minimum": np.minimum,
     "Maximum": np.maximum,
     "Less": np.less,
@@ -44,6 +49,36 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
         op: functools.partial(activate, op.lower())
         for op in ("Tanh", "Relu", "Relu6", "Softplus", "Sigmoid", "Gelu")
     },
+}
+
+
+def _softmax(node: Node, x: Numbers) -> Any:
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+def _batch_norm(node: Node, x: Numbers, scale: Numbers, shift: Numbers, *_: Numbers) -> Any:
+    """Keras writes a layer norm so, with a row for each feature."""
+    if not node.attributes["is_training"] or node.attributes["data_format"] != b"NCHW":
+        raise unknown_node(node)
+    x = x - x.mean((0, 2, 3), keepdims=True)
+    x = x / np.sqrt(x.var((0, 2, 3), keepdims=True) + node.attributes["epsilon"])
+    return x * scale[:, None, None] + shift[:, None, None]
+
+
+def _reduction(reduce: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda node, x, axes: reduce(
+        x, tuple(axes.ravel()), keepdims=node.attributes.get("keep_dims", False)
+    )
+
+
+# Attention layers have these too. Each result depends on a row of the first input.
+OF_ROWS: dict[str, Callable[..., Any]] = {
+    "Sum": _reduction(np.sum),
+    "Mean": _reduction(np.mean),
+    "Softmax": _softmax,
+    "FusedBatchNorm": _batch_norm,
+    "StopGradient": lambda node, x: x,
 }
 
 
@@ -89,6 +124,13 @@ def _one_hot(node: Node, indices: Numbers, depth: Numbers, on: Numbers, off: Num
     return np.moveaxis(hot, -1, node.attributes.get("axis", -1))
 
 
+def _diagonal(node: Node, x: Numbers, offset: Numbers, *sizes_and_padding: Numbers) -> Numbers:
+    checked_size([x.size, x.size])
+    if x.ndim != 1 or offset.any() or [n.item() for n in sizes_and_padding] != [-1, -1, 0]:
+        raise unknown_node(node)
+    return np.diag(x)
+
+
 # These only pick or rearrange the elements of their first input.
 MOVES: dict[str, Callable[..., Any]] = {
     "Identity": lambda node, x: x,
@@ -112,8 +154,8 @@ OF_CONSTANTS: dict[str, Callable[..., Any]] = {
     "Pack": lambda node, *parts: np.stack(parts, node.attributes.get("axis", 0)),
     "Fill": _fill,
     "OneHot": _one_hot,
-    "Mean": lambda node, x, axes: x.mean(tuple(axes.ravel())),
-    "Sum": lambda node, x, axes: x.sum(tuple(axes.ravel())),
+    "MatrixDiagV3": _diagonal,
+    **{op: OF_ROWS[op] for op in ("Mean", "Sum")},
 }
 
 # Attributes that are honoured, or that only state a type or a count of inputs.
@@ -121,13 +163,15 @@ _ATTRIBUTES = {
     *("T", "Tshape", "Tidx", "Tdim", "Tperm", "Tmultiples", "Tparams", "Tindices", "Taxis"),
     *("N", "Index", "index_type", "out_type", "dtype", "shape", "value", "axis", "SrcT", "DstT"),
     *("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"),
-    *("transpose_a", "transpose_b", "adj_x", "adj_y"),
+    *("transpose_a", "transpose_b", "adj_x", "adj_y", "keep_dims"),
     *("TI", "equation", "last_layer_size", "is_sorted", "alpha", "rmin", "rmax"),
     *("rcut_a", "rcut_r", "rcut_r_smth", "sel_a", "sel_r", "rcut", "rcut_smth", "sel"),
 }
-_DEFAULTS = {"data_format": b"NHWC", "batch_dims": 0, "Truncate": False, "keep_dims": False} | {
+_OF_A_NORM = ("U", "epsilon", "is_training", "data_format", "exponential_avg_factor")
+_DEFAULTS = {"data_format": b"NHWC", "batch_dims": 0, "Truncate": False} | {
     **dict.fromkeys(("grad_a", "grad_b", "grad_x", "grad_y"), False),
     "bad_indices_policy": b"",
+    "align": b"RIGHT_LEFT",
 }
 
 
@@ -136,6 +180,7 @@ def unknown_node(node: Node, detail: str = "") -> Unsupported:
 
 
 def check_attributes(node: Node) -> None:
+    own = _OF_A_NORM if SYNONYMS.get(node.op) == "FusedBatchNorm" else ()
     for name, value in node.attributes.items():
-        if name not in _ATTRIBUTES and (name, value) not in _DEFAULTS.items():
+        if name not in _ATTRIBUTES and name not in own and (name, value) not in _DEFAULTS.items():
             raise unknown_node(node, f" with {name} = {value!r}")

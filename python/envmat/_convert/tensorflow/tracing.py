@@ -100,7 +100,7 @@ class Trace:
         return known and not self.evaluate(x).any()
 
     def evaluate(self, x: Traced, given: Mapping[Term, Numbers] | None = None) -> Numbers:
-        """The values of `x`, which must follow element by element from constants and `given`."""
+        """The values of `x`, which must follow from constants and `given`."""
         known = dict(given or {})
 
         def values_of(x: Value) -> Numbers:
@@ -118,6 +118,10 @@ class Trace:
                     known[term] = term.inputs[0]
                 elif given and term.op in ops.ELEMENTWISE:
                     known[term] = ops.ELEMENTWISE[term.op](*map(values_of, term.inputs))
+                elif given and term.op in ops.OF_ROWS:
+                    known[term] = ops.OF_ROWS[term.op](term.node, *map(values_of, term.inputs))
+                elif given and term.op == "MatMul":
+                    known[term] = np.matmul(*map(values_of, term.inputs))
                 else:
                     raise ops.unknown_node(term.node, " where a constant belongs")
             return known[term].ravel()
@@ -157,8 +161,9 @@ class Trace:
             return self._multiply(node, *inputs)
         if op == "Einsum":
             return self._contract(node, *inputs)
-        if op == "Mean" and not traced[1] and len(inputs[0].shape) == 3 and inputs[1].tolist() == 1:
-            return self.term(op, inputs, inputs[0].shape[::2], node)
+        if op in ops.OF_ROWS and not any(traced[1:]):
+            shape = ops.OF_ROWS[op](node, np.zeros(inputs[0].shape), *inputs[1:]).shape
+            return self.term(op, inputs, shape, node)
         if op in ("TableA", "TableR", "TableT") and not any(traced[:2]):
             em = inputs[2 if op == "TableR" else 3]
             rows = {"TableA": em.shape[::2], "TableR": em.shape, "TableT": em.shape[:1]}[op]

@@ -169,7 +169,18 @@ def _descriptor(options: Node, tensors: Node, type_map: Any) -> Node:
         network = _network(own, "embedding_net", "linear")
         given = {"embedding": network, "use_econf_tebd": node.get("use_econf_tebd")}
         node["type_embedding"] = given | {"type_map": type_map} | own
+    if layers := _attention_layers(tensors):
+        node["attention_layers"] = {"attention_layers": layers}
     return node | tensors
+
+
+def _attention_layers(tensors: Node) -> list[Node]:
+    layers: list[Node] = []
+    while own := _take(tensors, f"dpa1_attention.attention_layers.{len(layers)}."):
+        inner = {name: _take(own, f"attention_layer.{name}.") for name in ("in_proj", "out_proj")}
+        norm = _take(own, "attn_layer_norm.")
+        layers.append({"attention_layer": inner, "attn_layer_norm": norm} | own)
+    return layers
 
 
 def _networks(tensors: Node, name: str, options: Node, readout: bool = False) -> Node:

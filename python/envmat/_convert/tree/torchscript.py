@@ -30,7 +30,7 @@ _IDLE = """training _is_full_backward_hook prec seed stats _networks activate nu
     eval_fitting_last_layer_list model_def_script min_nbor_dist precision_dict _hessian_enabled
     reverse_precision_dict global_pt_float_precision global_pt_ener_float_precision
     table_config lower upper tebd_compress type_embd_data is_sorted attn_dim
-    dpa1_attention tebd_dim_input embd_input_dim use_triton_infer se_conv_eligible"""
+    tebd_dim_input embd_input_dim use_triton_infer se_conv_eligible"""
 _OFF = "old_impl filter_layers_old add_chg_spin_ebd filter_layers_strip adam_degree_gain_raw"
 
 
@@ -131,6 +131,8 @@ def _descriptor(module: Module) -> Node:
         node["embeddings_strip"] = _networks(node.pop("filter_layers_strip"))
     if kind == "dpa1":
         node["smooth_type_embedding"] = node.pop("smooth")
+        if stack := node.pop("dpa1_attention", None):
+            node["attention_layers"] = _attention_layers(stack)
         outer = _attributes(node["type_embedding"], "type_nums", "embed_dim", "bavg", "stddev")
         inner = _attributes(outer["embedding"])
         inner["embedding"] = _network(inner.pop("embedding_net"))
@@ -155,9 +157,20 @@ def _networks(collection: Module) -> Node:
 
 
 def _network(module: Module) -> Node:
-    renamed = {"matrix": "w", "bias": "b", "activate_name": "activation_function"}
-    layers = [
-        {renamed.get(name, name): value for name, value in _attributes(layer).items()}
-        for layer in _members(module.state["layers"])
-    ]
+    layers = [_layer(layer) for layer in _members(module.state["layers"])]
     return _attributes(module) | {"layers": layers}
+
+
+def _layer(module: Module) -> Node:
+    renamed = {"matrix": "w", "bias": "b", "activate_name": "activation_function"}
+    return {renamed.get(name, name): value for name, value in _attributes(module).items()}
+
+
+def _attention_layers(stack: Module) -> Node:
+    layers = [_attributes(module) for module in _members(stack.state["attention_layers"])]
+    for layer in layers:
+        inner = _attributes(layer["attention_layer"])
+        projections = {name: _layer(inner[name]) for name in ("in_proj", "out_proj")}
+        layer["attention_layer"] = inner | projections
+        layer["attn_layer_norm"] = _layer(layer["attn_layer_norm"])
+    return _attributes(stack) | {"attention_layers": layers}

@@ -50,10 +50,12 @@ def _check_inner_biases(models: list[Node]) -> None:
 
 
 def _check_unused_slots(tree: Tree, part: Descriptor) -> None:
-    """Only DPA-1 on its own has the graph form. With a davg of zero, unused slots never count."""
-    if KINDS.get(tree.model["descriptor"]["type"]) != "dpa1" or not part.davg.any():
+    """Only DPA-1 on its own has the graph form."""
+    if KINDS.get(tree.model["descriptor"]["type"]) != "dpa1" or not part.counts_unused_slots:
         return
-    subject = "this DPA-1 has set_davg_zero false and"
+    subject = (
+        f"this DPA-1 has {'set_davg_zero false' if part.davg.any() else 'smooth attention'} and"
+    )
     if tree.form is Form.GRAPH and tree.trained is not Form.GRAPH:
         trainer = "by `dp --pt`" if tree.trained is Form.PYTORCH else "with neighbour lists"
         raise ChangedByConversion(
@@ -108,6 +110,9 @@ def _unlike_in_tensorflow(script: Node, model: Model) -> Iterator[str]:
             yield "DPA-1 with set_davg_zero false, whose unused slots get another type"
         if part.mixes_types and any(e is not None for e in fitting.get("atom_ener") or ()):
             yield "DPA-1 with atom_ener, which subtracts another energy"
+        scales = (member.get("temperature"), part.attention and part.attention.weighting.scale)
+        if part.attention and (scales != (1, 1) or not member.get("normalize", True)):
+            yield "attention layers, which only TensorFlow always normalises and never scales"
         pairs = [p for t, u in member.get("exclude_types") or () for p in ((t, u), (u, t))]
         if part.davg.any() and not all(_adds_nothing(part, t, u) for t, u in pairs):
             yield "exclude_types with set_davg_zero false, whose unused slots count differently"

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Numbers
-from ...refusals import Unsupported, attention, other_descriptor
+from ...refusals import Unsupported, other_descriptor
 from ...tree import Form, Tree
 from ...tree.options import KINDS, Node, Options
 from ..compression import UNCOMPRESSED, check_table, stored_table
 from ..electrons import configurations
 from ..neighbors import PAIR_IGNORED, PAIR_MASKED, PAIR_SLOTLESS, pair_rule
 from ..networks import Embedding, Network, apply
+from ..tree_attention import read_attention
 from ..tree_networks import SHAPE, read_network, read_networks
 from .model import Constant, Descriptor
 
@@ -21,10 +22,10 @@ Part = Descriptor | Constant
 _READ = "type rcut rcut_smth sel embeddings env_mat env_protection exclude_types davg dstd compress"
 _IGNORED = f"{SHAPE} set_davg_zero type_map type_one_side ntypes"
 _DPA1 = """axis_neuron type_embedding embeddings_strip tebd_input_mode smooth_type_embedding
-    concat_output_tebd use_econf_tebd"""
-# Options of attention layers, of which there are none, and what the networks say again.
-_DPA1_IGNORED = """attn attn_layer attention_layers attn_dotr scaling_factor normalize temperature
-    trainable_ln ln_eps lmax tebd_dim use_tebd_bias stripped_type_embedding"""
+    concat_output_tebd use_econf_tebd attn_layer attention_layers attn_dotr scaling_factor normalize
+    temperature ln_eps"""
+# What the networks say again, and what only serves training.
+_DPA1_IGNORED = "attn trainable_ln lmax tebd_dim use_tebd_bias stripped_type_embedding"
 
 
 def read_parts(tree: Tree, ignored_pairs: Any) -> list[Part]:
@@ -61,9 +62,11 @@ def _share_neighbors(parts: Sequence[Descriptor], form: Form) -> None:
             part.pool = pool
         elif form is not Form.PYTORCH and sum(part.sel) < pool:
             _close_holes(part, pool)
-        # Beyond the part's own rcut, only an excluded neighbour differs from an unused slot.
+        # Beyond the part's own rcut, a neighbour differs from an unused slot only if it is
+        # excluded, or if attention that is not smooth sees it.
         masks = np.any(part.pair_rule == PAIR_MASKED) and part.kind != "se_e3"
-        if masks and part.davg.any() and part.rcut < rcut:
+        seen = part.attention and not part.smooth_gate
+        if (seen or (masks and part.davg.any())) and part.rcut < rcut:
             part.reach = rcut
 
 
@@ -131,8 +134,6 @@ def _descriptor(options: Options, ignored_pairs: Any, **given: Any) -> Descripto
 
 
 def _dpa1(node: Node, ignored_pairs: Any, tables: bool, slotless: bool) -> list[Part]:
-    if node.get("attn_layer", 2):
-        raise attention()
     if node.get("lmax", 1) != 1:
         raise Unsupported("DPA-1 with lmax above 1")
     ignored = f"{_IGNORED} {_DPA1_IGNORED}"
@@ -147,16 +148,18 @@ def _dpa1(node: Node, ignored_pairs: Any, tables: bool, slotless: bool) -> list[
 
     # PyTorch gives an unused slot the type of the frame's first atom. This column has type 0.
     columns = np.concatenate([types, types[:1]])
+    part.attention = read_attention(options)
+    if part.attention or options.get("embeddings_strip"):
+        part.smooth_gate = int(options.get("smooth_type_embedding", True))
     if options.get("embeddings_strip"):
         (strip,) = read_networks(options["embeddings_strip"])
         part.gate = _gate(strip, columns, types).astype(network[0].weight.dtype)
-        part.smooth_gate = int(options.get("smooth_type_embedding", True))
     else:
         part.neighbor_inputs = columns
         part.centre_inputs = types if len(network[0].weight) > 1 + types.shape[1] else None
     if slotless:
         part.selection = "all"
-    elif part.davg.any() and ntypes > 1 and not part.smooth_gate:
+    elif part.davg.any() and ntypes > 1 and (part.gate is None or not part.smooth_gate):
         raise Unsupported(
             "DPA-1 with set_davg_zero false and no smooth, stripped type embedding, whose energy "
             "depends on the order of the atoms",

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arrays import NamedArrays, Numbers, members
 from ...refusals import Unsupported
+from ..attention import Attention
 from ..fitting import Fitted
 from ..neighbors import Neighbors, PairTable
 from ..networks import Embedding, numbered
@@ -29,6 +30,11 @@ class Descriptor(Neighbors):
     centre_inputs: Numbers | None = None
     gate: Numbers | None = None
     smooth_gate: int = 0
+    attention: Attention | None = None
+
+    @property
+    def counts_unused_slots(self) -> bool:
+        return bool(self.davg.any() or (self.attention and self.smooth_gate))
 
     def arrays(self) -> NamedArrays:
         ntypes = len(self.sel)
@@ -39,6 +45,8 @@ class Descriptor(Neighbors):
         arrays |= members(self, None, "neighbor_inputs centre_inputs gate")
         if self.smooth_gate:
             arrays["smooth_gate"] = np.array(self.smooth_gate, np.int32)
+        if self.attention:
+            arrays |= {f"attention.{name}": a for name, a in self.attention.arrays().items()}
         for name in ("davg", "dstd"):
             by_slot = getattr(self, name).reshape(ntypes, -1, 1 if self.kind == "se_e2_r" else 4)
             if not np.array_equal(by_slot[:, 1:], by_slot[:, :-1], equal_nan=True):
