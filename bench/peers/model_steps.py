@@ -1,4 +1,4 @@
-"""Time DPA4C's energy, forces and virial on water, search included, in DeePMD-kit and in envmat.
+"""Time a model's energy, forces and virial on water, search included, in DeePMD-kit and in envmat.
 
 DeePMD-kit runs through DeepPot.eval: a checkpoint in eager PyTorch, and a .pt2 as it was compiled.
 Its fused CUDA operators are not in its package, so no ratio here is against those, unless you have
@@ -14,10 +14,13 @@ from typing import Any
 import numpy as np
 import torch
 from deepmd.infer import DeepPot
+from deepmd.pt.model.model import get_model as get_pytorch_model
+from deepmd.pt.train.wrapper import ModelWrapper as PytorchWrapper
 from deepmd.pt_expt.model.get_model import get_model
 from deepmd.pt_expt.train.wrapper import ModelWrapper
 from dpa4c_grades import GRADES, RCUT, TYPE_MAP, WATER, Arrays, Grade, write_model
 from machine import Host, Machine
+from water_models import water_model
 
 import envmat
 
@@ -67,6 +70,16 @@ def write_checkpoint(grade: Grade, path: Path) -> Path:
     return path
 
 
+def write_attention(path: Path) -> Path:
+    """DPA-1 as in DeePMD-kit's water example, untrained, with the statistics of water."""
+    script = water_model("dpa1")
+    script["descriptor"]["precision"] = script["fitting_net"]["precision"] = "float32"
+    model = get_pytorch_model(copy.deepcopy(script))
+    model.get_descriptor().se_atten.stddev[:] = torch.tensor([0.14, 0.085, 0.085, 0.085])
+    torch.save({"model": PytorchWrapper(model, model_params=script).state_dict()}, path)
+    return path
+
+
 def water(tiles: int, type_map: tuple[str, ...]) -> tuple[Host, Host, Host]:
     coord, cell = (np.load(WATER / f"set.000/{n}.npy")[0].reshape(-1, 3) for n in ("coord", "box"))
     coord, cell = coord.astype(float), cell.astype(float)
@@ -92,7 +105,7 @@ def compare(m: Machine, path: Path, tiles: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    known = f"files of DeePMD-kit with O and H, or grades with random weights: {', '.join(GRADES)}"
+    known = f"files with O and H; or with random weights: attention, {', '.join(GRADES)}"
     parser.add_argument("models", nargs="+", help=known)
     parser.add_argument("--tiles", type=int, default=2, help="of 192 atoms, along each axis")
     parser.add_argument("--threads", type=int, default=1, help="on the host, for both")
@@ -105,9 +118,12 @@ def main() -> None:
     print("model           DeePMD-kit's path    atoms  DeePMD-kit      envmat   ratio  difference")
     with tempfile.TemporaryDirectory() as folder:
         for name in options.models:
-            grade = GRADES.get(name)
-            path = write_checkpoint(grade, Path(folder, f"{name}.pt")) if grade else Path(name)
-            compare(m, path, options.tiles)
+            path = Path(folder, f"{name}.pt")
+            if name in GRADES:
+                write_checkpoint(GRADES[name], path)
+            elif name == "attention":
+                write_attention(path)
+            compare(m, path if name in (*GRADES, "attention") else Path(name), options.tiles)
 
 
 if __name__ == "__main__":
