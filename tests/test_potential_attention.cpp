@@ -153,7 +153,7 @@ TEST_P(PotentialAttention, ChunksListsVirtualAtomsEnsemblesAndOnlyEnergies) {
 TEST_P(PotentialAttention, ForcesAreTheEnergysGradient) {
     if (mixed()) GTEST_SKIP() << "differences need float64";
     const Input input = frame_with(30);
-    const Values way = Random(4).values(input["coord"].size());
+    const Values way = Random(4).values(int64_t(input["coord"].size()));
     const auto energy_at = [&](double step) {
         Input moved = input;
         for (size_t k = 0; k < way.size(); ++k)

@@ -181,6 +181,7 @@ static void expand_rows(const attention_work *w, const first_work *first, const 
 static int32_t gather_values(const attention_work *w, const first_work *first) {
     const int64_t rows = w->f->rows, padded = (int64_t)round_up(*first->nused, ATTENTION_PADDING);
     for (int64_t b = 0; b < padded; ++b)
+        // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a task with tables has values
         memcpy(first->used_values + b * rows,
                first->values + first->used[MIN(b, *first->nused - 1)] * rows, rows * sizeof(real));
     return (int32_t)padded;

@@ -90,11 +90,12 @@ INLINE void multiply_block(real *out, const strided_matrix *left, int32_t row, c
     wide_register sums[BLOCK_ROWS][BLOCK_VECTORS];
     out += row * pitch;
     UNROLLED
-    for (int r = 0; r < BLOCK_ROWS; ++r)
+    for (int r = 0; r < BLOCK_ROWS; ++r) {
         UNROLLED
-    for (int v = 0; v < vectors; ++v) {
-        sums[r][v] = wide_splat(0);
-        if (add) sums[r][v] = ((const wide *)(out + r * pitch))[v];
+        for (int v = 0; v < vectors; ++v) {
+            sums[r][v] = wide_splat(0);
+            if (add) sums[r][v] = ((const wide *)(out + r * pitch))[v];
+        }
     }
     const real *end = right + end_term(left, row, BLOCK_ROWS) * pitch;
 #pragma GCC unroll 1
@@ -104,16 +105,18 @@ INLINE void multiply_block(real *out, const strided_matrix *left, int32_t row, c
         for (int v = 0; v < vectors; ++v)
             terms[v] = ((const wide *)right)[v];
         UNROLLED
-        for (int r = 0; r < BLOCK_ROWS; ++r)
+        for (int r = 0; r < BLOCK_ROWS; ++r) {
             UNROLLED
-        for (int v = 0; v < vectors; ++v)
-            sums[r][v] = add_product(sums[r][v], factors[r * row_step], terms[v]);
+            for (int v = 0; v < vectors; ++v)
+                sums[r][v] = add_product(sums[r][v], factors[r * row_step], terms[v]);
+        }
     }
     UNROLLED
-    for (int r = 0; r < BLOCK_ROWS; ++r)
+    for (int r = 0; r < BLOCK_ROWS; ++r) {
         UNROLLED
-    for (int v = 0; v < vectors; ++v)
-        ((wide *)(out + r * pitch))[v] = sums[r][v];
+        for (int v = 0; v < vectors; ++v)
+            ((wide *)(out + r * pitch))[v] = sums[r][v];
+    }
 }
 
 /* out = left right, or with `add` out += that. Panels are about equally wide. */

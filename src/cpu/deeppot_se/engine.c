@@ -33,8 +33,6 @@ static block_state carve_state(carver *from, const member *m, const packed_heade
     const int64_t slots = (int64_t)round_up(most.edges, BLOCK_SLOTS);
     block_state s = {.model = as_deeppot(m->model), .packed = (const packed_networks *)packed};
     CARVE(from, block_state, 1);
-    for (int k = 0; k < s.model->nparts; ++k)
-        s.room[k] = carve_edges(from, most.centres * slots + LANES, m->selector_of[k] != WHOLE_ROW);
     s.edges = carve(from, most.centres, sizeof *s.edges);
     s.blends = CARVE(from, table_blend, most.centres);
     s.R = carve(from, slots, sizeof *s.R);
@@ -53,6 +51,8 @@ static block_state carve_state(carver *from, const member *m, const packed_heade
     }
     s.attended = evm_carve_attended_room(from, s.model, s.packed->attention, most.edges);
     s.A = CARVE(from, double, 4 * MOST_CHANNELS);
+    for (int k = 0; k < s.model->nparts; ++k)
+        s.room[k] = carve_edges(from, most.centres * slots + LANES, m->selector_of[k] != WHOLE_ROW);
     return s;
 }
 
@@ -178,11 +178,12 @@ static void forward(const engine_call *call) {
     const row_block *rows = call->block;
     block_state *s = (block_state *)call->scratch;
     *s = carve_state(&(carver){call->scratch, 0}, call->member, call->packed, call->most);
+    const int nparts = s->model->nparts;
     s->call = call;
     s->block = s->packed->networks->begin(s->packed, rows, call->most, s->for_networks);
     for (int32_t k = 0; k < rows->count; ++k)
         rows->centres[k].crowded = false;
-    for (int number = 0; number < s->model->nparts; ++number)
+    for (int number = 0; number < nparts; ++number)
         if (s->model->parts[number].kind != PART_CONSTANT) embed_part(s, number);
     s->packed->networks->fit(s->block, call->job, rows->centres, call->describes);
     for (int32_t k = 0; k < rows->count; ++k) {

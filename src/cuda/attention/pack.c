@@ -94,10 +94,8 @@ static void write_vectors(const packer *p, const packed_attention *a, const fold
                     f->numbers + parts[k][0], parts[k][1]);
 }
 
-packed_attention evm_pack_attention(packer *p, const folded_attention *from) {
+static packed_attention pack_tiles(packer *p, const folded_attention *from) {
     packed_attention a = {.layers = *from, .patches = patches_for(p, from)};
-    a.layers.numbers = COPY(p, from->numbers, count_folded_numbers(from));
-    a.layers.singles = NULL;
     if (!a.patches) return a;
     a.surplus = MAX((int32_t)divide_up(from->queries, PATCH) - a.patches, 0);
     const int32_t patches = product_start(a.patches, a.surplus, from->nlayers, 0);
@@ -123,5 +121,12 @@ packed_attention evm_pack_attention(packer *p, const folded_attention *from) {
         regroup(p, a.for_warps.forward, a.for_groups.forward, patches);
         regroup(p, a.for_warps.backward, a.for_groups.backward, patches);
     }
+    return a;
+}
+
+packed_attention evm_pack_attention(packer *p, const folded_attention *from) {
+    packed_attention a = pack_tiles(p, from);
+    a.layers.numbers = COPY(p, from->numbers, count_folded_numbers(from));
+    a.layers.singles = NULL;
     return a;
 }

@@ -189,7 +189,7 @@ static void derive_part(const table_run *run, const double *by_D) {
     if (p->kind == PART_CONSTANT) return;
     unform_descriptor(run->A, channels, p->axis, by_D, run->by_A);
     narrow_all(run->by_A, 4 * channels, run->single);
-    if (p->attention) {
+    if (!run->moments) { /* it has attention layers */
         evm_unattend(&run->attended, run->by_A);
         return;
     }
