@@ -13,10 +13,16 @@ endif()
 if(ENVMAT_BUILD_TESTS OR ENVMAT_BUILD_PROGRAMS)
   set(packages envmat _envmat_reader)
   set(commands)
+  set(modules)
   foreach(name IN LISTS packages)
+    file(GLOB_RECURSE own CONFIGURE_DEPENDS ${name}/*.py)
+    list(APPEND modules ${own})
     list(APPEND commands COMMAND ${CMAKE_COMMAND} -E rm -rf ${name}
       COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${name})
   endforeach()
-  add_custom_target(envmat_python ALL ${commands}
-    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:envmat> envmat/libenvmat.so)
+  # Only after a change, since a build may run beside the tests that import them.
+  add_custom_command(OUTPUT envmat/libenvmat.so ${commands}
+    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:envmat> envmat/libenvmat.so
+    DEPENDS envmat ${modules})
+  add_custom_target(envmat_python ALL DEPENDS envmat/libenvmat.so)
 endif()

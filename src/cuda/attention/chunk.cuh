@@ -2,6 +2,7 @@
 #ifndef ENVMAT_CUDA_ATTENTION_CHUNK_CUH
 #define ENVMAT_CUDA_ATTENTION_CHUNK_CUH
 
+#include "base/real.h"
 #include "common/attention/slots.h"
 #include "cuda/attention/packed.h"
 #include "cuda/call.cuh"
@@ -53,7 +54,7 @@ struct attention_runner {
 };
 
 /* In float64, for any sizes. */
-extern const attention_runner evm_cuda_plain_attention_f64, evm_cuda_plain_attention_mixed;
+extern const attention_runner VARIANT(evm_cuda_plain_attention);
 
 /* On the chip, for mixed mode. They take the same memory. The second needs EVM_WITH_WARPGROUPS. */
 extern const attention_runner evm_cuda_tile_attention_warps, evm_cuda_tile_attention_groups;
