@@ -381,6 +381,9 @@ ENVMAT_API int envmat_model_save(const envmat_model *model, const char *path, en
 /* The model's arrays, which live as long as it does. Returns how many there are. */
 ENVMAT_API int64_t envmat_model_arrays(const envmat_model *model,
                                        const envmat_model_array **arrays);
+/* In words, for messages: "an energy", "a dipole" and so on. */
+ENVMAT_API const char *envmat_model_gives(const envmat_model *model);
+
 ENVMAT_API void envmat_model_destroy(envmat_model *model);
 
 /* ---- Potentials ------------------------------------------------------------------------------
@@ -414,6 +417,15 @@ typedef struct envmat_potential_params {
     double skin;
 } envmat_potential_params;
 
+/* What a model gives. All but the first are values: some numbers for each centre, and their sum. */
+enum envmat_quantity {
+    ENVMAT_QUANTITY_ENERGY = 0,
+    ENVMAT_QUANTITY_DIPOLE = 1,
+    ENVMAT_QUANTITY_POLAR = 2, /* a polarisability, [3][3] */
+    ENVMAT_QUANTITY_DOS = 3,   /* a density of states */
+    ENVMAT_QUANTITY_PROPERTY = 4
+};
+
 typedef struct envmat_potential_info {
     size_t struct_size;
     /* These two live as long as the plan. */
@@ -433,6 +445,10 @@ typedef struct envmat_potential_info {
     int64_t nmembers; /* 1, or more for an ensemble */
     int32_t mode;     /* the first member's; never ENVMAT_MODE_AS_TRAINED */
     int32_t takes_charge_spin;
+    const int32_t *selected; /* [ntypes]: 0 for a type whose values are zeros; NULL for an energy */
+    int32_t quantity;        /* an envmat_quantity */
+    int32_t nvalues;         /* of each centre; 0 for an energy */
+    int64_t intensive;       /* a frame's value is the mean of its selected centres, not the sum */
 } envmat_potential_info;
 
 /* The columns of `deviation`, in the order of DeePMD-kit's table. */
@@ -475,6 +491,12 @@ typedef struct envmat_evaluate_args {
      * something else. Its inputs must be ready, and all arrays must stay as they are, until
      * envmat_wait or envmat_poll has brought the results. The faults may come from either call. */
     int64_t deferred;
+    /* For a model that gives values. These are never added to. */
+    envmat_array value;      /* out: [nframes][nvalues] */
+    envmat_array atom_value; /* out: [centres][nvalues] */
+    /* Such a model has energies, forces and virials only with these weights: a centre's energy is
+     * then their product with its values. So a single 1 gives the derivatives of one component. */
+    envmat_array value_weights; /* in: [nframes][nvalues] */
 } envmat_evaluate_args;
 
 ENVMAT_API int envmat_potential_create(const envmat_potential_params *params, envmat_plan **plan,

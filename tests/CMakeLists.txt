@@ -32,9 +32,9 @@ gtest_discover_tests(envmat_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
   PROPERTIES LABELS core)
 
 add_executable(envmat_potential_tests potential_suite.cpp random_model.cpp random_parts.cpp
-  random_dpa4c.cpp test_potential_dpa4c.cpp
-  test_potential_attention.cpp test_potential_batches.cpp test_potential_crowding.cpp test_potential_edges.cpp
-  test_potential_ensembles.cpp test_potential_faults.cpp
+  random_dpa4c.cpp test_potential_attention.cpp test_potential_batches.cpp
+  test_potential_crowding.cpp test_potential_dpa4c.cpp test_potential_edges.cpp
+  test_potential_ensembles.cpp test_potential_faults.cpp test_potential_heads.cpp
   test_potential_models.cpp test_potential_parts.cpp test_potential_physics.cpp
   test_potential_sizes.cpp test_potential_skin.cpp test_potential_workspace.cpp)
 target_link_libraries(envmat_potential_tests PRIVATE envmat_test_support)

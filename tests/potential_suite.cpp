@@ -28,8 +28,8 @@ Evaluator::Evaluator(const Target &target, const RandomModel &model, const Setti
 }
 
 void Evaluator::prepare(Call &call, const Input &input, const Names &wanted) {
-    Runner::prepare(call, without(input, {"fparam", "aparam"}), {});
-    for (const char *name : {"fparam", "aparam"})
+    Runner::prepare(call, without(input, {"fparam", "aparam", "value_weights"}), {});
+    for (const char *name : {"fparam", "aparam", "value_weights"})
         if (input.has(name)) place(call, name, &input[name], false);
     for (const std::string &name : wanted)
         place(call, name, nullptr, true);
@@ -59,7 +59,10 @@ envmat_evaluate_args Evaluator::args_of(const Call &call) const {
             array("atom_deviation"),
             relative,
             relative_virial,
-            deferred};
+            deferred,
+            array("value"),
+            array("atom_value"),
+            array("value_weights")};
 }
 
 Result Evaluator::start(Call &call) {

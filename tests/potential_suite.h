@@ -6,7 +6,7 @@
 
 extern const Names ALL_RESULTS;
 
-// Calls envmat_evaluate. An input may have `fparam` and `aparam`.
+// Calls envmat_evaluate. An input may have `fparam`, `aparam` and `value_weights`.
 class Evaluator : public Runner {
   public:
     Evaluator(const Target &target, const RandomModel &model, const Settings &settings = {},

@@ -73,6 +73,8 @@ envmat_array Runner::place(Call &call, const std::string &name, const Values *va
         {{"atom_energy", "atom_deviation"}, rows, 1, real},
         {{"fparam"}, in.nframes(), info_.nfparam, real},
         {{"aparam"}, rows, info_.naparam, real},
+        {{"value", "value_weights"}, in.nframes(), info_.nvalues, real},
+        {{"atom_value"}, rows, info_.nvalues, real},
         {{"descriptor"}, rows, info_.ndescriptor, real},
         {{"member_energy"}, in.nframes(), info_.nmembers, real},
         {{"member_force"}, in.atoms(), 3 * info_.nmembers, real},

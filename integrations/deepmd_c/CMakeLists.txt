@@ -1,7 +1,8 @@
 find_package(Threads REQUIRED)
 
 # It has the name and the soname of DeePMD-kit's library, and so a folder of its own.
-add_library(envmat_deepmd_c SHARED engines.c evaluate.c handle.c potentials.c refused.c utilities.c)
+add_library(envmat_deepmd_c SHARED
+  engines.c evaluate.c handle.c potentials.c refused.c tensors.c utilities.c)
 set_target_properties(envmat_deepmd_c PROPERTIES OUTPUT_NAME deepmd_c C_VISIBILITY_PRESET hidden)
 target_link_libraries(envmat_deepmd_c PRIVATE envmat_host_common envmat::envmat Threads::Threads)
 target_compile_definitions(envmat_deepmd_c PRIVATE

@@ -34,7 +34,7 @@ static double read_real(const request *r, const void *values, size_t k) {
                                           : ((const double *)values)[k];
 }
 
-static void fill_reals(const request *r, void *values, size_t first, size_t end, double value) {
+void fill_reals(const request *r, void *values, size_t first, size_t end, double value) {
     for (size_t k = first; values && k < end; ++k)
         if (r->real_bytes == sizeof(float))
             ((float *)values)[k] = (float)value;
@@ -215,6 +215,10 @@ static bool run_frames(handle *h, const request *r, type_set types, frame_range 
     envmat_evaluate_args args = {sizeof args,
                                  .fparam = slice(r, r->fparam, h->info.nfparam, frames),
                                  .aparam = slice(r, r->aparam, ncentres * h->info.naparam, frames)};
+    const size_t value_bytes = h->info.nvalues * sizeof(double);
+    args.value = on_host(r->value, value_bytes, ENVMAT_FLOAT64);
+    args.atom_value = on_host(r->atom_value, ncentres * value_bytes, ENVMAT_FLOAT64);
+    args.value_weights = on_host(r->weights, value_bytes, ENVMAT_FLOAT64);
     if (!describe_types(h, r, e, frames, &batch) || !widen(h, FOR_FPARAM, &args.fparam) ||
         !widen(h, FOR_APARAM, &args.aparam))
         return false;
@@ -263,14 +267,18 @@ static bool run_request(handle *h, const request *r, size_t blocks) {
     return true;
 }
 
-void evaluate(handle *h, const request *r) {
+bool evaluate(handle *h, const request *r) {
     const bool open = begin_call(h);
     const size_t blocks = r->of_ensemble ? h->nmembers : r->nframes;
+    bool sound = false;
     if (r->nframes < 0 || r->natoms < 0)
         fail(h, "nframes is %d and natoms is %d; neither may be negative", r->nframes, r->natoms);
     else if (r->of_ensemble && r->nframes != 1)
         fail(h, "an ensemble takes exactly one frame, not %d", r->nframes);
-    else if (!open || !run_request(h, r, blocks))
+    else if (open && run_request(h, r, blocks))
+        sound = true;
+    else
         fill_results(r, blocks, NAN);
     end_call(h);
+    return sound;
 }

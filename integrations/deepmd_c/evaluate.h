@@ -1,4 +1,4 @@
-/* The one call behind every Compute function of potentials and ensembles. */
+/* The one call behind every Compute function of potentials, ensembles and tensors. */
 #ifndef ENVMAT_DEEPMD_C_EVALUATE_H
 #define ENVMAT_DEEPMD_C_EVALUATE_H
 
@@ -16,9 +16,15 @@ typedef struct request {
     const neighbor_list *list;
     double *energy;
     void *force, *virial, *atom_energy, *atom_virial;
+    /* For one frame of a tensor. Forces and virials are those of the weights times the values. */
+    double *value, *atom_value;
+    const double *weights;
 } request;
 
-/* If it fails, the handle has the error, and the results are NaN. */
-void evaluate(handle *h, const request *r);
+/* Of the request's type, unless `values` is null. */
+void fill_reals(const request *r, void *values, size_t first, size_t end, double value);
+
+/* If it fails, the handle has the error, and the results but the values are NaN. */
+bool evaluate(handle *h, const request *r);
 
 #endif

@@ -21,6 +21,10 @@ const char *copy_text(const char *text) {
     return memcpy(allocate_or_exit(bytes), text, bytes);
 }
 
+const char *type_map_of(const handle *h) {
+    return copy_text(h->info.type_map ? h->info.type_map : "");
+}
+
 void *scratch(handle *h, enum scratch_use use, size_t bytes) {
     buffer *b = &h->scratch[use];
     if (bytes >= b->bytes) {
@@ -96,7 +100,7 @@ static bool choose_processor(handle *h, int gpu_rank) {
     envmat_error error;
     int32_t gpus = 0;
     if (!host_default_mode(&h->info.mode, &problem)) return fail(h, "%s", problem.text);
-    if (envmat_count_gpus(&gpus, &error))
+    if (!h->info.tensor && envmat_count_gpus(&gpus, &error))
         return fail(h, "%s. To run on the CPU instead, set CUDA_VISIBLE_DEVICES=-1", error.message);
     h->info.backend = gpus ? ENVMAT_BACKEND_CUDA : ENVMAT_BACKEND_CPU;
     h->info.device = gpus && gpu_rank > 0 ? gpu_rank % gpus : 0;
@@ -118,6 +122,16 @@ static bool describe(handle *h, const envmat_model *model, const char *path) {
         envmat_plan_destroy(plan);
         return fail(h, "%s: %s", path, error.message);
     }
+    const bool tensor =
+        info.quantity == ENVMAT_QUANTITY_DIPOLE || info.quantity == ENVMAT_QUANTITY_POLAR;
+    if (h->info.tensor ? !tensor : info.quantity != ENVMAT_QUANTITY_ENERGY) {
+        envmat_plan_destroy(plan);
+        return fail(h, "%s gives %s, and not %s", path, envmat_model_gives(model),
+                    h->info.tensor ? "a dipole or a polarisability" : "an energy");
+    }
+    h->info.nvalues = info.nvalues;
+    for (int type = 0; type < info.ntypes && type < MOST_TYPES && tensor; ++type)
+        if (info.selected[type]) h->info.selected[h->info.nselected++] = type;
     const handle_info first = h->info;
     if (!first.type_map) {
         h->info.type_map = copy_text(info.type_map);
@@ -144,9 +158,8 @@ static void close_models(handle *h) {
     h->nmembers = 0;
 }
 
-handle *open_handle(const char *const *paths, int count, int gpu_rank, const char *const *contents,
-                    const int *sizes) {
-    handle *h = new_handle();
+static handle *open_models(handle *h, const char *const *paths, int count, int gpu_rank,
+                           const char *const *contents, const int *sizes) {
     if (!paths || count < 1) {
         fail(h, "no model is named");
         return h;
@@ -163,6 +176,17 @@ handle *open_handle(const char *const *paths, int count, int gpu_rank, const cha
     }
     if (!sound) close_models(h);
     return h;
+}
+
+handle *open_handle(const char *const *paths, int count, int gpu_rank, const char *const *contents,
+                    const int *sizes) {
+    return open_models(new_handle(), paths, count, gpu_rank, contents, sizes);
+}
+
+handle *open_tensor_handle(const char *path) {
+    handle *h = new_handle();
+    h->info.tensor = true;
+    return open_models(h, &path, 1, 0, NULL, NULL);
 }
 
 void close_handle(handle *h) {

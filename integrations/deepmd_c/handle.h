@@ -43,6 +43,9 @@ typedef struct handle_info {
     bool has_default_fparam;
     const char *type_map;
     int32_t mode, backend, device;
+    /* Of a model of dipoles or polarisabilities: */
+    bool tensor;
+    int nvalues, nselected, selected[MOST_TYPES];
 } handle_info;
 
 typedef struct handle {
@@ -73,6 +76,7 @@ typedef struct neighbor_list {
 /* These never return null. `contents` and `sizes` may be. */
 handle *open_handle(const char *const *paths, int count, int gpu_rank, const char *const *contents,
                     const int *sizes);
+handle *open_tensor_handle(const char *path);
 handle *refused_handle(const char *function, const char *reason);
 void close_handle(handle *h);
 
@@ -87,6 +91,7 @@ const char *take_error(handle *h);
 
 /* The contents are lost if it has to grow. Fails with null. */
 void *scratch(handle *h, enum scratch_use use, size_t bytes);
+const char *type_map_of(const handle *h);
 /* For DP_DeleteChar. The interface has no way to report that there is no memory for it. */
 const char *copy_text(const char *text);
 void *allocate_or_exit(size_t bytes);

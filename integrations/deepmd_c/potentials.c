@@ -87,10 +87,6 @@ static void set_state(handle *h, const double *values, int count) {
     end_call(h);
 }
 
-static const char *type_map_of(const handle *h) {
-    return copy_text(h->info.type_map ? h->info.type_map : "");
-}
-
 BASE_CLASS(DeepBaseModel)
 BASE_CLASS(DeepBaseModelDevi)
 POTENTIAL_CLASS(DeepPot, false)

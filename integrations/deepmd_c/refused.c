@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #define SPIN "envmat runs no spin models"
-#define TENSOR "envmat runs only models of the energy"
 #define DPLR "envmat does not run DPLR"
 #define EDGES "envmat makes its own edges; use DP_DeepPotComputeNList"
 
@@ -52,13 +51,6 @@
     GET(bool, DP_##Class##IsAParamNAll, SPIN, false)                                               \
     GET(bool, DP_##Class##HasDefaultFParam, SPIN, false)
 
-#define SELECTING_CLASS(Class, reason)                                                             \
-    CLASS(Class, reason)                                                                           \
-    NEW(DP_New##Class##WithParam, reason)                                                          \
-    CALL_BOTH(DP_##Class##ComputeNList, , reason)                                                  \
-    GET(int *, DP_##Class##GetSelTypes, reason, NULL)                                              \
-    GET(int, DP_##Class##GetNumbSelTypes, reason, 0)
-
 CALL(DP_DeepPotComputeEdgesGPU, EDGES)
 CALL(DP_DeepPotComputeEdgesGPUFloat32, EDGES)
 CALL(DP_DeepPotComputeCanonicalGraphGPU, EDGES)
@@ -72,14 +64,11 @@ GET(bool, DP_DeepSpinUsesCanonicalGraphInference, SPIN, false)
 GET(bool, DP_DeepSpinUsesNativeSpinScheme, SPIN, false)
 GET(const char *, DP_DeepSpinGetTypeMap, SPIN, copy_text(""))
 
-SELECTING_CLASS(DeepTensor, TENSOR)
-CALL_BOTH(DP_DeepTensorCompute, , TENSOR)
-CALL_BOTH(DP_DeepTensorComputeTensor, , TENSOR)
-CALL_BOTH(DP_DeepTensorComputeTensorNList, , TENSOR)
-GET(int, DP_DeepTensorGetOutputDim, TENSOR, 0)
-GET(const char *, DP_DeepTensorGetTypeMap, TENSOR, copy_text(""))
-
-SELECTING_CLASS(DipoleChargeModifier, DPLR)
+CLASS(DipoleChargeModifier, DPLR)
+NEW(DP_NewDipoleChargeModifierWithParam, DPLR)
+CALL_BOTH(DP_DipoleChargeModifierComputeNList, , DPLR)
+GET(int *, DP_DipoleChargeModifierGetSelTypes, DPLR, NULL)
+GET(int, DP_DipoleChargeModifierGetNumbSelTypes, DPLR, 0)
 
 /* It has no way to return an error. */
 ENVMAT_API void DP_ConvertPbtxtToPb(void) {

@@ -27,7 +27,7 @@ endfunction()
 set(plugins envmat)
 file(GLOB pair_sources CONFIGURE_DEPENDS pair/*.cpp)
 set(envmat_sources styles.cpp compute/compute_envmat_atom.cpp compute/compute_fparam_dedn.cpp
-  ${pair_sources})
+  compute/compute_values_atom.cpp ${pair_sources})
 if(NOT SKBUILD)
   list(APPEND plugins envmat_example)
   set(envmat_example_sources compute/pair_envmat_example.cpp)

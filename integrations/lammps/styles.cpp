@@ -2,6 +2,7 @@
 #include "common/plugin.h"
 #include "compute/compute_envmat_atom.h"
 #include "compute/compute_fparam_dedn.h"
+#include "compute/compute_values_atom.h"
 #include "pair/absent_deepmd.h"
 #include "pair/pair_envmat.h"
 
@@ -36,5 +37,6 @@ void lammpsplugin_init(void *lmp, void *handle, void *register_style) {
     // With the suffix envmat, LAMMPS takes these for DeePMD-kit's.
     add("pair", "deepmd/envmat", models, &create_pair<AsDeepmd<PairEnvmat>>);
     add("compute", "deepmd/fparam/dedn/envmat", slope, &create_compute<ComputeFparamDedn>);
-    hold_deepmd_name(host);
+    add("compute", "deeptensor/atom/envmat", models, &create_compute<ComputeValuesAtom>);
+    hold_deepmd_names(host, &create_compute<ComputeValuesAtom>);
 }

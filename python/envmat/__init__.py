@@ -8,6 +8,7 @@ from ._engine import Counters, FrameError, Report
 from ._model import save_model
 from ._operator import EnvMat
 from ._potential import Potential
+from ._property import Property
 from ._results import Evaluation, Forces, Outputs
 from .infer import DeepPotential
 
@@ -20,6 +21,7 @@ __all__ = [
     "FrameError",
     "Outputs",
     "Potential",
+    "Property",
     "Report",
     "save_model",
 ]

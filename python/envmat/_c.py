@@ -118,6 +118,9 @@ PotentialInfo = _versioned(
     (c.c_double, "energy_error force_error table_distance"),
     (c.c_int64, "nmembers"),
     (c.c_int32, "mode takes_charge_spin"),
+    (c.POINTER(c.c_int32), "selected"),
+    (c.c_int32, "quantity nvalues"),
+    (c.c_int64, "intensive"),
 )
 
 # The last argument of each function on a batch, other than envmat_compute.
@@ -130,6 +133,7 @@ ARGS = {
         (Array, "member_energy member_force member_virial deviation atom_deviation"),
         (c.c_double, "relative relative_virial"),
         (c.c_int64, "deferred"),
+        (Array, "value atom_value value_weights"),
     ),
     "forces": _versioned(
         "forces_args",

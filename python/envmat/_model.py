@@ -4,6 +4,7 @@ import ctypes as c
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,13 @@ from ._arrays import space_of
 from ._convert import NamedArrays, read_arrays, refuse_head, require_file, shares_tables
 from ._engine import call, owned_handle
 
+WORDS = {
+    "energy": "an energy",
+    "dipole": "a dipole",
+    "polar": "a polarisability",
+    "dos": "a density of states",
+    "property": "a property",
+}
 _MAGIC = b"\x89ENVMAT\n"
 _NUMBERS = {code: name for name, code in _c.DTYPES.items()}
 
@@ -54,8 +62,15 @@ class Model:
 
     @property
     def shares_tables(self) -> bool:
-        name = self._listed().get("architecture")
-        return shares_tables(name and _copy(name))
+        return shares_tables(self.text("architecture"))
+
+    @property
+    def quantity(self) -> str:
+        return self.text("quantity") or "energy"
+
+    def text(self, name: str) -> str | None:
+        array = self._listed().get(name)
+        return array and str(_copy(array))
 
     def save(self, path: Path) -> None:
         call("model_save", self.handle, os.fsencode(path))
@@ -93,6 +108,37 @@ def load_model(path: Path, type_map: Sequence[str] | None = None, head: str | No
         return model if type_map is None else _named(model, type_map)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error.__cause__
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A path whose model has been read, for those who choose what runs it by its quantity."""
+
+    path: Path
+    model: Model
+
+    @staticmethod
+    def of(
+        path: str | os.PathLike[str], type_map: Sequence[str] | None = None, head: str | None = None
+    ) -> "Loaded":
+        return (
+            path
+            if isinstance(path, Loaded)
+            else Loaded(Path(path), load_model(Path(path), type_map, head))
+        )
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def require_quantity(path: object, model: Model, *wanted: str) -> None:
+    """Says what a model of another kind is, and what runs it."""
+    if (found := model.quantity) not in wanted:
+        others = " or ".join(WORDS[name] for name in wanted)
+        runner = (
+            "Potential or a pair style" if found == "energy" else "Property or `envmat predict`"
+        )
+        raise ValueError(f"{path} gives {WORDS[found]}, and not {others}; run it with {runner}")
 
 
 def save_model(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:

@@ -7,7 +7,6 @@ import warnings
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +17,7 @@ from ._batch import Batch, Counts, frame_arguments
 from ._descriptor import one_of, whole_number
 from ._engine import Engine, FrameError, Plan, Report, Request, call, require_gpu
 from ._migrations import pickled, unpickled
-from ._model import Model, load_model
+from ._model import Loaded, Model, require_quantity
 from ._repeat import Call, Calls, Named, content, layouts
 from ._results import Evaluation, chosen, hashable
 from ._states import NEUTRAL_SINGLET, State, Tables, Types, by_state, one_state
@@ -85,6 +84,9 @@ class Potential:
     Potential: they use the same tables, and each gets workspaces of its own.
     """
 
+    _QUANTITIES: tuple[str, ...] = ("energy",)
+    _OUTER_CALLS = 0  # that a subclass puts between the user and __call__
+
     def __init__(
         self,
         model: ModelFiles,
@@ -115,7 +117,9 @@ class Potential:
         paths = [model] if isinstance(model, str | os.PathLike) else list(model)
         if not paths:
             raise ValueError("the list of models is empty")
-        self._models = [load_model(Path(path), type_map, head) for path in paths]
+        self._models = [Loaded.of(path, type_map, head).model for path in paths]
+        for path, member in zip(paths, self._models, strict=True):
+            require_quantity(os.fspath(path), member, *self._QUANTITIES)
         self._describe(types)
         self._by_call = types is None and len(self._types) > FEW_TYPES and backend != "reference"
         self._start_caches()
@@ -227,19 +231,24 @@ class Potential:
         deterministic: bool,
     ) -> tuple[list[str], Named, dict[str, float]]:
         """The names of the results, fparam and aparam, and the library's flags."""
-        names = chosen(outputs, OUTPUTS + OUTPUTS_OF_ENSEMBLES)
-        if len(self._models) == 1 and set(names) & set(DEVIATIONS):
-            raise ValueError("a deviation needs an ensemble; give a list of two or more models")
+        names, inputs = self._wanted(batch, outputs)
         flags = {
             "relative": _level("relative", relative),
             "relative_virial": _level("relative_virial", relative_virial),
             "deterministic": deterministic,
         }
-        inputs = {
+        inputs |= {
             "fparam": _parameters("fparam", given["fparam"], batch, batch.frames, self._nfparam),
             "aparam": _parameters("aparam", given["aparam"], batch, batch.centres, self._naparam),
         }
-        return [*ALWAYS, *names], inputs, flags
+        return names, inputs, flags
+
+    def _wanted(self, batch: Batch, outputs: Iterable[str]) -> tuple[list[str], Named]:
+        """The names of all results, and any inputs that they need."""
+        names = chosen(outputs, OUTPUTS + OUTPUTS_OF_ENSEMBLES)
+        if len(self._models) == 1 and set(names) & set(DEVIATIONS):
+            raise ValueError("a deviation needs an ensemble; give a list of two or more models")
+        return [*ALWAYS, *names], {}
 
     def _prepare(
         self,
@@ -459,7 +468,7 @@ class Potential:
                 "farthest are left out, as in DeePMD-kit, so the energy is not smooth. "
                 "The report has the counts.",
                 RuntimeWarning,
-                stacklevel=depth,
+                stacklevel=depth + self._OUTER_CALLS,
             )
         return report
 
@@ -478,6 +487,7 @@ def as_potential(model: ModelFiles | Potential, options: dict[str, Any]) -> Pote
         return Potential(model, **options)
     if options:
         raise ValueError(f"give {', '.join(options)} when you make the Potential")
+    require_quantity("the model", model._models[0], "energy")
     return model
 
 
@@ -514,6 +524,8 @@ def _layout(name: str, batch: Batch, info: Any) -> Layout:
         "atom_energy": batch.centres,
         "atom_virial": (*batch.atoms, 3, 3),
         "descriptor": (*batch.centres, info.ndescriptor),
+        "value": (*batch.frames, info.nvalues),
+        "atom_value": (*batch.centres, info.nvalues),
         "frame_status": batch.frames,
         "deviation": (*batch.frames, _c.DEVIATION_WIDTH),
         "atom_deviation": batch.centres,

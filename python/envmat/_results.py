@@ -58,6 +58,8 @@ class Evaluation:
     member_energy: Array = None
     member_force: Array = None
     member_virial: Array = None
+    value: Array = None
+    atom_value: Array = None
     frame_status: Array = None
     report: Report | None = None
     """None after a call with wait=False."""

@@ -24,7 +24,7 @@ from ._states import Tables, Types
 SPARE_TABLES, MOST_JOINED = 2, 8
 # What an array has a row for; the others have one for each frame.
 OF_ATOMS = ("coord", "atype", "force", "atom_virial", "member_force")
-OF_CENTRES = ("aparam", "atom_energy", "descriptor", "atom_deviation")
+OF_CENTRES = ("aparam", "atom_energy", "descriptor", "atom_deviation", "atom_value")
 
 
 def frame_sizes(batch: Batch) -> Array:

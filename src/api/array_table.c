@@ -17,6 +17,7 @@ typedef enum dimension {
     FPARAMS,
     APARAMS,
     DESCRIPTOR,
+    VALUES,
     MEMBERS
 } dimension;
 
@@ -50,6 +51,7 @@ static const struct {
     [IN_GRAD_VIRIAL] = {ROLE_INPUT, FRAMES, 9, ONE, REAL},
     [IN_FPARAM] = {ROLE_INPUT, FRAMES, 1, FPARAMS, REAL},
     [IN_APARAM] = {ROLE_ROW_INPUT, CENTRES, 1, APARAMS, REAL},
+    [IN_VALUE_WEIGHTS] = {ROLE_INPUT, FRAMES, 1, VALUES, REAL},
     [OUT_EM] = {ROLE_ROW_OUTPUT, CENTRES, 1, ITEMS, REAL},
     [OUT_EM_DERIV] = {ROLE_ROW_OUTPUT, CENTRES, 3, ITEMS, REAL},
     [OUT_RIJ] = {ROLE_ROW_OUTPUT, CENTRES, 3, SLOTS, REAL},
@@ -73,6 +75,8 @@ static const struct {
     [OUT_MEMBER_VIRIAL] = {ROLE_FINAL, FRAMES, 9, MEMBERS, REAL},
     [OUT_DEVIATION] = {ROLE_FINAL, FRAMES, ENVMAT_DEVIATION_WIDTH, ONE, REAL},
     [OUT_ATOM_DEVIATION] = {ROLE_FINAL, CENTRES, 1, ONE, REAL},
+    [OUT_VALUE] = {ROLE_FINAL, FRAMES, 1, VALUES, REAL},
+    [OUT_ATOM_VALUE] = {ROLE_ROW_OUTPUT, CENTRES, 1, VALUES, REAL},
     [OUT_FRAME_STATUS] = {ROLE_FINAL, FRAMES, 1, ONE, INT32},
 };
 
@@ -103,6 +107,8 @@ static int64_t length_of(const job *job, dimension along) {
         return first_model(job->potential)->aparam.count;
     case DESCRIPTOR:
         return first_model(job->potential)->ndescriptor;
+    case VALUES:
+        return first_model(job->potential)->head.width;
     case MEMBERS:
         return job->potential->nmembers;
     default:

@@ -2,6 +2,7 @@
 #include "api/faults.h"
 #include "api/request.h"
 #include "api/versioned.h"
+#include "common/potential/inputs.h"
 
 #include <fenv.h>
 
@@ -101,6 +102,29 @@ static int bind_ensemble(builder *b, const envmat_evaluate_args *a) {
     return ENVMAT_OK;
 }
 
+/* Comes after the other outputs. */
+static int bind_values(builder *b, const envmat_evaluate_args *a) {
+    envmat_error *error = b->error;
+    const job *job = &b->request.job;
+    const envmat_model *model = first_model(job->potential);
+    const binding bindings[] = {
+        {OUT_VALUE, "value", &a->value, false},
+        {OUT_ATOM_VALUE, "atom_value", &a->atom_value, false},
+        {IN_VALUE_WEIGHTS, "value_weights", &a->value_weights, false},
+    };
+    for (size_t k = 0; k < sizeof bindings / sizeof *bindings; ++k)
+        REQUIRE(model->head.width || !is_given(bindings[k].array),
+                "%s is given, but the model gives an energy", bindings[k].name);
+    if (!model->head.width) return ENVMAT_OK;
+    TRY(BIND(b, bindings));
+    REQUIRE(!has(job, OUT_DESCRIPTOR), "the model gives %s, and has no descriptor to show",
+            envmat_model_gives(model));
+    const bool weighs = wants_forces(job) || has(job, OUT_ENERGY) || has(job, OUT_ATOM_ENERGY);
+    REQUIRE(!job->compared && (!weighs || has(job, IN_VALUE_WEIGHTS)),
+            "the model gives %s, and not an energy", envmat_model_gives(model));
+    return ENVMAT_OK;
+}
+
 static int evaluate(envmat_workspace *workspace, const envmat_batch *batch,
                     const envmat_evaluate_args *args, envmat_error *error) {
     builder b;
@@ -126,6 +150,7 @@ static int evaluate(envmat_workspace *workspace, const envmat_batch *batch,
     TRY(evm_bind_frames(&b));
     TRY(BIND(&b, bindings));
     TRY(bind_ensemble(&b, &a));
+    TRY(bind_values(&b, &a));
     TRY(bind_parameters(&b, IN_FPARAM, "fparam", &a.fparam));
     TRY(bind_parameters(&b, IN_APARAM, "aparam", &a.aparam));
     TRY(evm_bind_neighbors(&b));

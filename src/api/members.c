@@ -87,6 +87,10 @@ int evm_gather_members(const envmat_potential_params *params, potential *p, envm
     for (int32_t k = 0; k < params->nothers; ++k) {
         const envmat_model *other = params->others[k];
         REQUIRE(other, "others[%d] is NULL", k);
+        REQUIRE(!first->head.width && !other->head.width,
+                "member %d of the ensemble gives %s; only models of the energy form an ensemble",
+                first->head.width ? 0 : k + 1,
+                envmat_model_gives(first->head.width ? first : other));
         REQUIRE(other->fparam.count == first->fparam.count &&
                     other->aparam.count == first->aparam.count,
                 "member %d of the ensemble takes %d fparam and %d aparam, but the first takes %d "

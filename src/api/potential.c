@@ -47,6 +47,10 @@ static int fill_potential(const envmat_potential_params *params, envmat_plan *pl
                                      .threads = params->threads,
                                      .isa = params->isa}};
     TRY(evm_gather_members(params, p, error));
+    if (first_model(p)->head.width && params->backend == ENVMAT_BACKEND_CUDA)
+        return FAIL(error, ENVMAT_ERROR_UNSUPPORTED,
+                    "the model gives %s, and such models run on the CPU alone",
+                    envmat_model_gives(first_model(p)));
     TRY(evm_plan_search(p, &search, error));
     int status = evm_fill_plan(&search.params, plan, error);
     plan->potential = p;
@@ -111,7 +115,11 @@ int envmat_potential_get_info(const envmat_plan *plan, envmat_potential_info *in
                                   .force_error = p->force_error,
                                   .nmembers = p->nmembers,
                                   .mode = p->mode,
-                                  .takes_charge_spin = takes_state(p)};
+                                  .takes_charge_spin = takes_state(p),
+                                  .selected = model->head.selected,
+                                  .quantity = model->head.quantity,
+                                  .nvalues = model->head.width,
+                                  .intensive = model->head.intensive};
     for (const member *m = p->members; m < p->members + p->nmembers; ++m)
         ours.table_distance = fmax(m->model->table_distance, ours.table_distance);
     evm_write_struct(info, &ours, sizeof ours);

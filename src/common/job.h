@@ -30,6 +30,7 @@ typedef enum array_id {
     IN_GRAD_VIRIAL,
     IN_FPARAM,
     IN_APARAM,
+    IN_VALUE_WEIGHTS,
     OUT_EM,
     OUT_EM_DERIV,
     OUT_RIJ,
@@ -53,6 +54,8 @@ typedef enum array_id {
     OUT_MEMBER_VIRIAL,
     OUT_DEVIATION,
     OUT_ATOM_DEVIATION,
+    OUT_VALUE,
+    OUT_ATOM_VALUE,
     OUT_FRAME_STATUS,
     ARRAY_COUNT
 } array_id;

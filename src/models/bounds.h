@@ -17,8 +17,10 @@ enum {
     MOST_TYPE_INPUTS = 256,   /* of an embedding, for the neighbour and for the centre */
     MOST_TABLE_ROWS = 1 << 20,
     MOST_LAYERS = 16,
-    MOST_WIDTH = 4096,    /* outputs of a fitting layer */
-    MOST_CHANNELS = 512,  /* outputs of an embedding layer */
+    MOST_WIDTH = 4096,           /* outputs of a fitting layer */
+    MOST_VALUES = 4096,          /* of a centre, in a model that gives no energy */
+    MOST_HEAD_OUTPUTS = 1 << 16, /* of its last layer */
+    MOST_CHANNELS = 512,         /* outputs of an embedding layer */
     MOST_ATTENDED = 1024, /* neighbours of a centre in attention layers, and those layers' width */
     MOST_PARAMETERS = 4096, /* in fparam, and in aparam */
 

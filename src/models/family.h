@@ -20,7 +20,8 @@ struct type_picker;
 typedef struct family {
     const char *architecture;
     size_t model_bytes;
-    /* Reads the family's arrays into a model that has its fparam, aparam and precision. */
+    /* Reads the family's arrays into a model that has its fparam, aparam, precision and quantity.
+     */
     int (*read)(struct catalog *c, envmat_model *m, envmat_error *error);
     /* Makes `m`, a copy of the whole model but for its number of types, serve the picked types. */
     int (*narrow)(struct type_picker *picker, envmat_model *m, envmat_error *error);

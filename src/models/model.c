@@ -2,6 +2,7 @@
 #include "models/model.h"
 #include "file/catalog.h"
 #include "models/family.h"
+#include "models/read_head.h"
 
 #include <inttypes.h>
 
@@ -107,7 +108,9 @@ static int read_model(arena *memory, const envmat_model_array *arrays, int64_t c
     TRY(read_precision(&c, m, error));
     TRY(read_parameters(&c, "fparam", &m->fparam, error));
     TRY(read_parameters(&c, "aparam", &m->aparam, error));
+    TRY(evm_read_quantity(&c, &m->head, error));
     TRY(evm_family_of(m)->read(&c, m, error));
+    TRY(evm_read_head(&c, m, error));
     TRY(read_default_state(&c, m, error));
     TRY(read_type_map(&c, m, error));
     TRY(evm_refuse_unknown(&c, error));

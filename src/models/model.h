@@ -5,6 +5,7 @@
 
 #include "models/bounds.h"
 #include "models/choice.h"
+#include "models/head.h"
 
 /* fparam or aparam. A network gets (value - mean) scale. */
 typedef struct parameter_set {
@@ -36,6 +37,7 @@ struct envmat_model {
     bool trained_in_float32;
     parameter_set fparam, aparam;
     electronic_state state;
+    struct head head;
     /* The family gives each its number. The first is never null. */
     const neighbor_choice *choices[MOST_CHOICES];
     double protection; /* the least that is added to any distance */

@@ -42,6 +42,14 @@ static int narrow_names(type_picker *n, envmat_model *m, envmat_error *error) {
     return ENVMAT_OK;
 }
 
+static int narrow_head(type_picker *n, head *h, envmat_error *error) {
+    if (!h->width) return ENVMAT_OK;
+    REPLACE(h->scale, evm_pick(n, h->scale, h->width * sizeof *h->scale));
+    REPLACE(h->shift, evm_pick(n, h->shift, h->width * sizeof *h->shift));
+    REPLACE(h->selected, evm_pick(n, h->selected, sizeof *h->selected));
+    return ENVMAT_OK;
+}
+
 static int narrow_model(type_picker *n, envmat_model **made, envmat_error *error) {
     const family *f = evm_family_of(n->whole);
     char *room;
@@ -53,6 +61,7 @@ static int narrow_model(type_picker *n, envmat_model **made, envmat_error *error
     m->whole_types = memcpy(types, n->types, n->count * sizeof *types);
     TAKE(m->owners, &n->memory, 1);
     TRY(narrow_names(n, m, error));
+    TRY(narrow_head(n, &m->head, error));
     TRY(f->narrow(n, m, error));
     *m->owners = 1;
     m->blocks = n->memory;

@@ -56,12 +56,26 @@ int evm_read_network(catalog *c, const char *prefix, int32_t inputs, int32_t mos
     return ENVMAT_OK;
 }
 
-int evm_check_readout(const char *name, const network *net, envmat_error *error) {
+int evm_read_fitting(catalog *c, const char *prefix, const envmat_model *m, int32_t nvectors,
+                     const network **made, int64_t *scratch, envmat_error *error) {
+    const head *h = &m->head;
+    TRY(evm_read_network(c, prefix, m->ndescriptor + m->fparam.count + m->aparam.count,
+                         h->width ? MOST_HEAD_OUTPUTS : MOST_WIDTH, made, scratch, error));
+    const network *net = *made;
+    if (!net) return ENVMAT_OK;
+    const int32_t outputs = count_head_outputs(h->form, MAX(h->width, 1), nvectors);
     const layer *last = &net->layers[net->nlayers - 1];
-    EXPECT(last->outputs == 1 && last->activation == ACTIVATION_LINEAR && !last->skip &&
-               last->timestep[0] == 1,
-           "%s.%d is the last layer, so it must be linear, with one output and no skip or timestep",
-           name, net->nlayers - 1);
+    bool plain = last->outputs == outputs && last->activation == ACTIVATION_LINEAR && !last->skip;
+    for (int32_t k = 0; k < last->outputs; ++k)
+        plain &= last->timestep[k] == 1;
+    EXPECT(
+        plain,
+        "%s.%d is the last layer, so it must be linear, with %d output%s and no skip or timestep",
+        prefix, net->nlayers - 1, outputs, outputs == 1 ? "" : "s");
+    EXPECT(net->nlayers > 1 || !h->width, "%s gives values, so it needs a hidden layer", prefix);
+    for (int32_t k = 0; k < net->nlayers - 1; ++k)
+        EXPECT(net->layers[k].outputs <= MOST_WIDTH, "%s.%d has more outputs than the limit of %d",
+               prefix, k, MOST_WIDTH);
     return ENVMAT_OK;
 }
 

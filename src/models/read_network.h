@@ -3,6 +3,7 @@
 #define ENVMAT_MODELS_READ_NETWORK_H
 
 #include "file/catalog.h"
+#include "models/model.h"
 #include "models/network.h"
 
 /* Leaves `net` null if there is no such network. Raises `scratch` to what the network needs on the
@@ -10,8 +11,9 @@
 int evm_read_network(catalog *c, const char *prefix, int32_t inputs, int32_t most_width,
                      const network **net, int64_t *scratch, envmat_error *error);
 
-/* Refuses a network whose last layer is not a plain sum. */
-int evm_check_readout(const char *name, const network *net, envmat_error *error);
+/* The same for a fitting network, whose last layer must be the plain sums that the head takes. */
+int evm_read_fitting(catalog *c, const char *prefix, const envmat_model *m, int32_t nvectors,
+                     const network **net, int64_t *scratch, envmat_error *error);
 
 int evm_read_table(catalog *c, name_maker *names, const stored_table **table, int32_t *channels,
                    envmat_error *error);

@@ -58,15 +58,19 @@ void evm_embed(const network *net, const double *x, const double *dx, double *va
     memcpy(slopes, dx, width * sizeof *dx);
 }
 
-double evm_fit(const network *net, const double *input, double *gradient, bool single,
-               double *scratch) {
-    const double *x = input;
+double *evm_run_network(const network *net, const double *input, bool single, double *scratch) {
+    double *outputs = scratch;
     for (const layer *l = net->layers; l < net->layers + net->nlayers; ++l) {
-        run_layer(l, x, rows_of(l, scratch), single);
-        x = rows_of(l, scratch).output;
+        run_layer(l, input, rows_of(l, scratch), single);
+        input = outputs = rows_of(l, scratch).output;
         scratch += LAYER_ROWS * l->outputs;
     }
-    scratch[-1] = 1; /* a layer's derivatives lie right before the next layer's rows */
+    return outputs;
+}
+
+/* A layer's derivatives lie right before the next layer's rows. */
+void evm_unrun_network(const network *net, double *gradient, bool single, double *scratch) {
+    scratch += evm_network_scratch(net);
     for (int32_t depth = net->nlayers - 1; depth >= 0; --depth) {
         const layer *l = &net->layers[depth];
         scratch -= LAYER_ROWS * l->outputs;
@@ -80,5 +84,12 @@ double evm_fit(const network *net, const double *input, double *gradient, bool s
             add_scaled(dx, 1, rows.derivative + start, l->inputs);
         narrow_all(dx, l->inputs, single);
     }
-    return *x;
+}
+
+double evm_fit(const network *net, const double *input, double *gradient, bool single,
+               double *scratch) {
+    double *output = evm_run_network(net, input, single, scratch);
+    output[1] = 1;
+    evm_unrun_network(net, gradient, single, scratch);
+    return output[0];
 }

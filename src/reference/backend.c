@@ -16,6 +16,8 @@ static reference_scratch carve_frame(carver *from, const scratch_sizes *sizes, u
     reference_scratch s = {0};
     s.sums = CARVE(from, double, sizes->natoms * 12);
     s.member_forces = CARVE(from, double, sizes->natoms * 3 * sizes->compared);
+    s.values =
+        CARVE(from, double, sizes->potential ? 2 * first_model(sizes->potential)->head.width : 0);
     *listing = CARVE(from, uint8_t, sizes->natoms + 1);
     return s;
 }

@@ -18,7 +18,9 @@ typedef struct plain_centre {
     plain_neighbor *neighbors;
     const double *fparam, *aparam; /* as the user gives them, or the model's default */
     electronic_state state;
-    double *descriptor; /* out, or null */
+    double *descriptor;    /* out, or null */
+    const double *weights; /* of the values, if the model gives those; null for zeros */
+    double *values;        /* out, from zero */
 } plain_centre;
 
 /* The fitting network's inputs that follow the descriptor. */

@@ -114,6 +114,7 @@ typedef struct member_run {
     bool first; /* the member whose results are the call's own */
     double (*sums)[12];
     record *record;
+    double *values, *value_sums; /* of one centre, and of the frame */
 } member_run;
 
 /* Finds all the neighbours of atom `i`, with more room if need be. */
@@ -152,6 +153,9 @@ static double evaluate_row(const member_run *run, row *r) {
     c.aparam = parameters_of(job, IN_APARAM, index, &model->aparam);
     if (run->first && has(job, OUT_DESCRIPTOR))
         c.descriptor = (double *)row_at(&job->arrays[OUT_DESCRIPTOR], index);
+    c.values = run->values;
+    if (has(job, IN_VALUE_WEIGHTS))
+        c.weights = (const double *)row_at(&job->arrays[IN_VALUE_WEIGHTS], run->frame->index);
     if (!c.fparam || !c.aparam) r->fault = CAUSE_PARAMETER;
     const double energy =
         r->fault ? 0 : engines[model->architecture]->energy(model, &c, room.for_engine);
@@ -167,16 +171,31 @@ static double evaluate_row(const member_run *run, row *r) {
     return energy;
 }
 
+/* Returns whether the centre counts in a mean. */
+static bool put_values(const member_run *run, int32_t i, bool sound, bool at_fault) {
+    const head *h = &run->member->model->head;
+    for (int32_t k = 0; k < h->width; ++k) {
+        const double value = at_fault ? (double)NAN : run->values[k];
+        put(run->g->job, OUT_ATOM_VALUE, run->frame->first_row + i, k, value);
+        run->value_sums[k] += value;
+    }
+    return h->width && sound && h->selected[type_of(run->g, i)];
+}
+
 /* Fills the sums and `total`, and notes the faults. */
 static int run_member(const member_run *run, double *total, summary *faults, envmat_error *error) {
     const job *job = run->g->job;
     const frame_span *frame = run->frame;
     memset(run->sums, 0, frame->natoms * sizeof run->sums[0]);
+    const head *h = &run->member->model->head;
+    int32_t counted = 0;
+    memset(run->value_sums, 0, h->width * sizeof(double));
     *total = 0;
     for (int32_t i = 0; i < frame->natoms; ++i) {
         row r;
         bool sound;
         TRY(find_whole_row(run, i, &r, &sound, error));
+        memset(run->values, 0, h->width * sizeof(double));
         double energy = sound ? evaluate_row(run, &r) : 0;
         note_fault(faults, r.fault, (atom_pair){frame->index, i, r.nearest.index});
         if (i >= frame->nrows) continue;
@@ -189,7 +208,11 @@ static int run_member(const member_run *run, double *total, summary *faults, env
             fill_row(job, OUT_DESCRIPTOR, frame->first_row + i, run->member->model->ndescriptor,
                      energy);
         put_total(job, OUT_ATOM_ENERGY, frame->first_row + i, 0, energy);
+        counted += put_values(run, i, sound, r.fault);
     }
+    for (int32_t k = 0; k < h->width; ++k)
+        put(job, OUT_VALUE, frame->index, k,
+            run->value_sums[k] / (h->intensive ? MAX(counted, 1) : 1));
     return ENVMAT_OK;
 }
 
@@ -224,7 +247,9 @@ int evm_reference_evaluate(envmat_workspace *ws, const job *job, const frame_spa
                                 &job->potential->members[m],
                                 m == 0,
                                 (double(*)[12])scratch->sums,
-                                m ? &again : kept};
+                                m ? &again : kept,
+                                scratch->values,
+                                scratch->values + first_model(job->potential)->head.width};
         TRY(run_member(&run, &all.energy[m], &faults, error));
         if (job->compared) keep_member(&run, m, &all);
         if (m) continue;

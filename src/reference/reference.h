@@ -9,6 +9,7 @@ typedef struct reference_scratch {
     void *neighbors;       /* room for reference_capacity of them */
     double *sums;          /* [atoms of a frame][12] */
     double *member_forces; /* [atoms of a frame][3][members] */
+    double *values;        /* of one centre, and then their sums over the frame */
 } reference_scratch;
 
 enum { NEIGHBOR_BYTES = 64 };

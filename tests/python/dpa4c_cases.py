@@ -48,7 +48,6 @@ WITH_ZBL = {
 }
 REFUSED = {
     "spin": (model(spin={"scheme": "native", "use_spin": [False] * 4 + [True]}), "with spin"),
-    "property": (model(fitting={"type": "property", "property_name": "gap"}), "'property'"),
 }
 
 

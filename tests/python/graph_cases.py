@@ -100,9 +100,6 @@ REFUSED = {
     "smooth_excluded_davg": (model(SMOOTH | EXCLUDE), "exclude_types.*set_davg_zero"),
     "tot_ener_zero": (model(RADIAL | ONE_SIDE, fitting={"tot_ener_zero": True}), "tot_ener_zero"),
     "half": (model(RADIAL | ONE_SIDE | {"precision": "float16"}), "float16"),
-    "dipole": (model(FULL | ONE_SIDE, fitting={"type": "dipole"}), "dipole"),
-    "polar": (model(FULL | ONE_SIDE, fitting={"type": "polar"}), "polar"),
-    "dos": (model(FULL | ONE_SIDE, fitting={"type": "dos", "numb_dos": 1}), "dos"),
     "spin": (model(FULL | ONE_SIDE, spin=_SPIN), "spin"),
     "linear": (_LINEAR | {"type_map": TYPE_MAP}, "sums of models"),
 }

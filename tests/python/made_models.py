@@ -31,6 +31,8 @@ SCRIPTS = {
     "tensorflow": ("make_graphs", "make_models", "graph_cases", "model_cases"),
     "dpa4c": ("make_dpa4c", "dpa4c_cases"),
     "dpa4c_air": ("make_dpa4c", "dpa4c_cases"),
+    "heads": ("make_heads", "head_cases", "make_models", "make_graphs", "make_dpa4c")
+    + ("model_cases", "graph_cases", "dpa4c_cases"),
     "lammps": ("make_lammps_models", "make_models", "model_cases"),
 }
 INPUTS = ("coord", "atype", "cell", "fparam", "aparam", "charge_spin")
@@ -108,6 +110,11 @@ def tree_of(path):
 def unsigned(tree):
     """As the exportable back end writes a model that it has trained."""
     return {key: value for key, value in tree.items() if key != "backend"}
+
+
+def as_yaml(tree, folder):
+    (folder / "model.yaml").write_text(yaml.dump(tree, Dumper=yaml.CSafeDumper))
+    return folder / "model.yaml"
 
 
 def package(tree, form, folder):

@@ -228,7 +228,7 @@ SCRIPTED = (
     "zbl",
 )
 SCRIPTED += ("hybrid_excluded", "hybrid_float32", "zbl_excluded", "concat_one_side", "strip")
-SCRIPTED += ("attention_strip", "attention_hybrid", "dipole", "dpa3", "spin")
+SCRIPTED += ("attention_strip", "attention_hybrid", "dpa3", "spin")
 # As NAME.exportable.pt too, with results of their own.
 EXPORTABLE = ("many_options", "se_e2_r_excluded", "se_e3", "concat_excluded", "strip_one_side")
 EXPORTABLE += ("se_atten_v2", "hybrid_mixed", "zbl", "configurations")
@@ -256,8 +256,6 @@ _REPFORMER = {"rcut": 3.0, "rcut_smth": 1.0, "nsel": 4, "nlayers": 1, "g1_dim": 
 _REPINIT = {"rcut": 4.0, "rcut_smth": 1.0, "nsel": 8, "neuron": [2], "axis_neuron": 2}
 _REPFLOW = {"nlayers": 1, "n_dim": 4, "e_dim": 4, "a_dim": 4, "e_sel": 8, "a_sel": 4}
 REFUSED = {
-    "dipole": (model({}, {"type": "dipole"}), "dipole"),
-    "dos": (model({}, {"type": "dos", "numb_dos": 2}), "dos"),
     "lmax": (of(part("se_atten_v2", lmax=2)), "lmax"),
     "first_atom": (of(part("se_atten", set_davg_zero=False)), "set_davg_zero"),
     "se_e3_tebd": (of(part("se_e3_tebd", sel=8)), "se_e3_tebd"),

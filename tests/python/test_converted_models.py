@@ -5,10 +5,9 @@ import json
 
 import numpy as np
 import pytest
-import yaml
 from graph_cases import CONVERTED
 from graph_support import Graph
-from made_models import made_file, made_graph, package, tree_of, unsigned
+from made_models import as_yaml, made_file, made_graph, package, tree_of, unsigned
 
 from envmat import Potential
 
@@ -36,11 +35,6 @@ def as_trained(name, folder):
     graph.set(f"{OUT}std", np.ones(3))
     graph.set(f"{OUT}bias", np.zeros(3))
     return graph.save(folder)
-
-
-def as_yaml(tree, folder):
-    (folder / "model.yaml").write_text(yaml.dump(tree, Dumper=yaml.CSafeDumper))
-    return folder / "model.yaml"
 
 
 def refusal(words, original):

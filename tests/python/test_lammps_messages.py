@@ -125,7 +125,7 @@ def from_compute(model, keywords, compute):
         (pair("a", "device 99").replace("${options}", ""), 'or say "device cpu"'),
         (pair("a b", "out_file absent/out"), "cannot write absent/out: No such file"),
         (pair("a b", "out_file /dev/full"), "cannot write /dev/full: No space"),
-        (pair(elements="O H K"), "names K, but the model has O, H, Na"),
+        (pair(elements="O H K"), "K is named, but the model has O, H, Na"),
         (pair(elements="NULL NULL NULL"), "every atom type NULL"),
         (pair("unnamed"), "does not name its types.*--type-map"),
         (pair("a", "fparam 1"), "the model has no fparam"),

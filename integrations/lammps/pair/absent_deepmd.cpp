@@ -40,9 +40,11 @@ bool deepmd_is_coming() {
 
 } // namespace
 
-// It is no plugin, since LAMMPS would then ignore DeePMD-kit's. That one replaces it.
-void hold_deepmd_name(LAMMPS *lmp) {
-    if (!deepmd_is_coming()) lmp->force->pair_map->emplace("deepmd", create);
+// They are no plugins, since LAMMPS would then ignore DeePMD-kit's. Those replace them.
+void hold_deepmd_names(LAMMPS *lmp, Modify::ComputeCreator deeptensor) {
+    if (deepmd_is_coming()) return;
+    lmp->force->pair_map->emplace("deepmd", create);
+    lmp->modify->compute_map->emplace("deeptensor/atom", deeptensor);
 }
 
 } // namespace envmat_lammps

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <lammps/lammps.h>
+#include <lammps/modify.h>
 
 namespace envmat_lammps {
 
-void hold_deepmd_name(LAMMPS_NS::LAMMPS *lmp);
+// It also lends the name deeptensor/atom to our compute.
+void hold_deepmd_names(LAMMPS_NS::LAMMPS *lmp, LAMMPS_NS::Modify::ComputeCreator deeptensor);
 
 } // namespace envmat_lammps

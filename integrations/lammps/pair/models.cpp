@@ -54,9 +54,17 @@ std::vector<envmat_model_array> unpack(const std::vector<double> &parcel) {
     return arrays;
 }
 
+std::string wrong_kind(const std::string &file, const envmat_model *model, bool values) {
+    const std::string gives = envmat_model_gives(model);
+    if (values == (gives != "an energy")) return "";
+    return file + " gives " + gives +
+           (values ? "; name it in pair_style"
+                   : ", and not an energy; name it in compute deeptensor/atom");
+}
+
 } // namespace
 
-Models::Models(const Style &style, const Words &files) : style(style) {
+Models::Models(const Style &style, const Words &files, bool values) : style(style) {
     for (const std::string &file : files) {
         host_message found{};
         const bool reads = style.lmp->comm->me == 0;
@@ -66,6 +74,7 @@ Models::Models(const Style &style, const Words &files) : style(style) {
         std::string problem = reads && !owned.back() ? found.text : "";
         if (!problem.empty() && !std::filesystem::path(file).has_extension() && !members.empty())
             problem += ". If " + file + " is meant as a keyword, check its spelling";
+        if (owned.back()) problem = wrong_kind(file, owned.back().get(), values);
         style.refuse_if_any(problem);
         if (style.lmp->comm->nprocs > 1) share(owned.back());
         members.push_back(owned.back().get());

@@ -1,4 +1,4 @@
-// The model files of a pair style.
+// The model files of a pair style, or of a compute.
 #pragma once
 
 #include "common/style.h"
@@ -13,7 +13,8 @@ namespace envmat_lammps {
 // rank reads, so the others need neither the files nor their reader.
 class Models {
   public:
-    Models(const Style &style, const Words &files);
+    // They must all give an energy or, with `values`, anything else.
+    Models(const Style &style, const Words &files, bool values = false);
 
     // Of the first member. The names are none, if it does not name its types.
     size_t count_types() const;

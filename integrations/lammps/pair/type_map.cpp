@@ -26,12 +26,12 @@ bool has_other_style(int type, Pair &pair, const LAMMPS &lmp) {
 TypeMap::TypeMap(const Style &style, const Models &models, const Words &elements)
     : style(style), own(models.type_names()), given(elements), own_count(models.count_types()) {
     if (own.empty() && !given.empty())
-        style.refuse("the model does not name its types. Leave the names out of pair_coeff, or "
+        style.refuse("the model does not name its types. Leave the names out, or "
                      "convert the model again with --type-map");
     // As in DeePMD-kit, names beyond the atom types only have to exist.
     for (const std::string &element : given)
         if (element != "NULL" && !std::count(own.begin(), own.end(), element))
-            style.refuse("pair_coeff names " + element + ", but the model has " + joined(own));
+            style.refuse(element + " is named, but the model has " + joined(own));
 
     Words labels = own;
     while (labels.size() < own_count)
@@ -43,7 +43,7 @@ TypeMap::TypeMap(const Style &style, const Models &models, const Words &elements
         used.push_back(static_cast<int32_t>(type));
         names.push_back(labels[type]);
     }
-    if (used.empty()) style.refuse("pair_coeff makes every atom type NULL");
+    if (used.empty()) style.refuse("every atom type is NULL");
 
     Words printed;
     of_atoms = {-1};
@@ -55,6 +55,22 @@ TypeMap::TypeMap(const Style &style, const Models &models, const Words &elements
     style.log("atom types " + joined(printed));
 }
 
+Words TypeMap::names_by_mass() const {
+    Words found;
+    for (int type = 1; type <= std::min(style.lmp->atom->ntypes, static_cast<int>(own_count));
+         ++type)
+        found.push_back(element_by_mass(*style.lmp, type, own));
+    return found;
+}
+
+// One mass for all types, as static calculations often have, says nothing about the order.
+Words TypeMap::other_order() const {
+    const Words by_mass = names_by_mass();
+    const std::set<std::string> distinct(by_mass.begin(), by_mass.end());
+    const bool clear = given.empty() && distinct.size() == by_mass.size() && !distinct.count("");
+    return clear && !std::equal(by_mass.begin(), by_mass.end(), own.begin()) ? by_mass : Words();
+}
+
 std::vector<int> TypeMap::check_unnamed(Pair &pair) const {
     const int ntypes = style.lmp->atom->ntypes;
     const int named = static_cast<int>(given.empty() ? own_count : given.size());
@@ -63,18 +79,14 @@ std::vector<int> TypeMap::check_unnamed(Pair &pair) const {
         if (!has_other_style(type, pair, *style.lmp)) forgotten.push_back(type);
     if (!given.empty()) return forgotten;
 
-    Words by_mass;
-    for (int type = 1; type <= std::min(ntypes, named); ++type)
-        by_mass.push_back(element_by_mass(*style.lmp, type, own));
+    const Words by_mass = names_by_mass();
     if (!own.empty() && std::equal(by_mass.begin(), by_mass.end(), own.begin())) return forgotten;
 
     if (ntypes < named || !forgotten.empty())
         style.refuse(fmt::format("pair_coeff names no elements, but there are {} atom types and "
                                  "the model has {}. {}",
                                  ntypes, own_count, advice(pair)));
-    // One mass for all types, as static calculations often have, says nothing about the order.
-    const std::set<std::string> distinct(by_mass.begin(), by_mass.end());
-    if (distinct.size() == by_mass.size() && !distinct.count(""))
+    if (!other_order().empty())
         style.refuse(fmt::format("pair_coeff names no elements, so the atom types would be {}, but "
                                  "their masses are those of {}. {}",
                                  joined(own), joined(by_mass), advice(pair)));

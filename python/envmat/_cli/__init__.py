@@ -1,4 +1,4 @@
-"""The envmat command: converts and tests models, vets data sets and computes their matrices."""
+"""The envmat command: converts, tests and runs models, and vets and describes data sets."""
 
 import argparse
 import os
@@ -7,7 +7,7 @@ import sys
 
 from .._c import VERSION
 from .._datasets.frames import InputError
-from . import accuracy, compute, convert, deepmd_c, deviation, info, stat
+from . import accuracy, compute, convert, deepmd_c, deviation, info, predict, stat
 
 
 def main() -> int:
@@ -19,6 +19,7 @@ def main() -> int:
         "compute": compute,
         "convert": convert,
         "test": accuracy,
+        "predict": predict,
         "deviation": deviation,
         "info": info,
         "deepmd-c": deepmd_c,

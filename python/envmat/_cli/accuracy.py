@@ -1,9 +1,10 @@
-"""Give a model's errors of energy, force and virial against the labels of a data set."""
+"""Give a model's errors against the labels of a data set."""
 
 import argparse
 import json
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +12,13 @@ import numpy as np
 
 from .._datasets import sources
 from .._datasets.frames import Array, Frames, InputError
+from .._model import Loaded
+from .._potential import Potential
+from .._property import Property
 from .._results import Evaluation
 from . import models
+from .comparisons import Energies, Pairs, Values
 from .plot import Parity
-
-LABELS = {"energy": 1, "force": 3, "virial": 9}
-# By DeePMD-kit's abbreviations.
-QUANTITIES = {
-    "e": ("energy", "eV"),
-    "ea": ("energy/atom", "eV"),
-    "f": ("force", "eV/Å"),
-    "v": ("virial", "eV"),
-    "va": ("virial/atom", "eV"),
-    "s": ("stress", "eV/Å³"),
-}
-PLOTTED = ("ea", "f", "va")
-Pairs = dict[str, tuple[Array, Array]]  # for each quantity, the labels and the model's values
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -51,92 +43,81 @@ class Errors:
             error = np.abs(value - label)
             self.sums[key] += error.size, error.sum(), np.square(error).sum()
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, keys: Iterable[str]) -> dict[str, Any]:
         found: dict[str, Any] = {"frames": self.frames}
-        for key in QUANTITIES:
+        for key in keys:
             count, total, squares = self.sums[key]
             found[f"mae_{key}"] = total / count if count else None
             found[f"rmse_{key}"] = math.sqrt(squares / count) if count else None
         return found
 
 
-def _pairs(frames: Frames, result: Evaluation) -> Pairs:
-    """Virtual atoms count nowhere, and only a periodic frame has a virial."""
-    labels, real, pairs = frames.labels, frames.atype >= 0, {}
-    atoms = frames.sums(real).clip(min=1)[:, None]
-    if "energy" in labels:
-        pairs["e"] = labels["energy"], result.energy[:, None]
-        pairs["ea"] = pairs["e"][0] / atoms, pairs["e"][1] / atoms
-    if "force" in labels:
-        pairs["f"] = labels["force"][real], result.force[real]
-    if "virial" in labels:
-        label, value = labels["virial"], result.virial.reshape(-1, 9)
-        volume = np.abs(np.linalg.det(frames.cell.astype(float)))[:, None]
-        for key, divisor in {"v": np.ones_like(volume), "va": atoms, "s": -volume}.items():
-            rows = frames.pbc.any(1) & (divisor[:, 0] != 0)
-            pairs[key] = label[rows] / divisor[rows], value[rows] / divisor[rows]
-    return {key: pair for key, pair in pairs.items() if pair[0].size}
+def _rank(frame: dict[str, Any], kind: Energies | Values) -> list[float]:
+    return [abs(frame[column] or 0) for column in kind.columns]
 
 
-def _rank(frame: dict[str, Any]) -> tuple[float, float]:
-    return frame["rmse_f"] or 0, abs(frame["error_ea"] or 0)
-
-
-def _worst(frames: Frames, result: Evaluation, count: int) -> list[dict[str, Any]]:
-    labels, real = frames.labels, frames.atype >= 0
-    atoms = frames.sums(real).clip(min=1)
-    force = energy = [None] * len(frames)
-    if "force" in labels:
-        squares = np.square(result.force - labels["force"]).mean(1) * real
-        force = np.sqrt(frames.sums(squares) / atoms).tolist()
-    if "energy" in labels:
-        energy = ((result.energy - labels["energy"][:, 0]) / atoms).tolist()
-    each = [
-        {"input": frames.source, "frame": k, "rmse_f": f, "error_ea": e}
-        for k, (f, e) in enumerate(zip(force, energy, strict=True), frames.first)
-        if (f, e) != (None, None)
+def _each(frames: Frames, result: Evaluation, kind: Energies | Values) -> list[dict[str, Any]]:
+    found = {column: values.tolist() for column, values in kind.by_frame(frames, result).items()}
+    return [
+        {"input": frames.source, "frame": frames.first + k}
+        | {column: found[column][k] if column in found else None for column in kind.columns}
+        for k in range(len(frames) * bool(found))
     ]
-    return sorted(each, key=_rank, reverse=True)[:count]
 
 
-def _print(s: dict[str, Any]) -> None:
+def _print(s: dict[str, Any], kind: Energies | Values) -> None:
     def number(value: float | None) -> str:
         return f"{'-' if value is None else format(value, '.6e'):>15}"
 
-    print(f"{'frames':13}{s['frames']}", f" sound; errors: {len(s['errors'])}" * bool(s["errors"]))
-    print(f"{'':13}{'MAE':>15}{'RMSE':>15}")
-    for key, (name, unit) in QUANTITIES.items():
+    width = max(13, *(len(name) + 1 for name, _ in kind.quantities.values()))
+    print(
+        f"{'frames':{width}}{s['frames']}",
+        f" sound; errors: {len(s['errors'])}" * bool(s["errors"]),
+    )
+    print(f"{'':{width}}{'MAE':>15}{'RMSE':>15}")
+    for key, (name, unit) in kind.quantities.items():
         if s[f"mae_{key}"] is not None:
-            print(f"{name:13}{number(s[f'mae_{key}'])}{number(s[f'rmse_{key}'])}  {unit}")
+            errors = number(s[f"mae_{key}"]) + number(s[f"rmse_{key}"])
+            print(f"{name:{width}}{errors}  {unit}".rstrip())
     if s["worst"]:
-        print(f"\n{'worst frames':13}{'force RMSE':>15}{'energy/atom':>15}")
+        print(f"\n{'worst frames':{width}}" + "".join(f"{t:>15}" for t in kind.columns.values()))
     for w in s["worst"]:
-        print(f"{w['frame']:<13}{number(w['rmse_f'])}{number(w['error_ea'])}  {w['input']}")
+        print(f"{w['frame']:<{width}}{''.join(number(w[c]) for c in kind.columns)}  {w['input']}")
+
+
+def _prepare(options: argparse.Namespace) -> tuple[models.Run, Energies | Values]:
+    loaded, settings = Loaded.of(options.model), models.settings(options)
+    if loaded.model.quantity == "energy":
+        energies = Energies()
+        return models.Run(options, Potential(loaded, **settings), energies.labels), energies
+    values = Values(model := Property(loaded, **settings))
+    job = models.Run(options, model, values.labels)
+    values.selected = job.reading.selected
+    return job, values
 
 
 def run(options: argparse.Namespace) -> int:
     if options.worst < 0:
         raise InputError("--worst cannot be negative")
     parity = options.plot and Parity(options.plot, [options.model, *sources.files(options.data)])
-    job = models.Run(options, [options.model], LABELS)
+    job, kind = _prepare(options)
     total, by_input, worst = Errors(), defaultdict[str, Errors](Errors), list[dict[str, Any]]()
-    for frames, result in job.results():
-        if not (pairs := _pairs(frames, result)):
+    for frames, result in job.results(outputs=kind.outputs):
+        pairs = {key: pair for key, pair in kind.pairs(frames, result).items() if pair[0].size}
+        if not pairs:
             job.reading.warnings.add(frames.source, "its frames without labels are left out")
             continue
         for errors in (total, by_input[frames.source]):
             errors.add(len(frames), pairs)
-        worst += _worst(frames, result, options.worst)
-        worst = sorted(worst, key=_rank, reverse=True)[: options.worst]
-        for key in PLOTTED:
+        worst += _each(frames, result, kind)
+        worst = sorted(worst, key=lambda frame: _rank(frame, kind), reverse=True)[: options.worst]
+        for key in kind.plotted:
             if parity and key in pairs:
-                parity.add("{}, {}".format(*QUANTITIES[key]), *pairs[key])
+                parity.add(", ".join(filter(None, kind.quantities[key])), *pairs[key])
     if not total.frames and not job.errors:
-        raise InputError(
-            "the data have no energy, force or virial; for names such as REF_energy, give --prefix"
-        )
-    summary = total.summary() | {
-        "inputs": {source: errors.summary() for source, errors in by_input.items()},
+        raise InputError(f"the data have no {kind.lacking}, give --prefix")
+    summary = total.summary(kind.quantities) | {
+        "inputs": {source: errors.summary(kind.quantities) for source, errors in by_input.items()},
         "worst": worst,
         "errors": list(job.errors),
         "warnings": list(job.reading.warnings.all),
@@ -144,7 +125,7 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         print(json.dumps(summary, indent=1))
     elif total.frames:
-        _print(summary)
+        _print(summary, kind)
     if parity and total.frames:
         parity.draw()
     return 1 if job.errors else 0

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import _c
 from .._convert import family_lines
-from .._model import Model
+from .._model import WORDS, Model
 from .._potential import PotentialPlan
 from .._states import NEUTRAL_SINGLET
 
@@ -45,7 +45,8 @@ def describe(model: Model, measured: Sequence[str] | None) -> None:
     types = types or list(range(ntypes if ntypes <= _MOST_MEASURED else _FEW))
     for label, text in _lines(arrays):
         print(textwrap.fill(f"{label:<12}{text}", 110, subsequent_indent=" " * 12))
-    print("\nThe tables' largest errors against the networks:")
+    relative = ", over the usual size of the values" * ("quantity" in arrays)
+    print(f"\nThe tables' largest errors against the networks{relative}:")
     _measure(model, None if len(types) == ntypes else types)
     if len(types) < ntypes:
         listed = " ".join(names[t] if names else str(t) for t in types)
@@ -53,7 +54,8 @@ def describe(model: Model, measured: Sequence[str] | None) -> None:
 
 
 def _measure(model: Model, types: Sequence[int] | None) -> None:
-    print(f"{'precision':<12}{'energy':<10}{'force':<10}{'channels':<12}tables")
+    value, slope = ("energy", "force") if model.quantity == "energy" else ("value", "slope")
+    print(f"{'precision':<12}{value:<10}{slope:<10}{'channels':<12}tables")
     closest, state = 0.0, NEUTRAL_SINGLET if model.lacks_state else None
     for precision, mode in _c.MODES.items():
         info = PotentialPlan(model, types, state=state, mode=mode).info
@@ -71,6 +73,8 @@ def _below(arrays: Arrays, prefix: str) -> Arrays:
 
 def _lines(arrays: Arrays) -> Iterator[tuple[str, str]]:
     unnamed = f"{len(arrays['fitting.network'])}, without names; --type-map gives them"
+    if "quantity" in arrays:
+        yield "gives", _head(arrays)
     yield "types", arrays.get("type_map") or unnamed
     for k in range(sum(bool(re.fullmatch(r"descriptor\.\d+\.kind", name)) for name in arrays)):
         yield from _part(_below(arrays, f"descriptor.{k}."))
@@ -91,6 +95,16 @@ def _lines(arrays: Arrays) -> Iterator[tuple[str, str]]:
         switch = f"from {table['inner']:g} to {table['outer']:g}, smin_alpha {table['alpha']:g}"
         yield "pair table", f"gives way to the networks {switch}"
     yield "trained in", arrays.get("trained_precision", "float64")
+
+
+def _head(arrays: Arrays) -> str:
+    numbers, names = arrays["fitting.network"], arrays.get("type_map", "").split()
+    selected = [names[t] if names else str(t) for t in range(len(numbers)) if numbers[t] >= 0]
+    notes = [" ".join(filter(None, (WORDS[arrays["quantity"]], arrays.get("head.name"))))]
+    notes.append(f"{arrays['head.shift'].shape[1]} values")
+    notes += [f"for the types {' '.join(selected)}"] if len(selected) < len(numbers) else []
+    notes += ["intensive"] if arrays.get("head.intensive") else []
+    return "; ".join(notes)
 
 
 def _part(part: Arrays) -> Iterator[tuple[str, str]]:

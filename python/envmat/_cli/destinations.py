@@ -97,7 +97,7 @@ class Destination:
                 raise InputError(f"{self._named} would replace a file that this command uses")
             if not self.is_stream:
                 self._check_free()
-                self._nearest_folder()
+                self.nearest_folder()
 
     def _status(self) -> os.stat_result | None:
         with contextlib.suppress(FileNotFoundError):
@@ -117,7 +117,7 @@ class Destination:
         if not status.st_mode & 0o222 or not os.access(self.path, os.W_OK):
             raise InputError(f"{self._named} is protected against writing; {advice}")
 
-    def _nearest_folder(self) -> Path:
+    def nearest_folder(self) -> Path:
         folder = next(p for p in Path(os.path.realpath(self.path)).parents if p.exists())
         if not os.access(folder, os.W_OK):
             raise InputError(f"{self._named}: there is no permission to write in {folder}")
@@ -134,7 +134,7 @@ class Destination:
                 elif self.is_stream:
                     target = self.path
                 else:
-                    folder = tempfile.TemporaryDirectory("", ".envmat-", self._nearest_folder())
+                    folder = tempfile.TemporaryDirectory("", ".envmat-", self.nearest_folder())
                     target = staged = Path(stack.enter_context(folder), "result")
                 file = stack.enter_context(open(target, "wb", buffering=0))
 

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from .._datasets import sources
 from .._datasets.frames import Frames, InputError
+from .._potential import Potential
 from .._results import Evaluation
 from . import models
 from .destinations import Destination
@@ -135,7 +136,7 @@ def _destinations(options: argparse.Namespace) -> tuple[Destination | None, Dest
 def run(options: argparse.Namespace) -> int:
     _check(options)
     table, selection = _destinations(options)
-    job = models.Run(options, options.model, {})
+    job = models.Run(options, Potential(options.model, **models.settings(options)), {})
     outputs = ["deviation"] + ["atom_deviation"] * options.atomic
     levels = {"relative": options.relative, "relative_virial": options.relative_v}
     counts, source = np.zeros(3, int), None

@@ -4,7 +4,6 @@ import argparse
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from .. import _c
 from .._datasets.frames import Array, Frames, InputError, complain
 from .._engine import FrameError
 from .._potential import Potential
+from .._property import Property
 from .._results import Evaluation
 from . import inputs
 
@@ -33,15 +33,20 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     inputs.add_engine_options(parser)
 
 
+def settings(options: argparse.Namespace) -> dict[str, Any]:
+    """For a Potential or a Property."""
+    return {
+        name: vars(options)[name] for name in ("precision", "backend", "threads", "charge_spin")
+    }
+
+
 class Run:
     """Models on data. `labels` names what else to read, with its numbers for a frame or an atom."""
 
     def __init__(
-        self, options: argparse.Namespace, models: list[Path], labels: Mapping[str, int]
+        self, options: argparse.Namespace, pot: Potential, labels: Mapping[str, int]
     ) -> None:
-        names = ("precision", "backend", "threads", "charge_spin")
-        settings = {name: getattr(options, name) for name in names}
-        self.potential = pot = Potential(models, **settings)
+        self.potential = pot
         self.paths, self.fparam = options.data, options.fparam
         if self.fparam is not None and len(self.fparam) != pot.nfparam:
             raise InputError(f"--fparam has {len(self.fparam)}, but the model takes {pot.nfparam}")
@@ -51,6 +56,9 @@ class Run:
         reading = inputs.read_reading(options, list(pot.type_map))
         self.reading = replace(reading, labels=wanted, prefix=getattr(options, "prefix", ""))
         self.types = np.array([*_model_types(pot, reading.types.names), -1], np.int32)
+        if isinstance(pot, Property):
+            selected = tuple(np.flatnonzero(np.isin(self.types, pot.selected)).tolist())
+            self.reading = replace(self.reading, value_name=pot.name, selected=selected)
         self.errors: dict[str, None] = {}
 
     def results(self, **arguments: Any) -> Iterator[tuple[Frames, Evaluation]]:

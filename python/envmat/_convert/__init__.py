@@ -11,9 +11,11 @@ import numpy as np
 from .arrays import NamedArrays
 from .foreign import START_BYTES, refuse_foreign, require_file
 from .models import family_lines, shares_tables, tree_arrays
+from .models.head import QUANTITIES
 from .refusals import damaged, refuse_head
 
 __all__ = [
+    "QUANTITIES",
     "NamedArrays",
     "family_lines",
     "read_arrays",

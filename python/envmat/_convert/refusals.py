@@ -17,8 +17,8 @@ class ChangedByConversion(ValueError):
     def __init__(self, cause: str, original: str) -> None:
         file = f"{original} file".lstrip()
         super().__init__(
-            f"{cause}. So DeePMD-kit's conversion has changed the model, and its energies and "
-            f"forces are wrong; give the original {file}"
+            f"{cause}. So DeePMD-kit's conversion has changed the model, and its results are "
+            f"wrong; give the original {file}"
         )
 
     def __reduce__(self) -> tuple[type[ValueError], tuple[object, ...]]:
@@ -43,7 +43,7 @@ def other_model(kind: str) -> Unsupported:
         return other_descriptor("dpa4")
     if "linear" in kind.lower():
         return Unsupported("sums of models", "convert each model alone, or use DeePMD-kit")
-    return Unsupported(f"models of the type {kind!r}, but only those of the energy")
+    return Unsupported(f"models of the type {kind!r}")
 
 
 def damaged(detail: object) -> ValueError:

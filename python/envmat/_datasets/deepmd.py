@@ -1,5 +1,6 @@
 """DeePMD systems: type.raw, and frames in set.*/*.npy or in *.raw."""
 
+import contextlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -58,11 +59,7 @@ class System:
         for store, entries, suffix in sets:
             claimed = 0
             try:
-                tables = {
-                    name: self._table(store, entries, name + suffix, *layout)
-                    for name, layout in self._arrays(mixed).items()
-                    if name + suffix in entries or name not in self.reading.labels
-                }
+                tables = dict(self._tables(store, entries, suffix, atype))
                 claimed = tables["coord"].claimed
                 yield from self._read_set(tables, atype, max(atoms // len(self.atype), 1))
             except (InputError, OSError) as error:
@@ -83,6 +80,20 @@ class System:
             if name in OF_ATOMS:
                 arrays[name] = width * n, f"{listed}, which take {width * n}"
         return arrays
+
+    def _tables(
+        self, store: Store, entries: list[str], suffix: str, atype: Array | None
+    ) -> Iterator[tuple[str, Table]]:
+        for name, layout in self._arrays(atype is None).items():
+            files = [spelt + suffix for spelt in self.reading.spellings(name)]
+            file = next((file for file in files if file in entries), None)
+            if file and name == "atom_value" and atype is not None:
+                count = int(np.isin(atype, self.reading.selected).sum())
+                with contextlib.suppress(InputError):
+                    yield name, store.table(file, self.reading.labels[name] * max(count, 1), "")
+                    continue
+            if file or name not in self.reading.labels:
+                yield name, self._table(store, entries, file or files[0], *layout)
 
     def _table(self, store: Store, entries: list[str], name: str, width: int, why: str) -> Table:
         if name not in entries:
@@ -139,6 +150,14 @@ class System:
             atype = self._common(_whole(rows[MIXED], name).ravel(), name)
         else:
             atype = np.tile(atype, size)
+        labels = {
+            name: rows[name].astype(float).reshape(-1, width)
+            for name, width in self.reading.labels.items()
+            if name in rows
+        }
+        if len(values := labels.get("atom_value", atype)) < len(atype):
+            labels["atom_value"] = np.zeros((len(atype), values.shape[1]))
+            labels["atom_value"][np.isin(atype, self.reading.selected)] = values
         return Frames(
             self.store.name,
             self.done + first,
@@ -147,9 +166,5 @@ class System:
             atype,
             rows["box"].reshape(size, 3, 3) if "box" in rows else np.zeros((size, 3, 3)),
             np.tile(self.pbc, (size, 1)),
-            {
-                name: rows[name].astype(float).reshape(-1, width)
-                for name, width in self.reading.labels.items()
-                if name in rows
-            },
+            labels,
         )

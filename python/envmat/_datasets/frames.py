@@ -15,7 +15,8 @@ from .._operator import EnvMat
 from .._results import Outputs
 
 Array = NDArray[Any]
-OF_ATOMS = ("force", "aparam")  # the labels with a row for each atom, and not for each frame
+# The labels with a row for each atom, and not for each frame.
+OF_ATOMS = ("force", "aparam", "atom_value")
 
 
 class InputError(Exception):

@@ -37,6 +37,10 @@ class Reading:
     atom_style: str | None = None
     labels: Mapping[str, int] = field(default_factory=dict)
     """What to read beside the structures where it is there, with the numbers in a row of each."""
+    value_name: str = ""
+    """What files call the label `value`; `atom_value` has atom_ or atomic_ before that."""
+    selected: tuple[int, ...] = ()
+    """The types to which a DeePMD system may confine its `atom_value`."""
     prefix: str = ""
     """Of the names of energy, forces, virial and stress in extended XYZ."""
     units: Units | None = None
@@ -45,6 +49,11 @@ class Reading:
     """A box may be taken as periodic, which can only add neighbours."""
     molecules: bool = False
     """Bare coordinates, without even a comment, are a molecule."""
+
+    def spellings(self, label: str) -> tuple[str, ...]:
+        if label == "atom_value":
+            return f"atom_{self.value_name}", f"atomic_{self.value_name}"
+        return (self.value_name if label == "value" else label,)
 
     def periodic(self, source: str, stated: Periodicity | None, cell: Array | None) -> Periodicity:
         """The periodicity of a frame, given what its file states and the cell, if there is one."""

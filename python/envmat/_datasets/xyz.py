@@ -132,7 +132,9 @@ def _header(source: str, comment: str, reading: Reading) -> _Header:
 
 
 @functools.lru_cache(16)
-def _layout(properties: str, labels: tuple[tuple[str, int], ...], prefix: str) -> dict[str, Any]:
+def _layout(
+    properties: str, labels: tuple[tuple[str, int], ...], prefix: str, of_values: tuple[str, ...]
+) -> dict[str, Any]:
     """The arguments of `text.table` that pick the positions, types and labels from a row."""
     if not re.fullmatch(r"([^:]+:[A-Za-z]:[1-9]\d{0,5}:)+", properties.rstrip(":") + ":"):
         raise BadFrame(f"has Properties={properties}, which is not a list of NAME:TYPE:COLUMNS")
@@ -150,7 +152,11 @@ def _layout(properties: str, labels: tuple[tuple[str, int], ...], prefix: str) -
     used = [columns[kinds[0]][0], *position, width - 1]
     if "z" in kinds[1:]:
         dtype, used = [*dtype, ("z", float)], [*used, columns["z"][0]]
-    spellings = {"force": (f"{prefix}forces", f"{prefix}force"), "aparam": ("aparam",)}
+    spellings: dict[str, tuple[str, ...]] = {
+        "force": (f"{prefix}forces", f"{prefix}force"),
+        "aparam": ("aparam",),
+    }
+    spellings["atom_value"] = tuple(prefix + name.lower() for name in of_values)
     for label, size in labels:
         for name in [name for name in spellings.get(label, ()) if name in columns][:1]:
             if len(columns[name]) != size:
@@ -209,6 +215,7 @@ def _labels(header: _Header, atoms: Array, reading: Reading) -> dict[str, Array]
     for name, key in (
         ("energy", f"{prefix}energy"),
         ("virial", f"{prefix}virial"),
+        ("value", prefix + reading.value_name.lower()),
         ("fparam",) * 2,
         ("charge_spin",) * 2,
     ):
@@ -244,7 +251,12 @@ def _frame(source: str, lines: _Lines, taken: list[str], reading: Reading) -> Fr
     if count and (len(taken) == 1 or not taken[1].endswith("\n")):
         raise BadFrame("is truncated in its header")
     header = _header(source, "".join(taken[1:]), reading)
-    layout = _layout(header.properties, tuple(reading.labels.items()), reading.prefix.lower())
+    layout = _layout(
+        header.properties,
+        tuple(reading.labels.items()),
+        reading.prefix.lower(),
+        reading.spellings("atom_value"),
+    )
     blocks = [np.empty(0, layout["dtype"])]
     for done in range(0, count, BLOCK_ROWS):
         start, wanted = lines.number + 1, min(count - done, BLOCK_ROWS)

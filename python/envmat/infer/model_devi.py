@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .deep_pot import DeepPot, Reals
+from .deep_eval import Reals
+from .deep_pot import DeepPot
 
 __all__ = ["calc_model_devi"]
 

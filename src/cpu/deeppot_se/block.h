@@ -8,12 +8,14 @@
 struct centre_block {
     const packed_model *model;
     const packed_fitting *fitting;
+    const row_block *block;
     int32_t count; /* of centres */
 
     slot_room room;
     part_block parts[MOST_PARTS];
     operand model_A; /* for one vector */
     dense_rows rows;
+    head_rows head;
 };
 
 INLINE int vectors_of(const centre_block *b) {
@@ -35,6 +37,7 @@ INLINE centre_block carve_block(carver *from, const packed_model *m, int32_t typ
     b.room.taken = CARVE(from, int32_t, sections);
     b.model_A = carve_operand(from, whole_tiles(model_channels), 4);
     b.rows = carve_dense_rows(from, &m->shape, (int)vectors);
+    b.head = carve_head_rows(from, m->form, m->trained->base.head.width, m->nvectors, vectors);
     return b;
 }
 

@@ -3,6 +3,7 @@
 #include "common/potential/inputs.h"
 #include "cpu/deeppot_se/angles.h"
 #include "cpu/deeppot_se/short_range.h"
+#include "cpu/potential/values.h"
 #include "models/deeppot_se/direct.h"
 
 /* It lies at the start of the call's scratch. */
@@ -164,12 +165,14 @@ static double run_directly(const block_state *s, int32_t k) {
     const engine_call *call = s->call;
     const block_centre *centre = &call->block->centres[k];
     list_neighbors(s, k);
-    const double energy = evm_direct_energy(
-        s->model, call->block->type, s->neighbors, call->block->rows[k].edges.count,
+    const centre_arrays arrays = {
         optional_row(call->job, IN_FPARAM, centre->frame),
-        optional_row(call->job, IN_APARAM, centre->row),
+        optional_row(call->job, IN_APARAM, centre->row), weights_of(call->job, centre->frame),
         call->describes ? optional_row(call->job, OUT_DESCRIPTOR, centre->row) : NULL,
-        s->for_direct);
+        optional_row(call->job, OUT_ATOM_VALUE, centre->row)};
+    const double energy =
+        evm_direct_energy(s->model, call->block->type, s->neighbors,
+                          call->block->rows[k].edges.count, arrays, s->for_direct);
     keep_gradients(s, k);
     return energy;
 }
@@ -252,7 +255,7 @@ static void pull_attended(const block_state *s, const force_sink *sink, int numb
 static void backward(const engine_call *call, const force_sink *sink) {
     block_state *s = (block_state *)call->scratch;
     const row_block *rows = call->block;
-    const bool pulls = s->packed->networks->unfit(s->block);
+    const bool pulls = s->packed->networks->unfit(s->block, call->job);
     for (int32_t k = 0; k < rows->count; ++k) {
         const block_centre *centre = &rows->centres[k];
         if ((centre->crowded && call->defers) || !isfinite(centre->energy)) continue;

@@ -3,7 +3,7 @@
 #define ENVMAT_CPU_DEEPPOT_SE_INPUTS_H
 
 #include "common/potential/inputs.h"
-#include "cpu/deeppot_se/block.h"
+#include "cpu/deeppot_se/head.h"
 
 /* The first `length` of a row of D, down a panel. */
 INLINE void form_row(const packed_part *part, operand A, int32_t channel, int32_t length,
@@ -88,7 +88,7 @@ static void unform_slab(const centre_block *b, slab s) {
     }
 }
 
-static void run_forward(const centre_block *b, const job *job, block_centre *centres) {
+static void run_forward(centre_block *b, const job *job, block_centre *centres) {
     const dense_network *net = &b->fitting->network;
     for (int32_t k = 0; k < net->nslabs; ++k) {
         const slab s = live_slab(b, k);
@@ -97,7 +97,8 @@ static void run_forward(const centre_block *b, const job *job, block_centre *cen
         feed_slab(net, &b->rows, k, s.inputs);
     }
     run_layers(net, &b->rows);
-    for (int v = 0; v < vectors_of(b); ++v) {
+    if (b->head.width) give_values(b, job);
+    for (int v = 0; v < vectors_of(b) && !b->head.width; ++v) {
         double energies[LANES];
         read_out(net, &b->rows, v, b->fitting->readout, energies);
         for (int32_t i = v * LANES; i < MIN((v + 1) * LANES, b->count); ++i)
@@ -105,11 +106,12 @@ static void run_forward(const centre_block *b, const job *job, block_centre *cen
     }
 }
 
-static void run_backward(const centre_block *b) {
+static void run_backward(const centre_block *b, const job *job) {
     const dense_network *net = &b->fitting->network;
-    unrun_layers(net, &b->rows, b->fitting->readout);
     for (const part_block *p = b->parts; p < b->parts + b->model->nparts; ++p)
         memset(p->by_A.at, 0, (columns_of(p->by_A, vectors_of(b)).at - p->by_A.at) * sizeof(wide));
+    if (b->head.width) take_weights(b, job);
+    unrun_layers(net, &b->rows, b->head.width ? NULL : b->fitting->readout);
     for (int32_t k = 0; k < net->nslabs && net->slabs[k].has_gradient; ++k) {
         const slab s = live_slab(b, k);
         pull_slab(net, &b->rows, k, s.inputs);

@@ -15,6 +15,7 @@ static centre_block *begin(const packed_networks *packed, const row_block *rows,
     carver from = {scratch, 0};
     centre_block *b = CARVE(&from, centre_block, 1);
     *b = carve_block(&from, (const packed_model *)packed, rows->type, most);
+    b->block = rows;
     b->count = rows->count;
     b->rows.vectors = (int)divide_up(rows->count, LANES);
     return b;
@@ -107,10 +108,10 @@ static void fit(centre_block *b, const job *job, block_centre *centres, bool des
     restore_subnormals(mode);
 }
 
-static bool unfit(centre_block *b) {
+static bool unfit(centre_block *b, const job *job) {
     if (!b->fitting->network.layers) return false;
     unsigned mode = flush_subnormals();
-    run_backward(b);
+    run_backward(b, job);
     for (int k = 0; k < b->model->nparts; ++k)
         transpose(b, b->parts[k].by_A, b->parts[k].live, true);
     restore_subnormals(mode);

@@ -33,10 +33,10 @@ struct cpu_networks {
     /* In place of `add` and `pull`, these take A[4][channels] and give dE/dA. */
     void (*put_A)(centre_block *b, int part, int32_t centre, const double *A);
     void (*get_by_A)(const centre_block *b, int part, int32_t centre, double *by_A);
-    /* Gives the energies, and with `describe` the job's descriptor. */
+    /* Gives the energies or the values, and with `describe` the job's descriptor. */
     void (*fit)(centre_block *b, const job *job, block_centre *centres, bool describe);
     /* Goes back as far as A. Returns whether there is anything to pull. */
-    bool (*unfit)(centre_block *b);
+    bool (*unfit)(centre_block *b, const job *job);
     /* The gradient of the centre's energy with respect to each R. `located` tells that the pieces
      * are as `add` left them. */
     void (*pull)(centre_block *b, int part, int32_t centre, const used_slots *slots, bool located,

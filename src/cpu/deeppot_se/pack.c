@@ -105,11 +105,12 @@ static packed_fitting pack_fitting(carver *room, const packed_model *m,
     const int32_t width = type->hidden.layers[type->hidden.nlayers - 1].outputs;
     double *readout = CARVE(room, double, width);
     if (filling(room)) {
-        memcpy(readout, type->readout, width * sizeof *readout);
+        if (type->readout) memcpy(readout, type->readout, width * sizeof *readout);
         fold_weights(m, type->hidden.layers, first.folded);
     }
     made.readout = readout;
     made.network = pack_network(room, &type->hidden, first.folded, first.slabs, m->shape.nslabs);
+    if (type->head.outputs) made.head = pack_head(room, &type->head);
     return made;
 }
 
@@ -126,7 +127,9 @@ static size_t pack_model(carver *room, const tabulated *tables, first_layer_room
                                {0}},
                       .trained = trained,
                       .nparts = trained->nparts,
-                      .fittings = fittings};
+                      .fittings = fittings,
+                      .form = tables->form,
+                      .nvectors = tables->nvectors};
     const size_t before = room->used;
     for (int k = 0; k < m.nparts; ++k) {
         m.parts[k] = pack_part(room, &tables->parts[k], !shape->layers[0].skip);

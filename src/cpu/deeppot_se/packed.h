@@ -3,7 +3,7 @@
 #define ENVMAT_CPU_DEEPPOT_SE_PACKED_H
 
 #include "cpu/deeppot_se/networks.h"
-#include "cpu/dense/layers.h"
+#include "cpu/dense/head.h"
 #include "cpu/moments/tables.h"
 
 /* A slab of the first layer's inputs holds the rows of D for some of a part's channels or, if it
@@ -18,6 +18,7 @@ typedef struct packed_fitting {
     dense_network network; /* without layers if the type has none */
     const double *readout;
     double bias;
+    dense_head head; /* in place of those two */
 } packed_fitting;
 
 typedef struct packed_model {
@@ -29,6 +30,8 @@ typedef struct packed_model {
     const slab *slabs;
     dense_network shape;            /* of every type's network */
     const packed_fitting *fittings; /* [type] */
+    head_form form;
+    int32_t nvectors;
 } packed_model;
 
 /* How many inputs of the first layer row `channel` of D gives. */

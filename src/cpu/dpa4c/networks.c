@@ -1,12 +1,14 @@
 /* The steps of a block, in one number type. */
 #include "common/potential/inputs.h"
 #include "cpu/dpa4c/edges.h"
+#include "cpu/potential/head_lanes.h"
 
 /* It lies at the start of the scratch. */
 typedef struct block_room {
     edge_room edges;
     operand slots, rest; /* of the invariants; and the other inputs of the first layer */
     dense_rows rows;
+    head_rows head;
 } block_room;
 
 static block_room carve_block(carver *from, const packed_dpa4c *m, block_bounds most) {
@@ -16,6 +18,7 @@ static block_room carve_block(carver *from, const packed_dpa4c *m, block_bounds 
     b.slots = carve_operand(from, count_slots(&m->invariants.shape) + TILE, vectors);
     b.rows = carve_dense_rows(from, &m->fitting, vectors);
     b.rest = b.rows.slab;
+    b.head = carve_head_rows(from, HEAD_PLAIN, m->trained->base.head.width, 0, vectors);
     return b;
 }
 
@@ -89,10 +92,14 @@ static void fit(const engine_call *call, char *scratch) {
     }
     b->rows.slab = invariants;
     run_layers(&m->fitting, &b->rows);
+    if (!m->readout) run_head(&m->head, &b->rows, &b->head);
     for (int v = 0; v < b->rows.vectors; ++v) {
-        double energies[LANES];
+        double energies[LANES] = {0};
         wide size = wide_splat(0);
-        read_out(&m->fitting, &b->rows, v, m->readout, energies);
+        if (m->readout)
+            read_out(&m->fitting, &b->rows, v, m->readout, energies);
+        else
+            put_values(call->job, block, &m->head, &b->head, v);
         for (int32_t k = 0; k < slabs[INVARIANTS_SLAB].inputs; ++k)
             size += *vector_at(invariants, k, v) * *vector_at(invariants, k, v);
         for (int32_t i = v * LANES; i < MIN((v + 1) * LANES, block->count); ++i) {
@@ -109,6 +116,9 @@ static void unfit(const engine_call *call, char *scratch) {
     const packed_dpa4c *m = (const packed_dpa4c *)call->packed;
     const block_room *b = (const block_room *)scratch;
     const unsigned mode = flush_subnormals();
+    for (int v = 0; v < b->rows.vectors && !m->readout; ++v)
+        seed_values(call->job, call->block, &m->head, &b->head, v);
+    if (!m->readout) unrun_head(&m->head, &b->rows, &b->head);
     unrun_layers(&m->fitting, &b->rows, m->readout);
     pull_slab(&m->fitting, &b->rows, INVARIANTS_SLAB, m->fitting.slabs[INVARIANTS_SLAB].inputs);
     unrun_polynomials(&m->invariants, b->slots, b->rows.vectors);

@@ -46,11 +46,13 @@ static size_t pack_model(carver *room, const prepared_dpa4c *from) {
                   width = layers[from->hidden.nlayers - 1].outputs;
     const dense_slab slabs[SLABS] = {{0, count, true}, {count, layers->inputs - count, false}};
     m.fitting = pack_network(room, &from->hidden, layers->weight, slabs, SLABS);
-    double *readout = CARVE(room, double, width);
-    m.readout = readout;
-    if (!filling(room)) return table_bytes;
-    memcpy(readout, from->readout, width * sizeof *readout);
-    *place = m;
+    if (from->readout) {
+        double *readout = CARVE(room, double, width);
+        m.readout = filling(room) ? memcpy(readout, from->readout, width * sizeof *readout) : NULL;
+    } else {
+        m.head = pack_head(room, &layers[from->hidden.nlayers]);
+    }
+    if (filling(room)) *place = m;
     return table_bytes;
 }
 

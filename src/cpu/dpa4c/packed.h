@@ -2,7 +2,7 @@
 #ifndef ENVMAT_CPU_DPA4C_PACKED_H
 #define ENVMAT_CPU_DPA4C_PACKED_H
 
-#include "cpu/dense/layers.h"
+#include "cpu/dense/head.h"
 #include "cpu/dense/polynomials.h"
 #include "cpu/dpa4c/networks.h"
 
@@ -27,6 +27,7 @@ typedef struct packed_dpa4c {
     dense_network fitting;
     const double *readout;
     double readout_bias;
+    dense_head head; /* in place of those two, in a model that gives values */
     float crowding_limit;
 } packed_dpa4c;
 

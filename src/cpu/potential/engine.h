@@ -24,7 +24,7 @@ typedef struct block_bounds {
 
 typedef struct block_centre {
     int64_t frame, row;
-    /* Out of `forward`: */
+    /* Out of `forward`, which also writes the values of a model that gives those: */
     double energy;
     bool crowded; /* the tables cannot be trusted with it */
 } block_centre;

@@ -5,6 +5,7 @@
 #include "cpu/edges/keep.h"
 #include "cpu/forces/sink.h"
 #include "cpu/potential/schedule.h"
+#include "cpu/potential/values.h"
 #include "cpu/search/search.h"
 
 typedef struct shared {
@@ -12,6 +13,7 @@ typedef struct shared {
     force_sums sums[MOST_MEMBERS];
     member_scratch results;
     row_order order;
+    double *values;
 } shared;
 
 static void carve_shared(carver *from, const scratch_sizes *sizes, shared *s) {
@@ -20,6 +22,7 @@ static void carve_shared(carver *from, const scratch_sizes *sizes, shared *s) {
         s->sums[m] = carve_sums(from, sizes);
     s->results = carve_members(from, sizes);
     s->order = carve_order(from, sizes);
+    s->values = CARVE(from, double, sizes->natoms *first_model(sizes->potential)->head.width);
 }
 
 static size_t shared_bytes(const scratch_sizes *sizes) {
@@ -115,6 +118,7 @@ typedef struct evaluator {
 static void blank_centre(const force_sink *sink, int64_t row, int64_t atom, double value) {
     sink->sums.atoms[atom].energy = value;
     if (isnan(value)) add_blank_share(sink, atom, value);
+    blank_values(sink->job, row, value);
     blank_descriptor(sink->job, row, first_model(sink->job->potential)->ndescriptor, value, 0, 1);
 }
 
@@ -149,6 +153,8 @@ static int32_t find_sound_row(evaluator *w, int64_t row, uint32_t *selected) {
         report_fault(w->self, fault, (atom_pair){frame->index, i, w->search.row.nearest});
         type = FAULTY_ATOM;
     }
+    const int32_t *wanted = head_of(&w->job)->selected;
+    if (type >= 0 && wanted && !wanted[type]) type = VIRTUAL_ATOM;
     for (int m = 0; m < w->running && type < 0; ++m)
         blank_centre(&w->scratch.sinks[m].sink, row, frame->first_atom + i,
                      type == FAULTY_ATOM ? NAN : 0);
@@ -183,8 +189,10 @@ static void run_engine(const engine_call *call, const force_sink *sink, row_bloc
     const row_block *block = call->block;
     call->packed->engine->forward(call);
     for (int32_t k = 0; k < block->count; ++k) {
-        const block_centre *centre = &block->centres[k];
+        block_centre *centre = &block->centres[k];
         const edge_row *row = &block->rows[k];
+        if (head_of(call->job)->width && isfinite(centre->energy))
+            centre->energy = weigh_values(call->job, centre->frame, centre->row);
         const int64_t atom = row->first_atom + row->index;
         if (centre->crowded && deferred) {
             deferred->rows[deferred->count] = *row;
@@ -251,6 +259,7 @@ static void deliver_results(const evaluator *w) {
     member_sink *sinks = w->scratch.sinks;
     sinks[0].job = w->job;
     deliver_forces(&sinks[0].sink);
+    deliver_values(w->self, &w->job);
     if (!w->job.compared) return;
     barrier(w->self);
     for (int m = 0; m < w->job.compared; ++m) {
@@ -271,6 +280,7 @@ static void work(const worker *self) {
     evaluator w = {.self = self, .job = *self->call->job, .running = MAX(sizes.compared, 1)};
     carve_shared(&(carver){self->call->shared, 0}, &sizes, &w.shared);
     supply_members(&w.job, w.shared.results);
+    supply_values(&w.job, w.shared.values);
     w.search = open_searcher(self, &w.shared.bins, &own, (row_needs){.slots = false});
     carve_block_scratch(&own, &sizes, &w.scratch);
     member_sink *sinks = w.scratch.sinks;

@@ -1,5 +1,6 @@
 #include "models/deeppot_se/assemble.h"
 
+#include "models/deeppot_se/fold_head.h"
 #include "tabulate/tiers.h"
 
 const network *evm_fitting_shape(const deeppot_model *m) {
@@ -168,6 +169,9 @@ int evm_assemble_fitting(const tabulated *tables, int32_t type, arena *memory, a
     made->hidden.layers = layers;
     for (int32_t k = 0; k < made->hidden.nlayers; ++k)
         TRY(place_layer(&a, lone ? &unbiased : &net->layers[k], k == 0, &layers[k], error));
+    if (m->base.head.width)
+        return a.real ? evm_fold_head(tables, type, last, memory, scratch, &made->head, error)
+                      : ENVMAT_OK;
     made->bias = m->energy_bias[type] + (a.real ? last->bias[0] : 0);
     const double *readout = lone ? &one : last->weight;
     return keep(memory, a.real ? readout : NULL, lone ? 1 : last->inputs, &made->readout, error);
@@ -199,7 +203,10 @@ int evm_narrow_tables(tabulated *tables, envmat_error *error) {
             TRY(narrow_in_place(l->bias, l->outputs, error));
             TRY(narrow_in_place(l->timestep, l->outputs, error));
         }
-        TRY(narrow_in_place(fitting->readout, last->outputs, error));
+        const layer *h = &fitting->head;
+        TRY(narrow_in_place(fitting->readout, fitting->readout ? last->outputs : 0, error));
+        TRY(narrow_in_place(h->weight, (int64_t)h->inputs * h->outputs, error));
+        TRY(narrow_in_place(h->bias, h->outputs, error));
     }
     return ENVMAT_OK;
 }

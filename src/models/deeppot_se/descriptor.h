@@ -26,6 +26,20 @@ INLINE void unform_descriptor(const double *A, int32_t channels, int32_t axis, c
     }
 }
 
+/* Appends a part's vectors, and returns their end. */
+INLINE double (*take_vectors(const double *A, int32_t channels, double (*vectors)[3]))[3] {
+    for (int32_t k = 0; k < 3 * channels; ++k)
+        vectors[k % channels][k / channels] = A[channels + k];
+    return vectors + channels;
+}
+
+/* Adds the gradient with respect to those, and returns its end. */
+INLINE double (*return_vectors(double (*by_vectors)[3], int32_t channels, double *by_A))[3] {
+    for (int32_t k = 0; k < 3 * channels; ++k)
+        by_A[channels + k] += by_vectors[k % channels][k / channels];
+    return by_vectors + channels;
+}
+
 /* A constant part has an A too, so that all parts can be treated alike. */
 INLINE void fill_constant(const model_part *p, int32_t type, double *A) {
     add_scaled(A + LINEAR_COLUMN * p->channels, 1, p->constants + type * p->channels, p->channels);

@@ -20,6 +20,8 @@ direct_scratch evm_lay_out_direct(const deeppot_model *m, int32_t most, void *ba
     s.input = CARVE(&from, double, inputs);
     s.by_input = CARVE(&from, double, inputs);
     s.network = CARVE(&from, double, m->network_scratch);
+    s.vectors = carve(&from, m->nvectors, sizeof *s.vectors);
+    s.by_vectors = carve(&from, m->nvectors, sizeof *s.vectors);
     s.bytes = from.used;
     return s;
 }
@@ -127,10 +129,18 @@ static void visit_angles(const part_run *run, bool derive) {
     }
 }
 
+double evm_direct_fit(const deeppot_model *model, const network *net, int32_t type,
+                      centre_arrays arrays, const direct_scratch *s) {
+    const head *h = &model->base.head;
+    const head_run run = {h,          h->form,       type,           model->nvectors,
+                          s->vectors, s->by_vectors, arrays.weights, arrays.values};
+    return evm_fit_head(&run, net, s->input, s->by_input, false, s->network);
+}
+
 double evm_direct_energy(const deeppot_model *model, int32_t type, model_neighbor *neighbors,
-                         int32_t count, const double *fparam, const double *aparam,
-                         double *descriptor, void *scratch) {
+                         int32_t count, centre_arrays arrays, void *scratch) {
     const direct_scratch s = evm_lay_out_direct(model, count, scratch);
+    double(*vectors)[3] = s.vectors, (*by_vectors)[3] = s.by_vectors;
     part_run runs[MOST_PARTS];
     const part_run *end = runs + model->nparts;
     for (int k = 0; k < model->nparts; ++k) {
@@ -155,18 +165,22 @@ double evm_direct_energy(const deeppot_model *model, int32_t type, model_neighbo
         else
             sum_slots(&runs[k]);
         form_descriptor(s.parts[k].A, p->channels, p->axis, s.input + p->first_input);
+        if (gives_vectors(model, k)) vectors = take_vectors(s.parts[k].A, p->channels, vectors);
     }
-    if (descriptor) memcpy(descriptor, s.input, model->base.ndescriptor * sizeof *descriptor);
+    if (arrays.descriptor)
+        memcpy(arrays.descriptor, s.input, model->base.ndescriptor * sizeof *s.input);
     for (int32_t k = 0; k < count; ++k)
         memset(neighbors[k].gradient, 0, sizeof neighbors[k].gradient);
     if (!model->fitting[type]) return model->energy_bias[type];
 
-    normalize_parameters(model, fparam, aparam, s.input + model->base.ndescriptor);
-    double energy = evm_fit(model->fitting[type], s.input, s.by_input, false, s.network);
+    normalize_parameters(model, arrays.fparam, arrays.aparam, s.input + model->base.ndescriptor);
+    const double energy = evm_direct_fit(model, model->fitting[type], type, arrays, &s);
     for (const part_run *run = runs; run < end; ++run) {
         const model_part *p = run->part;
         unform_descriptor(run->own.A, p->channels, p->axis, s.by_input + p->first_input,
                           run->own.by_A);
+        if (gives_vectors(model, run->number))
+            by_vectors = return_vectors(by_vectors, p->channels, run->own.by_A);
         if (p->kind == PART_ANGULAR)
             visit_angles(run, true);
         else if (p->attention)

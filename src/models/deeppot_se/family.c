@@ -21,6 +21,18 @@ void evm_describe_deeppot(deeppot_model *m) {
     if (m->pair_table.rows) base->choices[PAIR_TABLE_CHOICE] = &m->pair_table.choice;
 }
 
+static int check_head(deeppot_model *m, envmat_error *error) {
+    if (!m->base.head.width) return ENVMAT_OK;
+    EXPECT(!m->pair_table.rows, "the model gives %s, so it can have no pair_table",
+           envmat_model_gives(&m->base));
+    for (int k = 0; k < m->nparts; ++k)
+        m->nvectors += gives_vectors(m, k) ? m->parts[k].channels : 0;
+    EXPECT(m->nvectors || m->base.head.form == HEAD_PLAIN,
+           "the model gives %s, so it needs a part of the kind se_e2_a",
+           envmat_model_gives(&m->base));
+    return ENVMAT_OK;
+}
+
 static int read_arrays(catalog *c, envmat_model *model, envmat_error *error) {
     deeppot_model *m = (deeppot_model *)model;
     TRY(evm_read_parts(c, m, error));
@@ -29,6 +41,7 @@ static int read_arrays(catalog *c, envmat_model *model, envmat_error *error) {
         EXPECT(!model->choices[k] || model->choices[k]->reach <= largest_rcut(model),
                "a reach is %g; it must not be above the model's largest rcut, which is %g",
                model->choices[k]->reach, largest_rcut(model));
+    TRY(check_head(m, error));
     TRY(evm_read_fittings(c, m, error));
     return evm_read_optional_reals(c, "energy_bias", model->ntypes, 0, &m->energy_bias, error);
 }

@@ -1,6 +1,7 @@
 #include "models/deeppot_se/measure.h"
 #include "models/deeppot_se/attended.h"
 #include "models/deeppot_se/descriptor.h"
+#include "models/run_head.h"
 #include "models/run_network.h"
 
 #include "tabulate/bspline.h"
@@ -183,11 +184,11 @@ static int run_part(table_run *run, const deeppot_model *m, arena *scratch, envm
     return ENVMAT_OK;
 }
 
-static void derive_part(const table_run *run, const double *by_D) {
+/* Goes on from the run's by_A. */
+static void derive_part(const table_run *run) {
     const model_part *p = run->part->trained;
     const int32_t channels = run->part->channels;
     if (p->kind == PART_CONSTANT) return;
-    unform_descriptor(run->A, channels, p->axis, by_D, run->by_A);
     narrow_all(run->by_A, 4 * channels, run->single);
     if (!run->moments) { /* it has attention layers */
         evm_unattend(&run->attended, run->by_A);
@@ -209,8 +210,9 @@ static void derive_part(const table_run *run, const double *by_D) {
 }
 
 /* Adds to the probe's energy, and sets the gradient with respect to the inputs. */
-static int run_fitting(const tabulated_fitting *fitting, bool single, double *input,
-                       double *by_input, probe *p, arena *scratch, envmat_error *error) {
+static int run_fitting(const tabulated_fitting *fitting, const head_run *head, bool single,
+                       double *input, double *by_input, probe *p, arena *scratch,
+                       envmat_error *error) {
     const network *hidden = &fitting->hidden;
     layer *layers;
     TAKE(layers, scratch, hidden->nlayers + 1);
@@ -220,11 +222,12 @@ static int run_fitting(const tabulated_fitting *fitting, bool single, double *in
                                       .weight = fitting->readout,
                                       .bias = &(const double){0},
                                       .timestep = &(const double){1}};
+    if (head->head->width) layers[hidden->nlayers] = fitting->head;
     network whole = {hidden->nlayers + 1, layers};
     double *rows;
     TAKE(rows, scratch, evm_network_scratch(&whole));
     narrow_all(input, layers[0].inputs, single);
-    p->energy += evm_fit(&whole, input, by_input, single, rows);
+    p->energy += evm_fit_head(head, &whole, input, by_input, single, rows);
     return ENVMAT_OK;
 }
 
@@ -237,6 +240,11 @@ static int run_tables(const tabulated *tables, bool single, probe *p, arena *scr
     double *input, *by_input;
     TAKE(input, scratch, fitting->hidden.layers[0].inputs);
     TAKE(by_input, scratch, fitting->hidden.layers[0].inputs);
+    head_run head = {&m->base.head, tables->form, p->type,    tables->nvectors,
+                     NULL,          NULL,         p->weights, NULL};
+    TAKE(head.vectors, scratch, head.nvectors);
+    TAKE(head.by_vectors, scratch, head.nvectors);
+    double(*vectors)[3] = head.vectors, (*by_vectors)[3] = head.by_vectors;
     table_run runs[MOST_PARTS];
     const table_run *end = runs + m->nparts;
     for (int k = 0; k < m->nparts; ++k) {
@@ -244,15 +252,23 @@ static int run_tables(const tabulated *tables, bool single, probe *p, arena *scr
         runs[k] = (table_run){.part = part, .number = k, .single = single, .probe = p};
         TRY(run_part(&runs[k], m, scratch, error));
         form_descriptor(runs[k].A, part->channels, part->trained->axis, input + part->first_input);
+        if (gives_vectors(m, k)) vectors = take_vectors(runs[k].A, part->channels, vectors);
     }
     normalize_parameters(m, p->fparam, p->aparam, input + tables->ndescriptor);
     p->energy = fitting->bias;
-    if (fitting->has_network) TRY(run_fitting(fitting, single, input, by_input, p, scratch, error));
+    if (fitting->has_network)
+        TRY(run_fitting(fitting, &head, single, input, by_input, p, scratch, error));
 
     for (int32_t k = 0; k < p->count; ++k)
         memset(p->neighbors[k].gradient, 0, sizeof p->neighbors[k].gradient);
-    for (const table_run *run = runs; run < end; ++run)
-        derive_part(run, by_input + run->part->first_input);
+    for (const table_run *run = runs; run < end; ++run) {
+        const tabulated_part *part = run->part;
+        unform_descriptor(run->A, part->channels, part->trained->axis, by_input + part->first_input,
+                          run->by_A);
+        if (gives_vectors(m, run->number))
+            by_vectors = return_vectors(by_vectors, part->channels, run->by_A);
+        derive_part(run);
+    }
     for (int32_t k = 0; k < p->count; ++k)
         narrow_all(p->neighbors[k].gradient, 3, single);
     return ENVMAT_OK;

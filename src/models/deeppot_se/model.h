@@ -29,11 +29,17 @@ typedef struct deeppot_model {
     struct pair_table pair_table;
     const network *const *fitting; /* [ntypes]; null for an energy that is the bias alone */
     const double *energy_bias;     /* [ntypes] */
+    int32_t nvectors;              /* that the head takes; 0 for one that takes none */
     int64_t network_scratch;       /* doubles that the largest network needs */
 } deeppot_model;
 
 INLINE const deeppot_model *as_deeppot(const envmat_model *model) {
     return (const deeppot_model *)model;
+}
+
+/* A head's vectors are the last three rows of A, in each part of the kind that has them. */
+INLINE bool gives_vectors(const deeppot_model *m, int number) {
+    return m->base.head.form != HEAD_PLAIN && m->parts[number].kind == PART_MATRIX;
 }
 
 #endif

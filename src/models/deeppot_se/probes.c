@@ -3,7 +3,6 @@
  * the descriptor gets all those, made for its own cutoff and sel. */
 #include "models/deeppot_se/probes.h"
 #include "models/deeppot_se/descriptor.h"
-#include "models/run_network.h"
 
 #include "models/deeppot_se/direct.h"
 #include "models/deeppot_se/section_curve.h"
@@ -109,6 +108,16 @@ static int draw_parameters(builder *b, const parameter_set *set, arena *memory, 
     return ENVMAT_OK;
 }
 
+static int draw_inputs(builder *b, const envmat_model *m, arena *memory, envmat_error *error) {
+    probe *p = b->probe;
+    TRY(draw_parameters(b, &m->fparam, memory, &p->fparam, error));
+    TRY(draw_parameters(b, &m->aparam, memory, &p->aparam, error));
+    TAKE(p->weights, memory, m->head.width);
+    for (int32_t k = 0; k < m->head.width; ++k)
+        p->weights[k] = (uniform(b) < 0.5 ? -1 : 1) / (p->unit * sqrt(m->head.width));
+    return ENVMAT_OK;
+}
+
 static int compare_distances(const void *first, const void *second) {
     double a = length_of(((const model_neighbor *)first)->d, 3);
     double b = length_of(((const model_neighbor *)second)->d, 3);
@@ -135,7 +144,8 @@ static int evaluate(const deeppot_model *m, probe *p, arena *memory, arena *scra
     char *block;
     TAKE(block, scratch, (int64_t)evm_lay_out_direct(m, p->count, NULL).bytes);
     p->energy =
-        evm_direct_energy(m, p->type, p->neighbors, p->count, p->fparam, p->aparam, NULL, block);
+        evm_direct_energy(m, p->type, p->neighbors, p->count,
+                          (centre_arrays){p->fparam, p->aparam, p->weights, NULL, NULL}, block);
     const direct_scratch left = evm_lay_out_direct(m, p->count, block);
     for (int k = 0; k < m->nparts; ++k) {
         const int32_t size = 4 * m->parts[k].channels;
@@ -149,9 +159,9 @@ static int evaluate(const deeppot_model *m, probe *p, arena *memory, arena *scra
     return ENVMAT_OK;
 }
 
-int evm_make_probe(const deeppot_model *m, int32_t type, int32_t index, double swell, arena *memory,
-                   arena *scratch, probe *made, envmat_error *error) {
-    *made = (probe){.type = type};
+int evm_make_probe(const deeppot_model *m, int32_t type, double unit, int32_t index, double swell,
+                   arena *memory, arena *scratch, probe *made, envmat_error *error) {
+    *made = (probe){.type = type, .unit = unit};
     builder b = {.part = m->parts, .probe = made, .random = (uint64_t)type << 32 | (uint64_t)index};
     for (; index >= probes_per_part(m) || b.part->kind == PART_CONSTANT; ++b.part)
         if (b.part->kind != PART_CONSTANT) index -= probes_per_part(m);
@@ -169,9 +179,35 @@ int evm_make_probe(const deeppot_model *m, int32_t type, int32_t index, double s
     for (int32_t k = 0; k < made->count; ++k)
         for (int a = 0; a < 3; ++a)
             made->neighbors[k].d[a] *= swell;
-    TRY(draw_parameters(&b, &m->base.fparam, memory, &made->fparam, error));
-    TRY(draw_parameters(&b, &m->base.aparam, memory, &made->aparam, error));
+    TRY(draw_inputs(&b, &m->base, memory, error));
     return evaluate(m, made, memory, scratch, error);
+}
+
+static int compare_numbers(const void *first, const void *second) {
+    const double a = *(const double *)first, b = *(const double *)second;
+    return (a > b) - (a < b);
+}
+
+/* Made-up crowds give wilder values than real matter, so a type's is a low one of them. */
+int evm_gauge_unit(const deeppot_model *m, double *unit, envmat_error *error) {
+    enum { SAMPLES = CROWDS / 2 }; /* those without a close neighbour */
+    *unit = 0;
+    for (int32_t t = 0; t < m->base.ntypes && m->base.head.width; ++t) {
+        double sizes[SAMPLES] = {0};
+        for (int32_t k = 0; k < SAMPLES && m->fitting[t]; ++k) {
+            arena scratch = NULL;
+            probe p;
+            const int status = evm_make_probe(m, t, 1, 1 + count_dimers(m) + 2 * k, 1, &scratch,
+                                              &scratch, &p, error);
+            evm_arena_free(scratch);
+            TRY(status);
+            sizes[k] = fabs(p.energy);
+        }
+        qsort(sizes, SAMPLES, sizeof *sizes, compare_numbers);
+        *unit = MAX(sizes[SAMPLES / 3], *unit);
+    }
+    if (!isnormal(*unit)) *unit = 1;
+    return ENVMAT_OK;
 }
 
 /* The sites within `reach` steps of the origin, of a lattice whose points are whole numbers: simple
@@ -191,12 +227,13 @@ static void add_sites(builder *b, int lattice, double step, double reach) {
     }
 }
 
-int evm_make_crystal_probe(const deeppot_model *m, int32_t type, int32_t index, double spacing,
-                           arena *memory, arena *scratch, probe *made, envmat_error *error) {
+int evm_make_crystal_probe(const deeppot_model *m, int32_t type, double unit, int32_t index,
+                           double spacing, arena *memory, arena *scratch, probe *made,
+                           envmat_error *error) {
     /* For each lattice: the square of the nearest distance, and the radius of about 900 sites. */
     static const double nearest[] = {1, 2, 3}, widest[] = {6, 7.5, 9.5};
     enum { MOST_SITES = 1024 };
-    *made = (probe){.type = type};
+    *made = (probe){.type = type, .unit = unit};
     builder b = {.probe = made, .random = ~((uint64_t)type << 32 | (uint64_t)index)};
     for (int32_t u = 0; u < m->base.ntypes; ++u)
         b.all_free += b.free_slots[u] = MAX(usual_slots(m->base.choices[0], u), 1);
@@ -204,15 +241,18 @@ int evm_make_crystal_probe(const deeppot_model *m, int32_t type, int32_t index, 
     const double step = spacing / sqrt(nearest[lattice]);
     TAKE(made->neighbors, memory, MOST_SITES);
     add_sites(&b, lattice, step, MIN(largest_rcut(&m->base) / step, widest[lattice]));
-    TRY(draw_parameters(&b, &m->base.fparam, memory, &made->fparam, error));
-    TRY(draw_parameters(&b, &m->base.aparam, memory, &made->aparam, error));
+    TRY(draw_inputs(&b, &m->base, memory, error));
     return evaluate(m, made, memory, scratch, error);
 }
 
 /* Surroundings that the network was not trained on can saturate it, and would then make it seem
  * insensitive. So this gives dE/dD with every neuron of the first layer where it is steep. */
-static int wake_network(const network *net, const direct_scratch *s, arena *scratch,
-                        envmat_error *error) {
+static int wake_network(const deeppot_model *m, const probe *crowd, const direct_scratch *s,
+                        arena *scratch, envmat_error *error) {
+    const network *net = m->fitting[crowd->type];
+    double(*vectors)[3] = s->vectors;
+    for (int k = 0; k < m->nparts; ++k)
+        if (gives_vectors(m, k)) vectors = take_vectors(crowd->A[k], m->parts[k].channels, vectors);
     layer *layers;
     double *bias;
     TAKE(layers, scratch, net->nlayers);
@@ -221,7 +261,8 @@ static int wake_network(const network *net, const direct_scratch *s, arena *scra
     for (int32_t k = 0; k < layers[0].outputs; ++k)
         bias[k] = k % 2 ? 0.25 : -0.25;
     layers[0].bias = bias;
-    evm_fit(&(network){net->nlayers, layers}, s->input, s->by_input, false, s->network);
+    evm_direct_fit(m, &(network){net->nlayers, layers}, crowd->type,
+                   (centre_arrays){.weights = crowd->weights}, s);
     return ENVMAT_OK;
 }
 
@@ -230,7 +271,8 @@ int evm_gauge_sensitivity(const deeppot_model *m, const probe *probes, arena *sc
     char *block;
     TAKE(block, scratch, (int64_t)evm_lay_out_direct(m, 0, NULL).bytes);
     direct_scratch s = evm_lay_out_direct(m, 0, block);
-    if (m->fitting[probes->type]) TRY(wake_network(m->fitting[probes->type], &s, scratch, error));
+    if (m->fitting[probes->type])
+        TRY(wake_network(m, probes + 1 + count_dimers(m), &s, scratch, error));
     for (int k = 0; k < m->nparts; ++k) {
         const model_part *part = &m->parts[k];
         double seen = 0, awake = 0, *by_A = s.parts[k].by_A;

@@ -92,7 +92,6 @@ int evm_read_embeddings(catalog *c, deeppot_model *m, name_maker *names, model_p
 
 static int check_fitting(const char *name, const network *net, const network *first,
                          envmat_error *error) {
-    TRY(evm_check_readout(name, net, error));
     EXPECT(net->nlayers == first->nlayers, "%s has %d layers, but the first network has %d", name,
            net->nlayers, first->nlayers);
     for (int32_t k = 0; k < net->nlayers; ++k) {
@@ -106,8 +105,7 @@ static int check_fitting(const char *name, const network *net, const network *fi
 }
 
 int evm_read_fittings(catalog *c, deeppot_model *m, envmat_error *error) {
-    const int32_t inputs = m->base.ndescriptor + m->base.fparam.count + m->base.aparam.count,
-                  *numbers;
+    const int32_t *numbers;
     TRY(evm_read_integers(c, "fitting.network", (extents){1, {m->base.ntypes}}, -1,
                           m->base.ntypes - 1, &numbers, error));
     const network **stored, **of_type, *first = NULL;
@@ -116,8 +114,8 @@ int evm_read_fittings(catalog *c, deeppot_model *m, envmat_error *error) {
     m->fitting = of_type;
     for (int32_t n = 0; n < m->base.ntypes; ++n) {
         name_maker names = evm_names_from("fitting.%d", n);
-        TRY(evm_read_network(c, names.prefix, inputs, MOST_WIDTH, &stored[n], &m->network_scratch,
-                             error));
+        TRY(evm_read_fitting(c, names.prefix, &m->base, m->nvectors, &stored[n],
+                             &m->network_scratch, error));
         if (!first) first = stored[n];
         if (stored[n]) TRY(check_fitting(names.prefix, stored[n], first, error));
     }

@@ -43,6 +43,7 @@ typedef struct tabulation {
     bool single, rounding; /* the mixed mode; whether its rounding is being measured */
     bool has_kinks, noisy; /* the second is for tables that were stored in float32 */
     int threads;
+    double unit;                       /* of values */
     int32_t nprobes, most_splines;     /* of each type, and of each section */
     probe *probes;                     /* [type][nprobes] */
     probe_errors *errors;              /* likewise */
@@ -59,8 +60,8 @@ typedef struct tabulation {
 static int make_probe(void *context, int32_t index, arena *memory, arena *scratch,
                       envmat_error *error) {
     tabulation *w = context;
-    return evm_make_probe(w->model, index / w->nprobes, index % w->nprobes, 1, memory, scratch,
-                          &w->probes[index], error);
+    return evm_make_probe(w->model, index / w->nprobes, w->unit, index % w->nprobes, 1, memory,
+                          scratch, &w->probes[index], error);
 }
 
 static int gauge_type(void *context, int32_t type, arena *memory, arena *scratch,
@@ -134,8 +135,8 @@ static int measure_probe(void *context, int32_t index, arena *memory, arena *scr
     if (!w->has_kinks || errors->force <= w->limits->promise * TOLERABLE) return ENVMAT_OK;
     /* The force jumps at a kink, so there any error at all can change it. Step aside, once. */
     probe moved;
-    TRY(evm_make_probe(w->model, index / w->nprobes, index % w->nprobes, 1.001, scratch, scratch,
-                       &moved, error));
+    TRY(evm_make_probe(w->model, index / w->nprobes, w->unit, index % w->nprobes, 1.001, scratch,
+                       scratch, &moved, error));
     return evm_measure_probe(w->tables, w->rounding, &moved, scratch, errors, error);
 }
 
@@ -154,6 +155,9 @@ static int fit_part(tabulation *w, tabulated_part *part, envmat_error *error) {
     if (p->attention) return ENVMAT_OK;                   /* its layers mix all channels */
     if (shape && shape->layers[0].skip) return ENVMAT_OK; /* it passes D itself on */
     if (w->limits->follows_gaps) return ENVMAT_OK;        /* noise fills all channels */
+    /* A basis would turn this head into a triangle over all parts. */
+    if (w->model->base.head.form == HEAD_DIAGONAL && w->model->nvectors > p->channels)
+        return ENVMAT_OK;
     TRY(evm_run_tasks(rank_type, w, p->ntypes, w->threads, &w->fitting, error));
     int32_t needed = MAX(p->axis, 1), always = needed;
     for (int32_t t = 0; t < p->ntypes; ++t) {
@@ -177,7 +181,8 @@ static int attempt(tabulation *w, envmat_error *error) {
     w->fitting = w->result = NULL;
     TAKE(w->tables, &w->result, 1);
     TAKE(w->fittings, &w->result, m->base.ntypes);
-    *w->tables = (tabulated){.base.mixed = w->single, .model = m, .fittings = w->fittings};
+    *w->tables = (tabulated){
+        .base.mixed = w->single, .model = m, .fittings = w->fittings, .form = m->base.head.form};
     for (w->part = 0; w->part < m->nparts; ++w->part) {
         const model_part *p = &m->parts[w->part];
         tabulated_part *part = &w->tables->parts[w->part];
@@ -186,6 +191,9 @@ static int attempt(tabulation *w, envmat_error *error) {
         if (p->kind != PART_CONSTANT) TRY(fit_part(w, part, error));
         if (p->kind != PART_CONSTANT) w->tables->base.channels += part->channels;
         w->tables->ndescriptor += part->width = width_for(part->channels, p->axis);
+        if (!gives_vectors(m, w->part)) continue;
+        w->tables->nvectors += part->channels;
+        if (part->reduced && w->tables->form == HEAD_DIAGONAL) w->tables->form = HEAD_TRIANGLE;
     }
     TRY(evm_run_tasks(assemble_type, w, m->base.ntypes, w->threads, &w->result, error));
     for (tabulated_part *part = w->tables->parts; part < w->tables->parts + m->nparts; ++part) {
@@ -336,6 +344,7 @@ static int tabulate(tabulation *w, int mode, envmat_error *error) {
     TAKE(w->strictness, &w->lasting, ntypes);
     TAKE(w->trust, &w->lasting, ntypes);
     TAKE(w->excess, &w->lasting, ntypes);
+    TRY(evm_gauge_unit(w->model, &w->unit, error));
     TRY(evm_run_tasks(make_probe, w, ntypes * w->nprobes, w->threads, &w->lasting, error));
     TRY(evm_run_tasks(gauge_type, w, ntypes, w->threads, &w->lasting, error));
     const bool mixed = mode == ENVMAT_MODE_MIXED;

@@ -71,6 +71,7 @@ typedef struct tabulated_fitting {
     network hidden;
     const double *readout; /* [the last layer's outputs] */
     double bias;           /* every constant of the energy */
+    layer head;            /* in place of those two, in a model that gives values: the last layer */
 } tabulated_fitting;
 
 typedef struct tabulated {
@@ -79,6 +80,8 @@ typedef struct tabulated {
     tabulated_part parts[MOST_PARTS];
     int32_t ndescriptor;               /* the sum of the parts' widths */
     const tabulated_fitting *fittings; /* [ntypes] */
+    head_form form; /* this and the next are the head's, for the channels of the tables */
+    int32_t nvectors;
 } tabulated;
 
 INLINE const tabulated *as_tabulated(const prepared_model *prepared) {

@@ -56,8 +56,8 @@ static int try_crystal(const type_trial *t, int32_t index, double spacing, arena
     probe p;
     probe_errors errors;
     double rounding = 0;
-    TRY(evm_make_crystal_probe(t->tables->model, t->probes->type, index, spacing, scratch, scratch,
-                               &p, error));
+    TRY(evm_make_crystal_probe(t->tables->model, t->probes->type, t->probes->unit, index, spacing,
+                               scratch, scratch, &p, error));
     TRY(evm_measure_probe(t->tables, t->single, &p, scratch, &errors, error));
     const double worst = worse(errors.energy, errors.absolute);
     if (t->single && worst > ROUNDING_FAILURE / 2 * t->promise)

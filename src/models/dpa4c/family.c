@@ -94,11 +94,12 @@ static int read_fitting(catalog *c, dpa4c_model *m, envmat_error *error) {
     const envmat_model *base = &m->base;
     TRY(evm_read_integers(c, "fitting.network", (extents){1, {base->ntypes}}, -1, 0, &m->fitting_of,
                           error));
-    TRY(evm_read_network(c, "fitting.0",
-                         base->ndescriptor + base->fparam.count + base->aparam.count, MOST_WIDTH,
-                         &m->fitting, &m->network_scratch, error));
+    EXPECT(base->head.form == HEAD_PLAIN, "DPA4C has no vectors, so it cannot give %s",
+           envmat_model_gives(base));
+    EXPECT(!base->head.width || !evm_find_array(c, "zbl.numbers"),
+           "the model gives %s, so it can have no zbl", envmat_model_gives(base));
+    TRY(evm_read_fitting(c, "fitting.0", base, 0, &m->fitting, &m->network_scratch, error));
     EXPECT(m->fitting, "fitting.0.0.weight is missing");
-    TRY(evm_check_readout("fitting.0", m->fitting, error));
     return evm_read_optional_reals(c, "energy_bias", base->ntypes, 0, &m->energy_bias, error);
 }
 

@@ -18,6 +18,7 @@ static void split_fitting(prepared_dpa4c *p) {
     const layer *last = &net->layers[net->nlayers - 1];
     const bool lone = net->nlayers == 1;
     p->hidden = (network){lone ? 1 : net->nlayers - 1, net->layers};
+    if (p->model->base.head.width) return;
     p->readout = lone ? &one : last->weight;
     p->readout_bias = lone ? 0 : last->bias[0];
 }

@@ -70,7 +70,7 @@ typedef struct prepared_dpa4c {
     polynomials invariants;
     const double *centre_inputs; /* [type][channel]: the end of the descriptor */
     network hidden;              /* the fitting network, up to its readout */
-    const double *readout;
+    const double *readout;       /* null in a model that gives values */
     double readout_bias;
     float crowding_limit;
 } prepared_dpa4c;

@@ -3,6 +3,7 @@
  */
 #include "common/dpa4c/edge.h"
 #include "models/dpa4c/steps.h"
+#include "models/run_head.h"
 #include "models/run_network.h"
 
 enum { PROBES = 48, USUAL_PROBES = 12, MOST_EDGES = 96 };
@@ -53,6 +54,7 @@ typedef struct prober {
     double *radial;     /* values, and then slopes */
     double *amplitudes; /* [edge]: likewise */
     double *slots, *inputs, *by_inputs, *for_network;
+    double *weights; /* that make an energy of a model's values */
 } prober;
 
 typedef struct probe_result {
@@ -152,8 +154,10 @@ static void run_probe(const prober *w, const probe *p, probe_result *result) {
     memcpy(w->inputs + count, prepared->centre_inputs + p->type * channels,
            channels * sizeof *outputs);
     result->length = length_of(outputs, count);
-    result->energy =
-        evm_fit(prepared->model->fitting, w->inputs, w->by_inputs, w->single, w->for_network);
+    const head_run head = {
+        .head = &prepared->model->base.head, .type = p->type, .weights = w->weights};
+    result->energy = evm_fit_head(&head, prepared->model->fitting, w->inputs, w->by_inputs,
+                                  w->single, w->for_network);
     memcpy(outputs, w->by_inputs, count * sizeof *outputs);
     evm_run_polynomials(invariants, true, w->single, w->slots);
     pull_moments(w, p, moments, w->slots + gradient_slot(invariants, FIRST_INPUT_SLOT), result);
@@ -181,6 +185,24 @@ typedef struct survey {
     double lengths[PROBES], usual_length;
 } survey;
 
+/* A random direction over the values' usual size, so that their errors are relative to that. */
+static void choose_weights(const prober *w) {
+    const dpa4c_model *m = w->prepared->model;
+    const int32_t width = m->base.head.width;
+    uint64_t state = 0;
+    double unit = 0;
+    for (int32_t k = 0; k < width; ++k)
+        w->weights[k] = next_uniform(&state) < 0.5 ? -1 : 1;
+    for (int number = 0; number < USUAL_PROBES && width; ++number) {
+        const probe own = make_probe(m, number);
+        probe_result result;
+        run_probe(w, &own, &result);
+        unit += fabs(result.energy) / USUAL_PROBES;
+    }
+    for (int32_t k = 0; k < width && isnormal(unit); ++k)
+        w->weights[k] /= unit;
+}
+
 /* Holds `tried` against `exact`. */
 static int run_survey(prober exact, const piece_table *tried, bool single, arena *scratch,
                       survey *s, envmat_error *error) {
@@ -192,6 +214,8 @@ static int run_survey(prober exact, const piece_table *tried, bool single, arena
     TAKE(exact.inputs, scratch, MAX(inputs, count_moments(&p->layout)));
     TAKE(exact.by_inputs, scratch, inputs);
     TAKE(exact.for_network, scratch, p->model->network_scratch);
+    TAKE(exact.weights, scratch, p->model->base.head.width);
+    choose_weights(&exact);
     prober other = exact;
     other.table = tried;
     other.single = single;

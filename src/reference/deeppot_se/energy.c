@@ -2,6 +2,7 @@
  * them up, and then to take the gradient back to the neighbours. */
 #include "reference/deeppot_se/attention.h"
 #include "reference/deeppot_se/formulas.h"
+#include "reference/head.h"
 #include "reference/network.h"
 
 /* A slot's em and its gate's switch, each with the gradient with respect to d. */
@@ -332,12 +333,30 @@ static int64_t attention_doubles(const model_part *p) {
                         : 0;
 }
 
+static int64_t head_doubles(const deeppot_model *m) {
+    return m->nvectors * (int64_t)(sizeof(plain_vector) / sizeof(double)) +
+           count_head_outputs(m->base.head.form, MAX(m->base.head.width, 1), m->nvectors);
+}
+
+/* Returns the energy of the network's outputs `f`, and leaves its gradient at the start of `room`.
+ */
+static double run_head(const deeppot_model *m, const plain_centre *c, part_sums *parts,
+                       const double *f, double *room) {
+    plain_vector *vectors = (plain_vector *)(room + head_doubles(m)) - m->nvectors, *v = vectors;
+    for (part_sums *w = parts; w < parts + m->nparts; ++w)
+        for (int32_t k = 0; m->nvectors && w->part->kind == PART_MATRIX && k < w->part->channels;
+             ++k)
+            *v++ = (plain_vector){{&w->A[1][k], &w->A[2][k], &w->A[3][k]},
+                                  {&w->by_A[1][k], &w->by_A[2][k], &w->by_A[3][k]}};
+    return evm_plain_head(&m->base.head, c, vectors, m->nvectors, f, room);
+}
+
 /* The parts' sums, the fitting network's inputs and their gradient, a tape for any network, and
- * what attention layers need. */
+ * what attention layers and the head need. */
 static int64_t scratch_doubles(const envmat_model *model) {
     const deeppot_model *m = as_deeppot(model);
-    int64_t count =
-        (int64_t)m->nparts * PART_DOUBLES + 2 * count_inputs(model) + m->network_scratch;
+    int64_t count = (int64_t)m->nparts * PART_DOUBLES + 2 * count_inputs(model) +
+                    m->network_scratch + head_doubles(m);
     for (int k = 0; k < m->nparts; ++k)
         count += attention_doubles(&m->parts[k]);
     return count;
@@ -366,8 +385,8 @@ static double energy_of(const envmat_model *model, const plain_centre *c, double
     const network *fitting = m->fitting[c->type];
     if (fitting) {
         evm_plain_parameters(model, c, input + model->ndescriptor);
-        energy += *evm_plain_forward(fitting, input, tape);
-        evm_plain_backward(fitting, tape, &(const double){1}, by_input);
+        energy += run_head(m, c, parts, evm_plain_forward(fitting, input, tape), rest);
+        evm_plain_backward(fitting, tape, rest, by_input);
         for (int k = 0; k < m->nparts; ++k)
             take_back(&parts[k], by_input + m->parts[k].first_input);
     }

@@ -1,6 +1,7 @@
 /* A centre's energy and gradients, with each edge's networks run as they were trained. */
 #include "reference/dpa4c/invariants.h"
 #include "reference/engine.h"
+#include "reference/head.h"
 #include "reference/network.h"
 
 /* A function of r + i STEP has STEP times its slope as the imaginary part. */
@@ -10,7 +11,7 @@ typedef struct room {
     plain_invariants *invariants;
     double complex *x, *hidden, *y, *radial; /* for any of the gated networks */
     double complex *state, *pairs;           /* the second for each type of neighbour */
-    double *inputs, *by_inputs, *tape;
+    double *inputs, *by_inputs, *by_outputs, *tape;
 } room;
 
 static room carve_room(carver *from, const dpa4c_model *m) {
@@ -26,6 +27,7 @@ static room carve_room(carver *from, const dpa4c_model *m) {
     r.pairs = CARVE(from, double complex, (int64_t)m->base.ntypes * m->pair.outputs);
     r.inputs = CARVE(from, double, inputs);
     r.by_inputs = CARVE(from, double, inputs);
+    r.by_outputs = CARVE(from, double, MAX(m->base.head.width, 1));
     r.tape = CARVE(from, double, evm_plain_tape_size(m->fitting));
     return r;
 }
@@ -220,8 +222,9 @@ static double centre_energy(const envmat_model *model, const plain_centre *c, do
 
     const double rest = m->energy_bias[c->type] + add_zbl(m, c);
     if (m->fitting_of[c->type] < 0) return rest;
-    const double energy = *evm_plain_forward(m->fitting, x, r.tape);
-    evm_plain_backward(m->fitting, r.tape, &(double){1}, r.by_inputs);
+    const double energy = evm_plain_head(&model->head, c, NULL, 0,
+                                         evm_plain_forward(m->fitting, x, r.tape), r.by_outputs);
+    evm_plain_backward(m->fitting, r.tape, r.by_outputs, r.by_inputs);
     for (int32_t k = 0; k < model->ndescriptor; ++k)
         r.by_inputs[k] /= m->stddev[k];
     evm_plain_invariants(m, r.invariants, x, r.by_inputs);

@@ -12,9 +12,13 @@ _ACTIVATIONS = {"none": "linear", "gelu_tf": "gelu", "custom_silu": "silut"}
 _SILUT_THRESHOLD = 3.0
 
 
-def read_networks(node: Node) -> list[Network]:
+def network_nodes(node: Node) -> list[Node]:
     networks = Options("a set of networks", node, 1, "networks", "ndim ntypes network_type")
-    return [read_network(network) for network in networks["networks"]]
+    return list(networks["networks"])
+
+
+def read_networks(node: Node) -> list[Network]:
+    return [read_network(network) for network in network_nodes(node)]
 
 
 def read_network(node: Node) -> Network:

@@ -10,13 +10,14 @@ from ..models.atom_ener import without_vacuum
 from ..models.deeppot_se.conversions import check_graph
 from ..models.deeppot_se.model import Constant, Descriptor, Model
 from ..refusals import Unsupported
-from .checks import check_kind, check_path, check_results, energy_of_atoms
+from .checks import check_kind, check_path, check_results, energy_of_atoms, values_of_atoms
 from .descriptor_parts import descriptor
 from .energy_path import EnergyPath
 from .graph_def import Nodes, decode
 from .match_fitting import Centre
+from .match_head import HeadCentre, joined_head
 from .tables import pair_table
-from .tracing import stated
+from .tracing import constant, stated
 
 
 def read_graph(content: bytes) -> Model:
@@ -26,12 +27,19 @@ def read_graph(content: bytes) -> Model:
         nodes = {}
     if not nodes:
         raise ValueError("it is not a model file of a known kind, or it is cut short or damaged")
-    check_kind(nodes)
-    energy = energy_of_atoms(nodes)
-    check_path(nodes, energy)
-    path = EnergyPath(nodes, energy)
-    check_results(nodes, len(path.env_mats), path.pair_nodes is not None)
-    model = _assemble(nodes, path, [Centre(path, t) for t in range(path.ntypes)])
+    kind = check_kind(nodes)
+    result = energy_of_atoms(nodes) if kind == "ener" else values_of_atoms(nodes, kind)
+    check_path(nodes, result)
+    path = EnergyPath(nodes, result)
+    if kind == "ener":
+        check_results(nodes, len(path.env_mats), path.pair_nodes is not None)
+        model = _assemble(nodes, path, [Centre(path, t) for t in range(path.ntypes)])
+    else:
+        types = range(path.ntypes)
+        selected = types if kind == "dos" else constant(nodes, "model_attr/sel_type")
+        centres = [HeadCentre(path, t, kind, t in selected) for t in types]
+        model = _assemble(nodes, path, centres)
+        model.head = joined_head(centres)
     _check_conversion(nodes, model)
     return model
 

@@ -13,6 +13,7 @@ _LATEST_MODEL_VERSION = (1, 1)
 # Names in today's graphs, then in those of 0.x.
 _ENERGY = ("o_energy", "energy_test")
 _RESULTS = {"Force": ("o_force", "force_test"), "Virial": ("o_virial", "virial_test")}
+_VALUES = {"dipole": "o_dipole", "polar": "o_polar", "dos": "o_atom_dos"}
 
 # These only give a refusal its name: whatever is missing here is refused as an unknown node.
 _OTHER_DESCRIPTORS = {
@@ -23,9 +24,10 @@ _OTHER_DESCRIPTORS = {
 }
 
 
-def check_kind(nodes: Nodes) -> None:
-    """Refuses by what the graph says of itself, since some of that never shows in the energy."""
-    if (kind := stated(nodes, "model_attr/model_type", "ener")) != "ener":
+def check_kind(nodes: Nodes) -> str:
+    """Refuses by what the graph says of itself, since some of that never shows in the energy.
+    Returns the model's type."""
+    if (kind := stated(nodes, "model_attr/model_type", "ener")) not in ("ener", *_VALUES):
         raise other_model(kind)
     version = stated(nodes, "model_attr/model_version", "0.0")
     if tuple(map(int, version.split("."))) > _LATEST_MODEL_VERSION:
@@ -36,6 +38,15 @@ def check_kind(nodes: Nodes) -> None:
         raise other_model("spin")
     if any(node.op in ("VariableV2", "VarHandleOp") for node in nodes.values()):
         raise ValueError("the graph does not hold its weights; make it with `dp freeze`")
+    return str(kind)
+
+
+def values_of_atoms(nodes: Nodes, kind: str) -> str:
+    """The name of the tensor that a model of that type gives."""
+    name = _output(nodes, [_VALUES[kind]])
+    for node in ancestors(nodes, name, []):
+        _refuse_by_name(node)
+    return name
 
 
 def energy_of_atoms(nodes: Nodes) -> str:

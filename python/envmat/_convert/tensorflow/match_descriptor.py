@@ -44,6 +44,8 @@ class Formula:
         """For se_e3, by the two sections."""
         self.attended: list[Attended] = []
         """For each filling."""
+        self.moments: Traced | None = None
+        """A, `[4][channels]`, in the latest trace."""
 
     def read(self, trace: Trace, row: Row, term: Term) -> None:
         """Adds what the graph does for one filling of the row."""
@@ -57,6 +59,7 @@ class Formula:
             self.kind, self.angular = "se_e3", match.angular(terms)
         else:
             self.kind, self.axis_neuron = "se_e2_a", match.full(term)
+            self.moments = Traced(_factors(term)[0].labels.T)
         for value in np.unique(row.filling[match.uses > 0]):
             if (match.uses[row.filling == value] != 1).any():
                 raise unknown_node(term.node, ", which does not sum each slot once")

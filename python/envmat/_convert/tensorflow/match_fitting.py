@@ -18,7 +18,7 @@ from .tracing import Term, Trace, Traced, Value
 class Centre:
     """The networks of one type. Each term of its energy has a place in them, or is refused."""
 
-    def __init__(self, path: EnergyPath, t: int) -> None:
+    def __init__(self, path: EnergyPath, t: int, selected: bool = True) -> None:
         self._path = path
         self.fitting: Network | None = None
         self.bias = self.pair_bias = 0.0
@@ -30,24 +30,19 @@ class Centre:
         """The inputs before the parameters, with 0 for those that vary."""
         self.vacuum: Numbers | None = None
         """Those inputs in the network that atom_ener subtracts, unless `bias` has its result."""
-        for trace, rows, energy in path.traces(t):
-            if path.pair_nodes:
-                energy, self.pair_bias = _without_pair_table(trace, energy, path.pair_nodes[2].name)
-            self._read_energy(trace, rows, energy)
+        for trace, rows, result in path.traces(t) if selected else ():
+            self._read_result(trace, rows, result)
 
-    def _read_energy(self, trace: Trace, rows: dict[EnvMat, Row], energy: Value) -> None:
-        terms, offset = linear(trace, energy)
+    def _read_result(self, trace: Trace, rows: dict[EnvMat, Row], result: Value) -> None:
+        if pair_nodes := self._path.pair_nodes:
+            result, self.pair_bias = _without_pair_table(trace, result, pair_nodes[2].name)
+        terms, offset = linear(trace, result)
         self.bias = offset.item()
         if not terms:
             return
         (scale, term), *subtracted = terms
         inputs, layers = _fitting(trace, term)
-        self.constants, descriptors, parameters = self._split(trace, inputs)
-        for start, part in descriptors:
-            self._read_descriptor(trace, rows, start, part)
-        self.parameters = {}
-        for piece in parameters:
-            self._read_parameters(trace, trace.whole(piece))
+        parameters = self._read_inputs(trace, rows, inputs)
         for other_scale, other in subtracted:
             other_inputs, other_layers = _fitting(trace, other)
             self.vacuum, varying, other_parameters = self._split(trace, other_inputs)
@@ -57,6 +52,16 @@ class Centre:
                 raise unknown_node(other.node, ", a second fitting network")
         layers[-1].weight = layers[-1].weight * scale
         self.fitting = layers
+
+    def _read_inputs(self, trace: Trace, rows: dict[EnvMat, Row], inputs: Traced) -> list[Traced]:
+        """Returns the parameters among them."""
+        self.constants, descriptors, parameters = self._split(trace, inputs)
+        for start, part in descriptors:
+            self._read_descriptor(trace, rows, start, part)
+        self.parameters = {}
+        for piece in parameters:
+            self._read_parameters(trace, trace.whole(piece))
+        return parameters
 
     def _split(
         self, trace: Trace, inputs: Traced

@@ -19,6 +19,7 @@ SYNONYMS = {
     "BatchMatMulV2": "MatMul",
     "FusedBatchNormV3": "FusedBatchNorm",
     "GeluCustom": "Gelu",
+    "MatrixDiagV3": "MatrixDiag",
     "SelectV2": "Select",
     "TabInter": "PairTab",
     "TabulateFusion": "TableA",
@@ -124,11 +125,21 @@ def _one_hot(node: Node, indices: Numbers, depth: Numbers, on: Numbers, off: Num
     return np.moveaxis(hot, -1, node.attributes.get("axis", -1))
 
 
-def _diagonal(node: Node, x: Numbers, offset: Numbers, *sizes_and_padding: Numbers) -> Numbers:
-    checked_size([x.size, x.size])
-    if x.ndim != 1 or offset.any() or [n.item() for n in sizes_and_padding] != [-1, -1, 0]:
+def diagonal(node: Node, x: Numbers, zero: Any, *offset_sizes_and_padding: Numbers) -> Numbers:
+    checked_size([*x.shape, x.shape[-1]])
+    if [n.item() for n in offset_sizes_and_padding] not in ([], [0, -1, -1, 0]):
         raise unknown_node(node)
-    return np.diag(x)
+    return np.where(np.eye(x.shape[-1], dtype=bool), x[..., None], zero)
+
+
+def _broadcast(node: Node, x: Numbers, shape: Numbers) -> Numbers:
+    checked_size(shape)
+    return np.broadcast_to(x, shape)
+
+
+def _range(node: Node, start: Numbers, end: Numbers, step: Numbers) -> Numbers:
+    checked_size([abs(int(end) - int(start))])
+    return np.arange(int(start), int(end), int(step))
 
 
 # These only pick or rearrange the elements of their first input.
@@ -139,6 +150,8 @@ MOVES: dict[str, Callable[..., Any]] = {
     "StridedSlice": _strided_slice,
     "Tile": _tile,
     "ExpandDims": lambda node, x, axis: np.expand_dims(x, int(axis)),
+    "Squeeze": lambda node, x: x.squeeze(tuple(node.attributes.get("squeeze_dims", ())) or None),
+    "BroadcastTo": _broadcast,
     "Transpose": lambda node, x, order: x.transpose(order),
     "GatherV2": lambda node, x, indices, axis: x.take(indices, int(axis)),
 }
@@ -154,7 +167,10 @@ OF_CONSTANTS: dict[str, Callable[..., Any]] = {
     "Pack": lambda node, *parts: np.stack(parts, node.attributes.get("axis", 0)),
     "Fill": _fill,
     "OneHot": _one_hot,
-    "MatrixDiagV3": _diagonal,
+    "Range": _range,
+    "Where": lambda node, x: np.argwhere(x),
+    "Max": _reduction(np.max),
+    "Prod": _reduction(np.prod),
     **{op: OF_ROWS[op] for op in ("Mean", "Sum")},
 }
 
@@ -163,7 +179,7 @@ _ATTRIBUTES = {
     *("T", "Tshape", "Tidx", "Tdim", "Tperm", "Tmultiples", "Tparams", "Tindices", "Taxis"),
     *("N", "Index", "index_type", "out_type", "dtype", "shape", "value", "axis", "SrcT", "DstT"),
     *("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"),
-    *("transpose_a", "transpose_b", "adj_x", "adj_y", "keep_dims"),
+    *("transpose_a", "transpose_b", "adj_x", "adj_y", "keep_dims", "squeeze_dims"),
     *("TI", "equation", "last_layer_size", "is_sorted", "alpha", "rmin", "rmax"),
     *("rcut_a", "rcut_r", "rcut_r_smth", "sel_a", "sel_r", "rcut", "rcut_smth", "sel"),
 }

@@ -155,6 +155,11 @@ class Trace:
             dtype = dtype_of(node.attributes["DstT"])
             if not traced[0] or dtype.startswith("float"):
                 return inputs[0] if traced[0] else inputs[0].astype(dtype)
+        if op == "MatrixDiag" and not any(traced[1:]):
+            if not traced[0]:
+                return ops.diagonal(node, inputs[0], 0, *inputs[1:])
+            zero = self._labels(node, np.zeros(()))
+            return Traced(ops.diagonal(node, inputs[0].labels, zero, *inputs[1:]))
         if op == "ConcatV2":
             return self._concatenate(node, inputs[:-1], int(inputs[-1]))
         if op == "MatMul":

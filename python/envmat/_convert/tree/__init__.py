@@ -5,7 +5,7 @@ import enum
 from dataclasses import dataclass, field
 
 from ..refusals import Unsupported
-from .options import Node
+from .options import Node, gives_energy
 
 
 class Form(enum.Enum):
@@ -17,7 +17,7 @@ class Form(enum.Enum):
     LISTS = enum.auto()
     """The code that NumPy, JAX and the exportable back end share, with `sel` slots in a row."""
     GRAPH = enum.auto()
-    """The same code with all neighbours and no slots, for the descriptors that allow it."""
+    """The same code with all neighbours and no slots, for energies of some descriptors."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def serialised(root: Node, form: Form | None, has_graphs: bool, tables: bool = T
     if any(root.get(key) or script.get(key) for key in ("modifier", "data_modifier")):
         raise Unsupported("models with long-range electrostatics (DPLR)")
     if (backend := root.get("backend")) is None:
-        trained = Form.GRAPH if has_graphs else Form.LISTS
+        trained = Form.GRAPH if has_graphs and gives_energy(root["model"]) else Form.LISTS
     elif backend in _BACKENDS:
         trained = _BACKENDS[backend]
     else:

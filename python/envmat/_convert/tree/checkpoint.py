@@ -17,7 +17,7 @@ from ..refusals import (
 )
 from . import Form, Tree
 from .dpa4c import dpa4c_descriptor
-from .options import KINDS, descriptor_members, is_dpa4c, refuse_other_descriptors
+from .options import KINDS, descriptor_members, gives_energy, is_dpa4c, refuse_other_descriptors
 
 Node = dict[str, Any]
 
@@ -76,7 +76,8 @@ def checkpoint_tree(root: Any, head: str | None) -> Tree:
         model = _with_pair_table(model, tensors) | switch
     else:
         model = _standard(model, tensors)
-    form = Form.PYTORCH if not exportable else Form.LISTS if any(switches) else Form.GRAPH
+    lists = any(switches) or not gives_energy(model)
+    form = Form.PYTORCH if not exportable else Form.LISTS if lists else Form.GRAPH
     return Tree(model, form, form, checkpoint=True)
 
 

@@ -28,6 +28,10 @@ def is_dpa4c(model: Node) -> bool:
     return str(model.get("descriptor", {}).get("type")).lower() == "dpa4c"
 
 
+def gives_energy(model: Node) -> bool:
+    return bool(model.get("fitting", {}).get("type", "ener") == "ener")
+
+
 def refuse_other_descriptors(model: Node) -> None:
     for member in [] if is_dpa4c(model) else descriptor_members(model):
         if member["type"] not in KINDS:

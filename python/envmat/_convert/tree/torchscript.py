@@ -21,6 +21,14 @@ _DESCRIPTORS = {
     "DescrptDPA1": ("dpa1", "se_atten"),
     "DescrptSeAttenV2": ("dpa1", "se_atten"),
 }
+_MODELS = ("EnergyModel", "DPZBLModel", "DipoleModel", "PolarModel", "DOSModel", "PropertyModel")
+_FITTINGS = {
+    "EnergyFittingNet": "ener",
+    "DipoleFittingNet": "dipole",
+    "PolarFittingNet": "polar",
+    "DOSFittingNet": "dos",
+    "PropertyFittingNet": "property",
+}
 
 # Attributes that only serve training or inspection, or that repeat others.
 _IDLE = """training _is_full_backward_hook prec seed stats _networks activate num_in num_out md
@@ -58,11 +66,11 @@ def _attributes(module: Module, *also_idle: str) -> Node:
 def scripted_model(root: Module) -> Node:
     if not {"model_def_script", "fitting_net", "backbone_model"} & set(root.state):
         raise not_a_model("a TorchScript file")
-    if (kind := type(root).__name__) not in ("EnergyModel", "DPZBLModel"):
+    if (kind := type(root).__name__) not in _MODELS:
         raise other_model(kind)
     own = _attributes(root, "atomic_model", "ntypes", "rcut", "sel")
     model = own | _atomic(root.state.get("atomic_model", root))
-    return _standard(model) if kind == "EnergyModel" else _with_pair_table(model)
+    return _with_pair_table(model) if kind == "DPZBLModel" else _standard(model)
 
 
 def _atomic(module: Module) -> Node:
@@ -141,7 +149,7 @@ def _descriptor(module: Module) -> Node:
 
 
 def _fitting(module: Module) -> Node:
-    if (kind := type(module).__name__) != "EnergyFittingNet":
+    if (kind := type(module).__name__) not in _FITTINGS:
         raise Unsupported(f"the fitting network {kind}")
     node = _attributes(module)
     node["atom_ener"] = [
@@ -149,7 +157,7 @@ def _fitting(module: Module) -> Node:
     ]
     node["exclude_types"] = _excluded(node.pop("emask"))
     node["nets"] = _networks(node.pop("filter_layers"))
-    return node | {"type": "ener"}
+    return node | {"type": _FITTINGS[kind]}
 
 
 def _networks(collection: Module) -> Node:

@@ -33,6 +33,7 @@ def check_tree(tree: Tree, model: Model) -> None:
 
 def check_graph(script: Node, model: Model, scaled: bool) -> None:
     """For a graph that was converted from a tree. It is `scaled` if its out_std is not 1."""
+    scaled = scaled and not (model.head and model.head.quantity in ("dipole", "polar"))
     features = ["an out_std other than 1"] if scaled else _unlike_in_tensorflow(script, model)
     for feature in features:
         cause = f"it was converted to TensorFlow and has {feature}"
@@ -97,9 +98,12 @@ def _unlike_in_tensorflow(script: Node, model: Model) -> Iterator[str]:
     """The features that mean one thing in TensorFlow and another elsewhere."""
     if script.get("use_srtab") is not None:
         yield "use_srtab, whose table is lost"
-    if script.get("atom_exclude_types"):
+    excluded = script.get("atom_exclude_types")
+    if excluded and not (model.head and not any(model.fittings[t] for t in excluded)):
         yield "atom_exclude_types, which TensorFlow ignores"
     fitting = script.get("fitting_net", {})
+    if model.head and model.head.quantity == "polar":
+        yield "a polarisability, which TensorFlow scales, shifts and symmetrises in its own way"
     inputs = next(len(network[0].weight) for network in model.fittings if network)
     widths = itertools.pairwise([inputs, *fitting.get("neuron", _USUAL_FITTING)])
     if any(n == 2 * m or (k, n) == (0, m) for k, (m, n) in enumerate(widths)):

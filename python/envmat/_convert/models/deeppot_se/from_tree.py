@@ -7,7 +7,7 @@ from ...refusals import Unsupported
 from ...tree import Form, Tree
 from ...tree.options import Options
 from ..neighbors import PAIR_IGNORED, PairTable, pair_rule
-from ..tree_fitting import ATOMIC, TRAINING, out_bias, read_fitted, require_energy_model
+from ..tree_fitting import ATOMIC, TRAINING, out_bias, read_fitted, require_standard_model
 from .conversions import check_tree
 from .descriptors import read_parts
 from .model import Descriptor, Model
@@ -27,11 +27,11 @@ def read_model(tree: Tree) -> Model:
     return dataclasses.replace(model, fittings=fittings)
 
 
-def _standard(tree: Tree, ignored_pairs: Any, biased: bool = True) -> Model:
-    require_energy_model(tree.model)
+def _standard(tree: Tree, ignored_pairs: Any, biased: bool = True, alone: bool = True) -> Model:
+    require_standard_model(tree.model, alone)
     parts = read_parts(tree, [*ignored_pairs, *(tree.model.get("pair_exclude_types") or ())])
     assert isinstance(parts[0], Descriptor)
-    return Model(parts=parts, **vars(read_fitted(tree.model, len(parts[0].sel), biased)))
+    return Model(parts=parts, **vars(read_fitted(tree.model, len(parts[0].sel), tree.form, biased)))
 
 
 def _with_pair_table(tree: Tree) -> Model:
@@ -41,7 +41,7 @@ def _with_pair_table(tree: Tree) -> Model:
     # Only `dp --pt` adds the biases of the two models within, and a table has no graph form.
     pytorch = tree.form is Form.PYTORCH
     within = dataclasses.replace(tree, model=networks, form=tree.form if pytorch else Form.LISTS)
-    model = _standard(within, outer.get("pair_exclude_types") or (), biased=pytorch)
+    model = _standard(within, outer.get("pair_exclude_types") or (), biased=pytorch, alone=False)
     table = Options("the pair table", pairs, 2, f"{ATOMIC} tab rcut sel", TRAINING)
     for inner in (networks, pairs):
         excludes = inner.get("atom_exclude_types") or inner.get("pair_exclude_types")

@@ -6,9 +6,10 @@ import numpy as np
 
 from ...arrays import NamedArrays
 from ...refusals import Unsupported, other_model
+from ...tree import Form
 from ...tree.options import Node, Options, is_dpa4c
 from ..neighbors import PAIR_MASKED, pair_rule
-from ..tree_fitting import ATOMIC, TRAINING, out_bias, read_fitted, require_energy_model
+from ..tree_fitting import ATOMIC, TRAINING, out_bias, read_fitted, require_standard_model
 from .descriptor import read_descriptor
 
 ARCHITECTURE = "dpa4c"
@@ -27,11 +28,11 @@ def read_arrays(model: Node) -> NamedArrays:
     return {name: a for name, a in arrays.items() if name not in unused}
 
 
-def _standard(node: Node) -> Arrays:
-    require_energy_model(node)
+def _standard(node: Node, alone: bool = True) -> Arrays:
+    require_standard_model(node, alone)
     arrays: Arrays = read_descriptor(node["descriptor"])
     ntypes = len(arrays["type_embedding"])
-    arrays |= read_fitted(node, ntypes).arrays()
+    arrays |= read_fitted(node, ntypes, Form.GRAPH).arrays()
     if arrays["fitting.network"].any():
         raise Unsupported("DPA4C with a fitting network for each type")
     arrays["pair_rule"] = pair_rule(ntypes, node["descriptor"].get("exclude_types"), PAIR_MASKED)
@@ -43,8 +44,10 @@ def _standard(node: Node) -> Arrays:
 def _excluding(node: Node, arrays: Arrays) -> Arrays:
     """Applies a model's exclusions to all the terms that it has."""
     atoms = list(node.get("atom_exclude_types") or ())
-    arrays["fitting.network"][atoms], arrays["energy_bias"][atoms] = -1, 0
-    pairs = pair_rule(len(arrays["energy_bias"]), node.get("pair_exclude_types"), PAIR_MASKED)
+    arrays["fitting.network"][atoms] = -1
+    if "energy_bias" in arrays:
+        arrays["energy_bias"][atoms] = 0
+    pairs = pair_rule(len(arrays["fitting.network"]), node.get("pair_exclude_types"), PAIR_MASKED)
     arrays["pair_rule"] |= pairs
     if "zbl.pair_rule" in arrays:
         arrays["zbl.pair_rule"] |= pairs
@@ -66,7 +69,7 @@ def _with_zbl(node: Node) -> Arrays:
         # DeePMD-kit leaves out pairs when it builds the graph, which the two terms share.
         if inner.get("pair_exclude_types") or inner["type_map"] != outer["type_map"]:
             raise Unsupported("terms of a sum with types or pair_exclude_types of their own")
-    arrays = _standard(learnt)
+    arrays = _standard(learnt, alone=False)
     if term["rcut"] > arrays["rcut"]:
         raise Unsupported("a ZBL term whose rcut is beyond the descriptor's")
     ntypes, without = len(arrays["energy_bias"]), list(term.get("atom_exclude_types") or ())

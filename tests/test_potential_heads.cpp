@@ -1,0 +1,237 @@
+// Models that give values. The Python tests hold the reference to DeePMD-kit's results for them.
+#include "potential_suite.h"
+#include "random_dpa4c.h"
+#include "random_parts.h"
+
+#include <cmath>
+
+namespace {
+
+struct Head {
+    std::string quantity;
+    int64_t width;
+    bool flag = false; // diagonal, or intensive
+    double size = 1;   // of the values
+
+    int64_t outputs(int64_t nvectors) const {
+        if (quantity == "polar" && !flag) return nvectors * (nvectors + 1) / 2;
+        return quantity == "dipole" || quantity == "polar" ? nvectors : width;
+    }
+};
+
+const Head DIPOLE{"dipole", 3}, POLAR{"polar", 9}, DIAGONAL{"polar", 9, true}, DOS{"dos", 37},
+    MEAN{"property", 2, true};
+
+// Puts the head in place of each fitting network's last layer.
+NamedArrays with_head(NamedArrays arrays, const Head &head, int64_t nvectors) {
+    Random random(5);
+    const int64_t ntypes = arrays["fitting.network"].shape[0], outputs = head.outputs(nvectors);
+    for (auto &[name, array] : arrays) {
+        if (name.find("fitting.") != 0 || array.shape.empty() || array.shape.back() != 1) continue;
+        const int64_t rows = array.shape[0];
+        array.shape.back() = outputs;
+        array = reals(random.values(rows * outputs), array.shape);
+    }
+    Values scale, shift;
+    for (int64_t k = 0; k < ntypes * head.width; ++k) {
+        const int64_t type = k / head.width;
+        scale.push_back(head.size * double(type + 1));
+        const bool shifted = head.quantity != "dipole" && k % head.width % 4 == 0;
+        shift.push_back(shifted ? 0.1 * head.size : 0);
+    }
+    arrays.erase("energy_bias");
+    arrays["quantity"] = text(head.quantity);
+    arrays["head.scale"] = reals(scale, {ntypes, head.width});
+    arrays["head.shift"] = reals(shift, {ntypes, head.width});
+    if (head.flag)
+        arrays[head.quantity == "polar" ? "head.diagonal" : "head.intensive"] = integers({1}, {});
+    return arrays;
+}
+
+NamedArrays on_parts(const Head &head, const std::vector<Part> &parts = {Part{}}) {
+    int64_t nvectors = 0;
+    for (const Part &part : parts)
+        nvectors += part.kind == "se_e2_a" ? part.channels : 0;
+    return with_head(random_arrays(parts), head, nvectors);
+}
+
+Input weighted(Input input, const Head &head) {
+    input["value_weights"] = Random(6).values(input.nframes() * head.width);
+    return input;
+}
+
+class PotentialHeads : public OnPotential {
+  protected:
+    static Result check_head(const NamedArrays &arrays, const Head &head,
+                             const Input &frames = usual_batch()) {
+        SCOPED_TRACE(head.quantity + (head.flag ? ", with its flag" : ""));
+        const RandomModel model(arrays);
+        const Input input = weighted(frames, head);
+        const Names wanted = {"value", "atom_value", "energy", "force", "virial", "atom_virial"};
+        Result got = evaluate(model, input, wanted);
+        const Result expected = Evaluator(target().reference(), model).evaluate(input, wanted);
+        EXPECT_TRUE(succeeded(got));
+        EXPECT_GT(largest_of(got["force"]), 1e-3 * head.size) << "too weak to show an error";
+        expect_same_report(got, expected);
+        for (const std::string &name : wanted)
+            EXPECT_TRUE(near(got[name], expected[name], accuracy())) << name;
+        EXPECT_EQ(evaluate(model, frames, {"value"})["value"], got["value"]);
+        return got;
+    }
+};
+
+std::vector<Target> host_targets() {
+    std::vector<Target> found;
+    for (const Target &target : every_target())
+        if (target.backend != ENVMAT_BACKEND_CUDA) found.push_back(target);
+    return found;
+}
+
+} // namespace
+
+INSTANTIATE_TEST_SUITE_P(, PotentialHeads, testing::ValuesIn(host_targets()), mode_name);
+
+TEST_P(PotentialHeads, EachQuantityOnAllChannelsAndOnFewer) {
+    Part wide;
+    wide.channels = 40;
+    for (const Head &head : {DIPOLE, POLAR, DIAGONAL, DOS, MEAN})
+        for (const Part &part : {Part{}, wide})
+            check_head(on_parts(head, {part}), head);
+}
+
+TEST_P(PotentialHeads, OnHybridsAndAttention) {
+    Part attending = part_of("se_e2_a", 4, {64, 0}, "mixed"), wide;
+    attending.type_inputs = true;
+    attending.layers = 1;
+    wide.channels = 24;
+    const std::vector<Part> parts = {part_of("se_e2_r"), wide, attending, part_of("constant")};
+    for (const Head &head : {DIPOLE, POLAR, DIAGONAL})
+        check_head(on_parts(head, parts), head, usual_frame());
+    check_head(on_parts(DOS, {part_of("se_e3", 3, {12, 12})}), DOS, usual_frame());
+}
+
+TEST_P(PotentialHeads, OnDpa4c) {
+    for (const Head &head : {DOS, MEAN})
+        check_head(with_head(Dpa4c{}.arrays(), head, 0), head);
+}
+
+TEST_P(PotentialHeads, TheBoundsAreRelativeToValuesOfAnySize) {
+    for (double size : {1e-6, 1e6}) {
+        const Head vector{"dipole", 3, false, size}, plain{"dos", 5, false, size};
+        check_head(on_parts(vector), vector);
+        check_head(with_head(Dpa4c{}.arrays(), plain, 0), plain);
+    }
+}
+
+TEST_P(PotentialHeads, ClosePairsSqueezedCrystalsAndGhosts) {
+    Input close = usual_frame();
+    for (int k = 0; k < 3; ++k)
+        close["coord"][3 + k] = close["coord"][k] + 0.1;
+    Random random(2);
+    for (const Input &input :
+         {close, shaken_grid(random, 2, cube(1.8), 2), as_rank(usual_frame(), 5)})
+        check_head(on_parts(POLAR), POLAR, input);
+}
+
+TEST_P(PotentialHeads, OtherTypesAndVirtualAtomsGiveZerosAndLeaveTheMean) {
+    Input input = usual_frame();
+    input["atype"][5] = -1;
+    for (NamedArrays arrays : {on_parts(MEAN), with_head(Dpa4c{}.arrays(), MEAN, 0)}) {
+        arrays["fitting.network"] = integers({0, -1}, {2});
+        const Result got = check_head(arrays, MEAN, input);
+        double sum = 0, count = 0;
+        for (int64_t i = 0; i < input.centres(); ++i) {
+            EXPECT_EQ(got["atom_value"][2 * i] != 0, input["atype"][i] == 0);
+            sum += got["atom_value"][2 * i];
+            count += input["atype"][i] == 0;
+        }
+        EXPECT_NEAR(got["value"][0], sum / count, 1e-12);
+    }
+}
+
+TEST_P(PotentialHeads, AFrameAtFaultHasNoValue) {
+    Input input = usual_batch();
+    input["atype"][30] = 2;
+    const Result got = evaluate(RandomModel(on_parts(DIPOLE)), input, {"value"});
+    EXPECT_EQ(got.status, ENVMAT_ERROR_TYPE);
+    for (int k = 0; k < 9; ++k)
+        EXPECT_EQ(std::isnan(got["value"][k]), k / 3 == 1);
+}
+
+TEST_P(PotentialHeads, VectorsAndTensorsTurnWithTheFrame) {
+    const Values turn = {0.36, 0.48, -0.8, -0.8, 0.6, 0, 0.48, 0.64, 0.6};
+    Part part;
+    part.more = {{"davg", filled(0, {2, 4})}, {"dstd", filled(0.08, {2, 4})}};
+    Input turned = usual_frame();
+    for (const char *name : {"coord", "cell"})
+        turned[name] = transformed(turned[name], turn);
+    for (const Head &head : {DIPOLE, POLAR, DIAGONAL}) {
+        const RandomModel model(on_parts(head, {part}));
+        Values expected =
+            transformed(evaluate(model, usual_frame(), {"atom_value"})["atom_value"], turn);
+        for (size_t k = 0; k < expected.size() && head.width == 9; k += 9)
+            for (size_t ab : {1, 2, 5})
+                std::swap(expected[k + ab], expected[k + ab % 3 * 3 + ab / 3]);
+        if (head.width == 9) expected = transformed(expected, turn);
+        EXPECT_TRUE(
+            near(evaluate(model, turned, {"atom_value"})["atom_value"], expected, accuracy()));
+    }
+}
+
+TEST_P(PotentialHeads, ForcesAreTheGradientOfTheWeightedSum) {
+    if (mixed()) GTEST_SKIP() << "differences need float64";
+    for (const Head &head : {DIPOLE, POLAR, DIAGONAL, DOS}) {
+        const RandomModel model(on_parts(head));
+        const Input input = weighted(usual_frame(), head);
+        const Values way = Random(4).values(int64_t(input["coord"].size()));
+        const auto sum_at = [&](double step) {
+            Input moved = input;
+            moved["coord"] = plus(input["coord"], step, way);
+            return inner(evaluate(model, moved, {"value"})["value"], input["value_weights"]);
+        };
+        const Values force = evaluate(model, input, {"force"})["force"];
+        EXPECT_NEAR((sum_at(-1e-5) - sum_at(1e-5)) / 2e-5, inner(force, way),
+                    1e-6 * largest_of(force));
+    }
+}
+
+TEST_P(PotentialHeads, AModelOfTheWrongKindIsNamed) {
+    const RandomModel dipole(on_parts(DIPOLE));
+    EXPECT_TRUE(failed(evaluate(dipole, usual_frame(), {"force"}), ENVMAT_ERROR_PARAMETER,
+                       "gives a dipole, and not an energy"));
+    EXPECT_TRUE(failed(evaluate(dipole, usual_frame(), {"descriptor"}), ENVMAT_ERROR_PARAMETER,
+                       "gives a dipole, and has no descriptor"));
+    Evaluator evaluator(target(), usual_model());
+    Call call;
+    evaluator.prepare(call, usual_frame(), {"force"});
+    envmat_evaluate_args args = evaluator.args_of(call);
+    args.value = args.force;
+    envmat_error error;
+    EXPECT_EQ(envmat_evaluate(evaluator.workspace, &call.batch, &args, &error),
+              ENVMAT_ERROR_PARAMETER);
+    EXPECT_STREQ(error.message, "value is given, but the model gives an energy");
+    EXPECT_THROW(usual_model().plan(target(), {0, 3, false, {}, {&dipole}}), std::runtime_error);
+}
+
+TEST(HeadArrays, ThoseThatDoNotFitAreRefusedByName) {
+    const std::vector<std::tuple<std::string, NamedArray, std::string>> faults = {
+        {"quantity", text("spin"), "quantity"},
+        {"quantity", text("dipole"), "head.shift has 9 columns"},
+        {"head.diagonal", integers({1}, {}), "with 8 outputs"},
+        {"head.scale", filled(1, {2, 3}), "head.scale"},
+        {"head.intensive", integers({1}, {}), "head.intensive"},
+        {"energy_bias", filled(0, {2}), "no energy_bias"}};
+    for (const auto &[name, array, words] : faults) {
+        NamedArrays arrays = on_parts(POLAR);
+        arrays[name] = array;
+        const MadeModel made = create_model(arrays);
+        EXPECT_TRUE(made.status && failed(made, made.status, words))
+            << name << ": " << made.message();
+    }
+    EXPECT_TRUE(
+        failed(create_model(with_pair_table(on_parts(DOS))), ENVMAT_ERROR_MODEL, "no pair_table"));
+    EXPECT_TRUE(failed(create_model(with_head(random_arrays({part_of("se_e2_r")}), DIPOLE, 8)),
+                       ENVMAT_ERROR_MODEL, "needs a part of the kind se_e2_a"));
+    EXPECT_TRUE(failed(create_model(with_head(Dpa4c{}.arrays(), DIPOLE, 8)), ENVMAT_ERROR_MODEL,
+                       "DPA4C has no vectors"));
+}
