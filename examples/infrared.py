@@ -1,7 +1,9 @@
-"""Plot the infrared spectrum of a trajectory, from the dipoles that `envmat predict` wrote."""
+"""Plot a trajectory's infrared spectrum, from the values that `envmat predict` wrote for it."""
 
 import argparse
+from pathlib import Path
 
+import ase.io
 import numpy as np
 from ase import units
 from matplotlib.figure import Figure
@@ -10,15 +12,34 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 
+def charge(text: str) -> tuple[str, float]:
+    element, _, value = text.partition("=")
+    return element, float(value)
+
+
+def ionic_changes(trajectory: str, charges: dict[str, float]) -> tuple[Array, float]:
+    """Of the charges' dipole from frame to frame, and the mean volume. Atoms may be wrapped."""
+    changes, volumes, before = [], [], None
+    for atoms in ase.io.iread(trajectory):
+        now = atoms.get_scaled_positions(wrap=False)
+        if before is not None:
+            moves = now - before
+            own = np.array([charges.get(element, 0) for element in atoms.get_chemical_symbols()])
+            changes.append(own @ (moves - moves.round()) @ atoms.cell.array)
+        volumes.append(atoms.get_volume())
+        before = now
+    return np.array(changes), float(np.mean(volumes))
+
+
 def spectrum(
-    dipoles: Array, step: float, volume: float, kelvin: float, length: int
+    changes: Array, step: float, volume: float, kelvin: float, length: int
 ) -> tuple[Array, Array]:
     """Wavenumbers, and the absorption coefficient times the refractive index, both in 1/cm.
 
     It is the power spectrum of the dipole's rate of change, averaged over windows of `length`
     frames. The arguments are in e Å, fs and Å³."""
     seconds = step * 1e-15
-    current = np.diff(dipoles, axis=0) * units._e * 1e-10 / seconds
+    current = changes * units._e * 1e-10 / seconds
     window = np.hanning(length)
     pieces = np.lib.stride_tricks.sliding_window_view(current, length, 0)[:: length // 4]
     power = (np.abs(np.fft.rfft(pieces * window)) ** 2).sum(1).mean(0) * seconds / (window @ window)
@@ -30,23 +51,31 @@ def spectrum(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dipoles", help="a .npy file with each frame's total dipole, in e Å")
-    parser.add_argument("--step", type=float, required=True, help="from frame to frame, in fs")
-    parser.add_argument("--volume", type=float, required=True, help="of the cell, in Å³")
-    parser.add_argument("--kelvin", type=float, required=True, help="the temperature")
-    parser.add_argument("--window", type=int, default=512, help="in frames; default: 512")
-    parser.add_argument("-o", "--output", default="infrared.svg", help="default: infrared.svg")
+    add = parser.add_argument
+    add("trajectory", help="a file that ASE reads, such as a dump with an element column")
+    add("values", help="a .npy file with the sum of the model's values in each frame")
+    add("--step", type=float, required=True, help="from frame to frame, in fs")
+    add("--kelvin", type=float, required=True, help="the temperature")
+    add("--factor", type=float, default=1, help="turns the values into e Å; default: 1")
+    add("--charges", type=charge, nargs="+", default=(), metavar="H=1", help="add their dipole")
+    add("--window", type=int, default=512, help="in frames; default: 512")
+    add("-o", "--output", default="infrared.svg", help="a new file; default: infrared.svg")
     options = parser.parse_args()
-    dipoles = np.load(options.dipoles)
-    if dipoles.shape[1:] != (3,) or len(dipoles) <= options.window or np.isnan(dipoles).any():
-        parser.error(f"it needs one dipole for each of over {options.window} frames, with no gap")
-    curve = spectrum(dipoles, options.step, options.volume, options.kelvin, options.window)
+    if Path(options.output).exists():
+        parser.error(f"{options.output} exists; remove it, or choose another name with -o")
+    changes, volume = ionic_changes(options.trajectory, dict(options.charges))
+    values = np.load(options.values)
+    if values.shape != (len(changes) + 1, 3) or np.isnan(values).any():
+        parser.error(f"{options.values} does not hold one dipole for each frame")
+    if len(changes) < options.window:
+        parser.error(f"--window is {options.window}, so it needs more frames than that")
+    changes += options.factor * np.diff(values, axis=0)
+    curve = spectrum(changes, options.step, volume, options.kelvin, options.window)
     figure = Figure(figsize=(7, 3), layout="constrained")
     axes = figure.subplots()
     axes.plot(*curve)
     axes.set(xlim=(0, 4500), ylim=(0, None), xlabel="wavenumber, 1/cm", ylabel="n α, 1/cm")
-    with open(options.output, "xb") as file:
-        figure.savefig(file, format=options.output.rpartition(".")[2])
+    figure.savefig(options.output)
 
 
 if __name__ == "__main__":

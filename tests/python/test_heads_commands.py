@@ -1,13 +1,17 @@
 """`envmat predict`, and `envmat test` with models that give values."""
 
 import json
+import runpy
+import sys
 
 import numpy as np
 import pytest
+from ase import units
 from cli_support import envmat, refusal
 from deepmd_c_client import frames
 from head_support import assert_within
 from head_support import models as models
+from support import SOURCE, run
 
 from envmat import Property
 
@@ -125,3 +129,29 @@ def test_labels_in_extended_xyz(models, tmp_path):
     found = json.loads(succeeds(*command))
     assert [found["mae_t"], found["mae_a"]] == pytest.approx([1, 0.25], abs=1e-6)
     assert found["mae_ta"] is None
+
+
+def test_the_infrared_example_keeps_the_sum_rule(tmp_path):
+    """A charge that swings at 1,000 per cm across the cell's face, with 0.1 Å of amplitude."""
+    example = runpy.run_path(SOURCE / "examples" / "infrared.py")
+    turns = 2 * np.pi * 1e5 * units._c  # in 1/s
+    coord = np.zeros((1200, 1, 3))
+    coord[:, 0, 0] = 0.1 * np.sin(turns * 2e-15 * np.arange(1200)) % CELL[0, 0, 0]
+    dump = write_dump(tmp_path / "a.dump", coord)
+    changes, volume = example["ionic_changes"](str(dump), {NAMES[ATYPE[0]]: 2})
+    wavenumbers, absorption = example["spectrum"](changes, 2, volume, 300, 512)
+    assert wavenumbers[absorption.argmax()] == pytest.approx(1000, abs=20)
+    squares = (2 * units._e * 0.1e-10 * turns) ** 2 / 2
+    area = squares / (12 * units._eps0 * units._c**2 * volume * 1e-30 * units._k * 300) / 1e4
+    assert absorption.sum() * wavenumbers[1] == pytest.approx(area, rel=1e-3)
+    np.save(tmp_path / "sums.npy", np.zeros((1200, 3)))
+    options = "--step", 2, "--kelvin", 300, "--charges", "O=2", "H=2", "Na=2"
+    run(
+        sys.executable,
+        SOURCE / "examples" / "infrared.py",
+        dump,
+        "sums.npy",
+        *options,
+        cwd=tmp_path,
+    )
+    assert (tmp_path / "infrared.svg").stat().st_size
