@@ -384,6 +384,9 @@ ENVMAT_API int64_t envmat_model_arrays(const envmat_model *model,
 /* In words, for messages: "an energy", "a dipole" and so on. */
 ENVMAT_API const char *envmat_model_gives(const envmat_model *model);
 
+/* The most columns that it asks a host to exchange; 0 unless its atoms pass messages. */
+ENVMAT_API int32_t envmat_model_exchange_width(const envmat_model *model);
+
 ENVMAT_API void envmat_model_destroy(envmat_model *model);
 
 /* ---- Potentials ------------------------------------------------------------------------------
@@ -463,7 +466,16 @@ enum envmat_deviation {
     ENVMAT_DEVIATION_WIDTH = 7
 };
 
-/* Each array is optional, and all but frame_status are float64. */
+/* What a model whose atoms pass messages asks of its host between two layers. */
+typedef struct envmat_exchange {
+    size_t struct_size;
+    envmat_array rows; /* in and out: [atoms][width], packed, float64 or float32 */
+    int32_t width;
+    /* 0: copy to each ghost its owner's row. 1: add each ghost's row to its owner's. */
+    int32_t reverse;
+} envmat_exchange;
+
+/* Each array is optional, and all but frame_status and mapping are float64. */
 typedef struct envmat_evaluate_args {
     size_t struct_size;
     envmat_array fparam;       /* in: [nframes][nfparam]; absent for the model's default */
@@ -497,6 +509,14 @@ typedef struct envmat_evaluate_args {
     /* Such a model has energies, forces and virials only with these weights: a centre's energy is
      * then their product with its values. So a single 1 gives the derivatives of one component. */
     envmat_array value_weights; /* in: [nframes][nvalues] */
+    /* With ghosts, a model whose atoms pass messages needs one of the next two. Others ignore them.
+     */
+    envmat_array
+        mapping; /* in: int32 [atoms]; for each ghost, the centre of its frame that it copies */
+    /* For one frame that is part of a larger system. It is called on the caller's thread, equally
+     * often and in the same order for all parts that ask for the same results, even empty ones. */
+    void (*exchange)(void *context, const envmat_exchange *what);
+    void *exchange_context;
 } envmat_evaluate_args;
 
 ENVMAT_API int envmat_potential_create(const envmat_potential_params *params, envmat_plan **plan,

@@ -45,7 +45,7 @@ foreach(bits 64 32)
       OPTIONS ${${isa}_options} -fno-trapping-math) # traps are masked; lets lines.h vectorise
     envmat_objects(envmat_networks_${isa}_f${bits}
       SOURCES cpu/deeppot_se/networks.c cpu/deeppot_se/pack.c cpu/dpa4c/networks.c cpu/dpa4c/pack.c
-        cpu/attention/kernels.c
+        cpu/attention/kernels.c cpu/program/run.c
       DEFINITIONS EVM_REAL_BITS=${bits} EVM_VARIANT=${isa}_f${bits}
       OPTIONS ${${isa}_options} -fno-trapping-math -ffp-contract=fast) # they compute no r2
   endforeach()
@@ -59,13 +59,13 @@ endforeach()
 
 foreach(isa ${instruction_sets})
   envmat_objects(envmat_potential_${isa}
-    SOURCES cpu/potential/evaluate.c cpu/deeppot_se/engine.c cpu/dpa4c/engine.c
+    SOURCES cpu/potential/evaluate.c cpu/deeppot_se/engine.c cpu/dpa4c/engine.c cpu/program/engine.c
     DEFINITIONS EVM_REAL_BITS=64 EVM_VARIANT=${isa}
     OPTIONS ${${isa}_options} -fno-trapping-math)
 endforeach()
 file(GLOB reference_engines CONFIGURE_DEPENDS reference/*/*.c)
 envmat_objects(envmat_reference_potential
-  SOURCES reference/evaluate.c reference/head.c reference/network.c ${reference_engines}
+  SOURCES reference/evaluate.c reference/head.c reference/network.c reference/program.c ${reference_engines}
   DEFINITIONS EVM_REAL_BITS=64)
 
 set(libraries OpenMP::OpenMP_C Threads::Threads m ${CMAKE_DL_LIBS})

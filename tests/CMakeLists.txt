@@ -33,7 +33,8 @@ gtest_discover_tests(envmat_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
 
 add_executable(envmat_potential_tests potential_suite.cpp random_model.cpp random_parts.cpp
   random_dpa4c.cpp test_potential_attention.cpp test_potential_batches.cpp
-  test_potential_crowding.cpp test_potential_dpa4c.cpp test_potential_edges.cpp
+  test_potential_crowding.cpp test_potential_dpa3.cpp test_potential_dpa4c.cpp
+  test_potential_edges.cpp
   test_potential_ensembles.cpp test_potential_faults.cpp test_potential_heads.cpp
   test_potential_models.cpp test_potential_parts.cpp test_potential_physics.cpp
   test_potential_sizes.cpp test_potential_skin.cpp test_potential_workspace.cpp)

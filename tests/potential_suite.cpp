@@ -28,8 +28,8 @@ Evaluator::Evaluator(const Target &target, const RandomModel &model, const Setti
 }
 
 void Evaluator::prepare(Call &call, const Input &input, const Names &wanted) {
-    Runner::prepare(call, without(input, {"fparam", "aparam", "value_weights"}), {});
-    for (const char *name : {"fparam", "aparam", "value_weights"})
+    Runner::prepare(call, without(input, {"fparam", "aparam", "value_weights", "mapping"}), {});
+    for (const char *name : {"fparam", "aparam", "value_weights", "mapping"})
         if (input.has(name)) place(call, name, &input[name], false);
     for (const std::string &name : wanted)
         place(call, name, nullptr, true);
@@ -39,6 +39,9 @@ envmat_evaluate_args Evaluator::args_of(const Call &call) const {
     auto array = [&](const char *name) {
         if (call.inputs.count(name)) return call.inputs.at(name)->array;
         return call.results.count(name) ? call.results.at(name)->array : envmat_array{};
+    };
+    void (*forward)(void *, const envmat_exchange *) = [](void *self, const envmat_exchange *what) {
+        static_cast<Evaluator *>(self)->exchange(*what);
     };
     return {sizeof(envmat_evaluate_args),
             array("fparam"),
@@ -62,7 +65,10 @@ envmat_evaluate_args Evaluator::args_of(const Call &call) const {
             deferred,
             array("value"),
             array("atom_value"),
-            array("value_weights")};
+            array("value_weights"),
+            array("mapping"),
+            exchange ? forward : nullptr,
+            const_cast<Evaluator *>(this)};
 }
 
 Result Evaluator::start(Call &call) {
@@ -295,4 +301,11 @@ void expect_identical(const Result &got, const Result &expected) {
             ADD_FAILURE() << name << ": element " << a - values.begin() << " is " << *a
                           << ", and off by " << *a - *b;
     }
+}
+
+std::vector<Target> host_targets() {
+    std::vector<Target> found;
+    for (const Target &target : every_target())
+        if (target.backend != ENVMAT_BACKEND_CUDA) found.push_back(target);
+    return found;
 }

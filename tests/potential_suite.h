@@ -6,7 +6,7 @@
 
 extern const Names ALL_RESULTS;
 
-// Calls envmat_evaluate. An input may have `fparam`, `aparam` and `value_weights`.
+// Calls envmat_evaluate. An input may have `fparam`, `aparam`, `value_weights` and `mapping`.
 class Evaluator : public Runner {
   public:
     Evaluator(const Target &target, const RandomModel &model, const Settings &settings = {},
@@ -20,6 +20,7 @@ class Evaluator : public Runner {
 
     double relative = 0, relative_virial = 0;
     bool deferred = false;
+    std::function<void(const envmat_exchange &)> exchange;
 
   private:
     const Names &all_outputs() const override { return ALL_RESULTS; }
@@ -64,6 +65,9 @@ class OnPotential : public OnTarget {
     // definition, if the model has one.
     static Result check(const RandomModel &model, const Input &input);
 };
+
+// For models that run on the CPU alone.
+std::vector<Target> host_targets();
 
 // The target's name, with `mixed` for `f32`.
 std::string mode_name(const testing::TestParamInfo<Target> &instance);

@@ -1,5 +1,7 @@
 #include "random_dpa4c.h"
 
+#include "array_drawer.h"
+
 #include <cmath>
 
 namespace {
@@ -15,20 +17,7 @@ const std::map<int64_t, Widths> WIDTHS = {{8, {4, 4, {70, 81, 93}}},
                                           {64, {8, 4, {208, 219, 231}}},
                                           {128, {16, 8, {522, 541, 557}}}};
 
-struct Drawer {
-    Random random;
-    NamedArrays arrays;
-
-    void matrix(const std::string &name, int64_t rows, int64_t columns, double gain = 1) {
-        const double bound = gain * std::sqrt(3.0 / static_cast<double>(rows));
-        arrays[name] = reals(random.values(rows * columns, -bound, bound), {rows, columns});
-    }
-    void vector(const std::string &name, int64_t count, double low, double high) {
-        arrays[name] = reals(random.values(count, low, high), {count});
-    }
-    void table(const std::string &name, int64_t rows, int64_t columns) {
-        arrays[name] = reals(random.values(rows * columns, -0.5, 0.5), {rows, columns});
-    }
+struct Drawer : ArrayDrawer {
     void gated(const std::string &name, int64_t inputs, int64_t outputs, double gain) {
         matrix(name + ".hidden", inputs, 2 * HIDDEN, gain);
         matrix(name + ".output", HIDDEN, outputs);
@@ -44,12 +33,12 @@ int64_t Dpa4c::ndescriptor() const {
 
 NamedArrays Dpa4c::arrays(uint64_t seed) const {
     const Widths &w = WIDTHS.at(channels);
-    Drawer d{Random(seed),
-             {{"architecture", text("dpa4c")},
-              {"rcut", filled(rcut, {})},
-              {"lmax", integers({lmax}, {})},
-              {"radial.basis", text(gaussian ? "gaussian" : "bessel")},
-              {"fitting.network", integers(std::vector<int64_t>(ntypes), {ntypes})}}};
+    Drawer d{{Random(seed),
+              {{"architecture", text("dpa4c")},
+               {"rcut", filled(rcut, {})},
+               {"lmax", integers({lmax}, {})},
+               {"radial.basis", text(gaussian ? "gaussian" : "bessel")},
+               {"fitting.network", integers(std::vector<int64_t>(ntypes), {ntypes})}}}};
     d.table("type_embedding", ntypes, channels);
     d.vector("radial.frequencies", 6, 0.3, gaussian ? rcut : 3);
     d.gated("radial", 6, channels, gaussian ? 1.5 : 1);
@@ -68,20 +57,6 @@ NamedArrays Dpa4c::arrays(uint64_t seed) const {
         d.gated("state", 2 * channels, channels + 2 * Drawer::HIDDEN, 3);
     }
     if (zbl) d.vector("zbl.numbers", ntypes, 1, 9);
-    for (auto [name, count] : {std::pair{std::string("fparam"), nfparam}, {"aparam", naparam}}) {
-        if (count) d.vector(name + ".mean", count, -1, 1);
-        if (count) d.vector(name + ".scale", count, 0.5, 2);
-    }
-    int64_t inputs = ndescriptor() + nfparam + naparam;
-    for (size_t k = 0; k <= fitting.size(); ++k) {
-        const std::string layer = "fitting.0." + std::to_string(k);
-        const int64_t outputs = k < fitting.size() ? fitting[k] : 1;
-        d.matrix(layer + ".weight", inputs, outputs, 1.5);
-        d.vector(layer + ".bias", outputs, -1, 1);
-        if (k < fitting.size()) d.arrays[layer + ".activation"] = text("silu");
-        if (outputs == inputs || outputs == 2 * inputs)
-            d.arrays[layer + ".skip"] = integers({1}, {});
-        inputs = outputs;
-    }
+    d.fitting(ndescriptor(), fitting, nfparam, naparam);
     return d.arrays;
 }

@@ -66,7 +66,7 @@ envmat_array Runner::place(Call &call, const std::string &name, const Values *va
     int32_t real = target.precision, integer = ENVMAT_INT32;
     const Shape shapes[] = {
         {{"coord", "force", "grad_force"}, in.atoms(), 3, real},
-        {{"atype"}, in.atoms(), 1, integer},
+        {{"atype", "mapping"}, in.atoms(), 1, integer},
         {{"atom_virial"}, in.atoms(), 9, real},
         {{"cell", "virial", "grad_virial"}, in.nframes(), 9, real},
         {{"energy"}, in.nframes(), 1, real},

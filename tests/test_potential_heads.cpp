@@ -80,13 +80,6 @@ class PotentialHeads : public OnPotential {
     }
 };
 
-std::vector<Target> host_targets() {
-    std::vector<Target> found;
-    for (const Target &target : every_target())
-        if (target.backend != ENVMAT_BACKEND_CUDA) found.push_back(target);
-    return found;
-}
-
 } // namespace
 
 INSTANTIATE_TEST_SUITE_P(, PotentialHeads, testing::ValuesIn(host_targets()), mode_name);

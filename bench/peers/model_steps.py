@@ -20,11 +20,12 @@ from deepmd.pt_expt.model.get_model import get_model
 from deepmd.pt_expt.train.wrapper import ModelWrapper
 from dpa4c_grades import GRADES, RCUT, TYPE_MAP, WATER, Arrays, Grade, write_model
 from machine import Host, Machine
-from water_models import water_model
+from water_models import message_passing_model, water_model
 
 import envmat
 
 ACCURACY = 1e-4  # of the mixed mode
+LAYERS = {"dpa3": 6, "dpa3_16": 16}
 PATHS = {".pt": "eager PyTorch", ".pt2": "compiled package"}
 
 
@@ -80,6 +81,13 @@ def write_attention(path: Path) -> Path:
     return path
 
 
+def write_message_passing(layers: int, path: Path) -> Path:
+    script = message_passing_model(layers)
+    model = get_pytorch_model(copy.deepcopy(script))
+    torch.save({"model": PytorchWrapper(model, model_params=script).state_dict()}, path)
+    return path
+
+
 def water(tiles: int, type_map: tuple[str, ...]) -> tuple[Host, Host, Host]:
     coord, cell = (np.load(WATER / f"set.000/{n}.npy")[0].reshape(-1, 3) for n in ("coord", "box"))
     coord, cell = coord.astype(float), cell.astype(float)
@@ -105,7 +113,9 @@ def compare(m: Machine, path: Path, tiles: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    known = f"files with O and H; or with random weights: attention, {', '.join(GRADES)}"
+    known = (
+        f"files with O and H; or with random weights: attention, {', '.join([*GRADES, *LAYERS])}"
+    )
     parser.add_argument("models", nargs="+", help=known)
     parser.add_argument("--tiles", type=int, default=2, help="of 192 atoms, along each axis")
     parser.add_argument("--threads", type=int, default=1, help="on the host, for both")
@@ -123,7 +133,9 @@ def main() -> None:
                 write_checkpoint(GRADES[name], path)
             elif name == "attention":
                 write_attention(path)
-            compare(m, path if name in (*GRADES, "attention") else Path(name), options.tiles)
+            elif name in LAYERS:
+                write_message_passing(LAYERS[name], path)
+            compare(m, path if path.exists() else Path(name), options.tiles)
 
 
 if __name__ == "__main__":

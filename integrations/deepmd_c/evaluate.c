@@ -137,6 +137,32 @@ static bool describe_list(handle *h, const request *r, envmat_candidates *candid
     return true;
 }
 
+/* Clients from before the argument nprocs leave any number there, so the swaps must confirm it. */
+static bool has_one_rank(const ghost_swaps *swaps) {
+    bool alone = swaps->ranks == 1;
+    for (int k = 0; alone && k < swaps->count; ++k)
+        alone = swaps->to[k] == 0;
+    return alone;
+}
+
+static bool describe_owners(handle *h, const request *r, envmat_array *mapping) {
+    if (!h->info.passes_messages || !r->listed) return true;
+    const ghost_swaps *swaps = &r->list->swaps;
+    if (swaps->count && !has_one_rank(swaps) && !r->list->mapping)
+        return fail(h, "the model's atoms pass messages, which this library cannot send between "
+                       "ranks; use one rank with threads, or envmat's own pair style");
+    int32_t *owners = scratch(h, FOR_OWNERS, r->natoms * sizeof *owners);
+    if (!owners) return false;
+    for (int i = 0; i < r->natoms; ++i)
+        owners[i] = i < count_centres(r) ? i : r->list->mapping ? r->list->mapping[i] : -1;
+    for (int k = 0; k < swaps->count && !r->list->mapping; ++k)
+        for (int n = 0; n < swaps->sizes[k] && swaps->first[k] + n < r->natoms; ++n)
+            owners[swaps->first[k] + n] = owners[swaps->sent[k][n]];
+    if (r->list->mapping || swaps->count)
+        *mapping = on_host(owners, r->natoms * sizeof *owners, ENVMAT_INT32);
+    return true;
+}
+
 static bool check(handle *h, const envmat_error *error, frame_range frames) {
     if (!error->status) return true;
     const char *rest = error->frame >= 0 ? strpbrk(error->message, ",:") : NULL;
@@ -220,7 +246,7 @@ static bool run_frames(handle *h, const request *r, type_set types, frame_range 
     args.atom_value = on_host(r->atom_value, ncentres * value_bytes, ENVMAT_FLOAT64);
     args.value_weights = on_host(r->weights, value_bytes, ENVMAT_FLOAT64);
     if (!describe_types(h, r, e, frames, &batch) || !widen(h, FOR_FPARAM, &args.fparam) ||
-        !widen(h, FOR_APARAM, &args.aparam))
+        !widen(h, FOR_APARAM, &args.aparam) || !describe_owners(h, r, &args.mapping))
         return false;
     if (candidates) candidates->unchanged = e->list_number == h->list.number;
     e->list_number = -1;

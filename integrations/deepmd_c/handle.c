@@ -100,7 +100,7 @@ static bool choose_processor(handle *h, int gpu_rank) {
     envmat_error error;
     int32_t gpus = 0;
     if (!host_default_mode(&h->info.mode, &problem)) return fail(h, "%s", problem.text);
-    if (!h->info.tensor && envmat_count_gpus(&gpus, &error))
+    if (!h->info.tensor && !h->info.passes_messages && envmat_count_gpus(&gpus, &error))
         return fail(h, "%s. To run on the CPU instead, set CUDA_VISIBLE_DEVICES=-1", error.message);
     h->info.backend = gpus ? ENVMAT_BACKEND_CUDA : ENVMAT_BACKEND_CPU;
     h->info.device = gpus && gpu_rank > 0 ? gpu_rank % gpus : 0;
@@ -165,7 +165,7 @@ static handle *open_models(handle *h, const char *const *paths, int count, int g
         return h;
     }
     h->models = allocate_or_exit(count * sizeof(envmat_model *));
-    bool sound = choose_processor(h, gpu_rank);
+    bool sound = true;
     for (int m = 0; m < count && sound; ++m) {
         const bool given = contents && sizes && sizes[m] > 0;
         const model_source source = {paths[m] ? paths[m] : "", given ? contents[m] : NULL,
@@ -173,8 +173,9 @@ static handle *open_models(handle *h, const char *const *paths, int count, int g
         host_message problem;
         envmat_model *model = h->models[h->nmembers++] = host_open_model(source, &problem);
         sound = model ? describe(h, model, source.path) : fail(h, "%s", problem.text);
+        h->info.passes_messages |= envmat_model_exchange_width(model) > 0;
     }
-    if (!sound) close_models(h);
+    if (!sound || !choose_processor(h, gpu_rank)) close_models(h);
     return h;
 }
 

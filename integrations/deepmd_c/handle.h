@@ -33,6 +33,7 @@ enum scratch_use {
     FOR_ROWS,
     FOR_FPARAM,
     FOR_APARAM,
+    FOR_OWNERS,
     FOR_RESULTS,
     SCRATCH_USES
 };
@@ -40,7 +41,7 @@ enum scratch_use {
 typedef struct handle_info {
     double rcut;
     int ntypes, nfparam, naparam, nstate;
-    bool has_default_fparam;
+    bool has_default_fparam, passes_messages;
     const char *type_map;
     int32_t mode, backend, device;
     /* Of a model of dipoles or polarisabilities: */
@@ -65,12 +66,21 @@ typedef struct handle {
     bool error_was_read, error_was_printed, warned;
 } handle;
 
+/* How LAMMPS makes its ghosts. Swap k copies the atoms sent[k] to rank to[k], from first[k] on. */
+typedef struct ghost_swaps {
+    int count, ranks;
+    const int *sizes, *first, *to;
+    int *const *sent;
+} ghost_swaps;
+
 /* As in a DP_Nlist. Entry k of each array belongs to the atom ilist[k]. */
 typedef struct neighbor_list {
     int inum;
     const int *ilist, *numneigh;
     int *const *firstneigh;
     uint32_t mask;
+    const int *mapping; /* each atom's owner, or null */
+    ghost_swaps swaps;
 } neighbor_list;
 
 /* These never return null. `contents` and `sizes` may be. */

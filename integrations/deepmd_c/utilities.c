@@ -10,17 +10,24 @@
 
 ENVMAT_API neighbor_list *DP_NewNlist(int inum, int *ilist, int *numneigh, int **firstneigh) {
     neighbor_list *list = allocate_or_exit(sizeof *list);
-    *list = (neighbor_list){inum, ilist, numneigh, firstneigh, 0};
+    *list = (neighbor_list){inum, ilist, numneigh, .firstneigh = firstneigh};
     return list;
 }
 
-/* An atom's energy depends on nothing beyond the cutoff, so neither the arguments that describe the
- * ranks' communication nor the ghosts' owners are needed. */
-ENVMAT_API neighbor_list *DP_NewNlist_comm(int inum, int *ilist, int *numneigh, int **firstneigh) {
-    return DP_NewNlist(inum, ilist, numneigh, firstneigh);
+ENVMAT_API neighbor_list *DP_NewNlist_comm(int inum, int *ilist, int *numneigh, int **firstneigh,
+                                           int nswap, const int *sendnum, const int *recvnum,
+                                           const int *firstrecv, int **sendlist,
+                                           const int *sendproc, const int *recvproc, void *world,
+                                           int nprocs) {
+    (void)recvnum, (void)recvproc, (void)world;
+    neighbor_list *list = DP_NewNlist(inum, ilist, numneigh, firstneigh);
+    list->swaps = (ghost_swaps){nswap, nprocs, sendnum, firstrecv, sendproc, sendlist};
+    return list;
 }
 
-ENVMAT_API void DP_NlistSetMapping(void) {}
+ENVMAT_API void DP_NlistSetMapping(neighbor_list *list, const int *mapping) {
+    list->mapping = mapping;
+}
 
 ENVMAT_API void DP_NlistSetMask(neighbor_list *list, int mask) {
     list->mask = (uint32_t)mask;

@@ -133,7 +133,8 @@ ARGS = {
         (Array, "member_energy member_force member_virial deviation atom_deviation"),
         (c.c_double, "relative relative_virial"),
         (c.c_int64, "deferred"),
-        (Array, "value atom_value value_weights"),
+        (Array, "value atom_value value_weights mapping"),
+        (c.c_void_p, "exchange exchange_context"),
     ),
     "forces": _versioned(
         "forces_args",

@@ -61,6 +61,11 @@ class Model:
         return "state.charge" in self and "charge_spin" not in self
 
     @property
+    def runs_on_gpus(self) -> bool:
+        passes_messages = _c.library.envmat_model_exchange_width(self.handle)
+        return self.quantity == "energy" and not passes_messages
+
+    @property
     def shares_tables(self) -> bool:
         return shares_tables(self.text("architecture"))
 

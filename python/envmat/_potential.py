@@ -177,6 +177,7 @@ class Potential:
         natoms: Counts = None,
         nghost: Counts = 0,
         candidates: tuple[Array, Array] | None = None,
+        mapping: Array = None,
         fparam: Array = None,
         aparam: Array = None,
         charge_spin: Array = None,
@@ -188,7 +189,7 @@ class Potential:
     ) -> Evaluation:
         """Computes energy, force and virial, and whatever else `outputs` names."""
         given, counts = frame_arguments(coord, atype, cell, pbc, natoms, nghost, candidates)
-        given["fparam"], given["aparam"] = fparam, aparam
+        given["fparam"], given["aparam"], given["mapping"] = fparam, aparam, mapping
         types = content(given.pop("atype")) if self._by_call else None
         options = hashable(outputs), relative, relative_virial, bool(deterministic)
         frames = counts, types, content(charge_spin)
@@ -230,7 +231,7 @@ class Potential:
         relative_virial: float | None,
         deterministic: bool,
     ) -> tuple[list[str], Named, dict[str, float]]:
-        """The names of the results, fparam and aparam, and the library's flags."""
+        """The names of the results, the inputs beside the batch, and the library's flags."""
         names, inputs = self._wanted(batch, outputs)
         flags = {
             "relative": _level("relative", relative),
@@ -241,6 +242,10 @@ class Potential:
             "fparam": _parameters("fparam", given["fparam"], batch, batch.frames, self._nfparam),
             "aparam": _parameters("aparam", given["aparam"], batch, batch.centres, self._naparam),
         }
+        if given["mapping"] is not None:
+            shapes = batch.atoms, batch.atoms[-1:]
+            owners = batch.space.convert("mapping", given["mapping"], "int32", *shapes)
+            inputs["mapping"] = batch.space.spread(owners, batch.atoms)
         return names, inputs, flags
 
     def _wanted(self, batch: Batch, outputs: Iterable[str]) -> tuple[list[str], Named]:
@@ -386,6 +391,11 @@ class Potential:
     @property
     def naparam(self) -> int:
         return self._naparam
+
+    @property
+    def runs_on_gpus(self) -> bool:
+        """Whether its models and its back end take arrays that lie on a GPU."""
+        return self._backend in (None, "cuda") and all(m.runs_on_gpus for m in self._models)
 
     @property
     def takes_charge_spin(self) -> bool:

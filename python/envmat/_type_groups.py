@@ -23,7 +23,7 @@ from ._states import Tables, Types
 # One call is quicker than several, which is worth this many times the tables, up to so many types.
 SPARE_TABLES, MOST_JOINED = 2, 8
 # What an array has a row for; the others have one for each frame.
-OF_ATOMS = ("coord", "atype", "force", "atom_virial", "member_force")
+OF_ATOMS = ("coord", "atype", "mapping", "force", "atom_virial", "member_force")
 OF_CENTRES = ("aparam", "atom_energy", "descriptor", "atom_deviation", "atom_value")
 
 

@@ -46,13 +46,13 @@ class Model(ModelInterface):  # type: ignore[misc, unused-ignore]
         **options: Any,
     ) -> None:
         super().__init__()
+        self.potential = as_potential(model, options)
         if device is None:
-            device = "cpu" if options.get("backend") in ("cpu", "reference") else _default_device()
+            device = _default_device() if self.potential.runs_on_gpus else "cpu"
         self._device = torch.device(device)
         self._dtype = dtype
         self._compute_forces = self._compute_stress = True
         self._memory_scales_with = "n_atoms"
-        self.potential = as_potential(model, options)
         self._elements = Elements(self.potential, names)
         self.fparam = _shared(fparam)
         self._seen: tuple[Tensor, Tensor, Array] | None = None

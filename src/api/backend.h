@@ -93,7 +93,8 @@ INLINE scratch_sizes largest_sizes(const envmat_plan *plan, const envmat_capacit
                            capacity->natoms,
                            plan->descriptor.ntypes,
                            plan->potential ? plan->potential->nmembers : 0,
-                           is_refined(plan->potential)};
+                           is_refined(plan->potential),
+                           0};
 }
 
 #endif

@@ -125,6 +125,22 @@ static int bind_values(builder *b, const envmat_evaluate_args *a) {
     return ENVMAT_OK;
 }
 
+static int bind_messages(builder *b, const envmat_evaluate_args *a) {
+    envmat_error *error = b->error;
+    job *job = &b->request.job;
+    if (!passes_messages(job->potential)) return ENVMAT_OK;
+    job->exchange = a->exchange;
+    job->exchange_context = a->exchange_context;
+    REQUIRE(!a->exchange || job->layout.nframes == 1, "exchange serves one frame at a time");
+    if (a->exchange) return ENVMAT_OK;
+    const binding bindings[] = {{IN_MAPPING, "mapping", &a->mapping, false}};
+    TRY(BIND(b, bindings));
+    REQUIRE(has(job, IN_MAPPING) || job->layout.natoms == job->layout.nrows,
+            "the model's atoms pass messages, so ghosts need a mapping to the centres that they "
+            "copy, or an exchange with their owners");
+    return ENVMAT_OK;
+}
+
 static int evaluate(envmat_workspace *workspace, const envmat_batch *batch,
                     const envmat_evaluate_args *args, envmat_error *error) {
     builder b;
@@ -151,6 +167,7 @@ static int evaluate(envmat_workspace *workspace, const envmat_batch *batch,
     TRY(BIND(&b, bindings));
     TRY(bind_ensemble(&b, &a));
     TRY(bind_values(&b, &a));
+    TRY(bind_messages(&b, &a));
     TRY(bind_parameters(&b, IN_FPARAM, "fparam", &a.fparam));
     TRY(bind_parameters(&b, IN_APARAM, "aparam", &a.aparam));
     TRY(evm_bind_neighbors(&b));

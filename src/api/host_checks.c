@@ -21,6 +21,22 @@ int evm_check_norm(const job *job, int id, envmat_error *error) {
     return ENVMAT_OK;
 }
 
+int evm_check_mapping(const job *job, envmat_error *error) {
+    for (int64_t f = 0; f < job->layout.nframes && has(job, IN_MAPPING); ++f) {
+        const frame_span frame = frame_at(&job->layout, f);
+        const view atype = frame_input(job, &frame, IN_ATYPE);
+        for (int32_t i = frame.nrows; i < frame.natoms; ++i) {
+            const int32_t owner = owner_of(job, &frame, i), type = read_type(&atype, i);
+            REQUIRE(type < 0 ||
+                        (owner >= 0 && owner < frame.nrows && read_type(&atype, owner) == type),
+                    "frame %" PRId64
+                    ": mapping gives the ghost %d the atom %d, which is no centre of its type",
+                    f, i, owner);
+        }
+    }
+    return ENVMAT_OK;
+}
+
 int evm_mark_listed_rows(const job *job, uint8_t *listing, envmat_error *error) {
     if (job->layout.nrows) memset(listing, ROW_OMITTED, (size_t)job->layout.nrows);
     for (int64_t k = 0; k < job->list.inum; ++k) {

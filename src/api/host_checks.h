@@ -7,6 +7,9 @@
 /* `id` is IN_DAVG or IN_DSTD, which may be absent. */
 int evm_check_norm(const job *job, int id, envmat_error *error);
 
+/* Each ghost that is not virtual must copy a centre of its type. */
+int evm_check_mapping(const job *job, envmat_error *error);
+
 /* Fills a row_listing for each row from LAMMPS's ilist. */
 int evm_mark_listed_rows(const job *job, uint8_t *listing, envmat_error *error);
 

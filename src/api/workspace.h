@@ -43,6 +43,7 @@ struct envmat_workspace {
     bool holds_list; /* REGION_LISTS has the list of the latest call that had one */
     /* The nlist and rij of the latest envmat_compute, if it divided em by a dstd. */
     const void *scaled_nlist, *scaled_rij;
+    size_t graph_bytes; /* that the CPU's largest call of a program has needed */
     record own_record;
 };
 

@@ -31,6 +31,7 @@ typedef enum array_id {
     IN_FPARAM,
     IN_APARAM,
     IN_VALUE_WEIGHTS,
+    IN_MAPPING,
     OUT_EM,
     OUT_EM_DERIV,
     OUT_RIJ,
@@ -143,6 +144,9 @@ typedef struct job {
     bool refined;     /* the potential was, when the call began */
     int32_t compared; /* all members of the potential, if the call asks for their results; or 0 */
     double relative, relative_virial;
+    void (*exchange)(void *context, const envmat_exchange *what);
+    void *exchange_context;
+    size_t graph_bytes; /* on the CPU, the room that the workspace has for programs */
 } job;
 
 INLINE bool has(const job *job, int id) {
@@ -199,6 +203,12 @@ INLINE candidate_row candidates_of(const job *job, int64_t row) {
     return found;
 }
 
+/* The atom of the frame whose messages atom `i` passes on. */
+INLINE int32_t owner_of(const job *job, const frame_span *frame, int32_t i) {
+    if (i < frame->nrows || !has(job, IN_MAPPING)) return i;
+    return *(const int32_t *)row_at(&job->arrays[IN_MAPPING], frame->first_atom + i);
+}
+
 /* How often the call goes over its rows; common/forces/accumulator.h says why. */
 INLINE int passes_of(const job *job) {
     return job->deterministic ? 2 : 1;
@@ -225,11 +235,13 @@ typedef struct scratch_sizes {
     int64_t nframes, natoms;
     int norm_types, compared;
     bool refined;
+    size_t graph_bytes;
 } scratch_sizes;
 
 INLINE scratch_sizes sizes_of(const job *job) {
-    scratch_sizes sizes = {&job->descriptor,   job->potential,  job->traits,   job->layout.nframes,
-                           job->layout.natoms, norm_types(job), job->compared, job->refined};
+    scratch_sizes sizes = {&job->descriptor,    job->potential,     job->traits,
+                           job->layout.nframes, job->layout.natoms, norm_types(job),
+                           job->compared,       job->refined,       job->graph_bytes};
     return sizes;
 }
 

@@ -28,7 +28,7 @@ typedef struct instruction_set {
     extern const cpu_kernel evm_cpu_describe_##isa##_f64, evm_cpu_derive_##isa##_f64,              \
         evm_cpu_describe_##isa##_f32, evm_cpu_derive_##isa##_f32, evm_cpu_evaluate_##isa;          \
     extern const attention_kernels evm_cpu_attention_##isa##_f64, evm_cpu_attention_##isa##_f32;   \
-    extern const cpu_engine evm_cpu_deeppot_se_##isa, evm_cpu_dpa4c_##isa
+    extern const cpu_engine evm_cpu_deeppot_se_##isa, evm_cpu_dpa4c_##isa, evm_cpu_program_##isa
 #define KERNELS(isa)                                                                               \
     {                                                                                              \
         [STAGE_DESCRIPTOR] = {&evm_cpu_describe_##isa##_f64, &evm_cpu_describe_##isa##_f32},       \
@@ -36,10 +36,7 @@ typedef struct instruction_set {
         [STAGE_POTENTIAL] = {&evm_cpu_evaluate_##isa, &evm_cpu_evaluate_##isa},                    \
     }
 #define ENGINES(isa)                                                                               \
-    {                                                                                              \
-        [ARCHITECTURE_DEEPPOT_SE] = &evm_cpu_deeppot_se_##isa, [ARCHITECTURE_DPA4C] =              \
-                                                                   &evm_cpu_dpa4c_##isa            \
-    }
+    { &evm_cpu_deeppot_se_##isa, &evm_cpu_dpa4c_##isa, &evm_cpu_program_##isa }
 #define ATTENTION(isa)                                                                             \
     { &evm_cpu_attention_##isa##_f64, &evm_cpu_attention_##isa##_f32 }
 
@@ -246,9 +243,11 @@ static int attempt(envmat_workspace *ws, request *request, bool *complete, envma
     job *job = &request->job;
     const layout *l = &job->layout;
     job->refined = is_refined(job->potential);
+    job->graph_bytes = ws->graph_bytes;
     const cpu_kernel *kernel = kernel_for(&ws->plan, job->traits.stage);
     scratch_sizes sizes = sizes_of(job);
     int threads = workers_for(&ws->plan, l->nrows);
+    ws->graph_bytes = 0; /* so that a frame too large for the memory spoils no later call */
     TRY(grow(ws, kernel, &sizes, threads, error));
     carver room = {region_data(ws, REGION_INT_TEMP), 0};
     shared_scratch shared = carve_shared(&room, kernel, &sizes);
@@ -259,11 +258,17 @@ static int attempt(envmat_workspace *ws, request *request, bool *complete, envma
     for (int64_t f = 0; f < l->nframes; ++f)
         atomic_init(&shared.frame_faults[f], 0);
 
-    cpu_call call = {
-        job,   shared.for_kernel, shared.frame_faults, outgrows_cache(request), merges_streams(), 0,
-        {0, 0}};
+    cpu_call call = {job,
+                     shared.for_kernel,
+                     shared.frame_faults,
+                     outgrows_cache(request),
+                     merges_streams(),
+                     0,
+                     0,
+                     {0, 0}};
     const record *found = run_workers(ws, kernel, &call, threads);
     *complete = !call.needs;
+    ws->graph_bytes = MAX(call.graph_bytes, job->graph_bytes);
     if (call.needs) return meet_needs(ws, job, call.needs, found->summary.max_neighbors, error);
     merge_record(ws->record, found, job->descriptor.ntypes, false);
     for (int64_t f = 0; f < l->nframes && has(job, OUT_FRAME_STATUS); ++f)
@@ -275,6 +280,9 @@ static int attempt(envmat_workspace *ws, request *request, bool *complete, envma
 static int run(envmat_workspace *ws, request *request, bool *complete, envmat_error *error) {
     TRY(evm_check_norm(&request->job, IN_DAVG, error));
     TRY(evm_check_norm(&request->job, IN_DSTD, error));
+    TRY(evm_check_mapping(&request->job, error));
+    /* A call must not start again once it has begun to exchange. */
+    if (request->job.exchange && request->job.compared) TRY(refine_members(&ws->plan, error));
     for (*complete = !request->job.layout.nframes; !*complete;)
         TRY(attempt(ws, request, complete, error));
     return ENVMAT_OK;

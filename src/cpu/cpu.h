@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 /* Why a call must start again. It has then added to none of the caller's arrays. */
-enum { NEEDS_LONGER_ROWS = 1, NEEDS_REFINED_MEMBERS = 2 };
+enum { NEEDS_LONGER_ROWS = 1, NEEDS_REFINED_MEMBERS = 2, NEEDS_GRAPH_ROOM = 4 };
 
 typedef struct cpu_call {
     const job *job;
@@ -17,6 +17,7 @@ typedef struct cpu_call {
     bool streaming;                  /* the outputs are too large for the cache */
     bool merges_streams; /* the processor joins streamed parts of a line, however late they come */
     atomic_uint needs;
+    size_t graph_bytes;                  /* that it needs */
     alignas(64) atomic_llong claimed[2]; /* work handed out so far, in each pass over the rows */
 } cpu_call;
 

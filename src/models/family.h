@@ -32,6 +32,15 @@ typedef struct family {
 
 C_LINKAGE const family *evm_family_of(const envmat_model *model);
 
+/* A program has no tables, and runs as it is. */
+typedef struct prepared_program {
+    prepared_model base;
+    const struct program *program;
+} prepared_program;
+
+C_LINKAGE int evm_prepare_program(const envmat_model *m, int mode, int threads,
+                                  prepared_model **made, envmat_error *error);
+
 C_LINKAGE void evm_free_prepared(prepared_model *prepared);
 
 #endif

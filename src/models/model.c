@@ -2,14 +2,17 @@
 #include "models/model.h"
 #include "file/catalog.h"
 #include "models/family.h"
+#include "models/program.h"
 #include "models/read_head.h"
 
 #include <inttypes.h>
 
-extern const family evm_deeppot_se, evm_dpa4c;
+extern const family evm_deeppot_se, evm_dpa4c, evm_dpa3;
 
-static const family *const families[ARCHITECTURE_COUNT] = {
-    [ARCHITECTURE_DEEPPOT_SE] = &evm_deeppot_se, [ARCHITECTURE_DPA4C] = &evm_dpa4c};
+static const family *const families[ARCHITECTURE_COUNT] = {[ARCHITECTURE_DEEPPOT_SE] =
+                                                               &evm_deeppot_se,
+                                                           [ARCHITECTURE_DPA4C] = &evm_dpa4c,
+                                                           [ARCHITECTURE_DPA3] = &evm_dpa3};
 
 const family *evm_family_of(const envmat_model *model) {
     return families[model->architecture];
@@ -17,6 +20,17 @@ const family *evm_family_of(const envmat_model *model) {
 
 void evm_free_prepared(prepared_model *prepared) {
     if (prepared) evm_arena_free(prepared->blocks);
+}
+
+int evm_prepare_program(const envmat_model *m, int mode, int threads, prepared_model **made,
+                        envmat_error *error) {
+    (void)threads;
+    arena memory = NULL;
+    prepared_program *p;
+    TAKE(p, &memory, 1);
+    *p = (prepared_program){{mode == ENVMAT_MODE_MIXED, m->channels, 0, 0, memory}, m->program};
+    *made = &p->base;
+    return ENVMAT_OK;
 }
 
 /* A file that names no architecture has the first. */
@@ -138,6 +152,10 @@ int envmat_model_create(const envmat_model_array *arrays, int64_t count, envmat_
 int64_t envmat_model_arrays(const envmat_model *model, const envmat_model_array **arrays) {
     if (arrays) *arrays = model ? model->arrays : NULL;
     return model ? model->narrays : 0;
+}
+
+int32_t envmat_model_exchange_width(const envmat_model *model) {
+    return model && model->program ? model->program->exchange_width : 0;
 }
 
 envmat_model *evm_share_model(const envmat_model *model) {

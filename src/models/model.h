@@ -26,6 +26,7 @@ enum { LEAST_CHARGE = -100, CHARGES = 200, MULTIPLICITIES = 100 };
 typedef enum architecture {
     ARCHITECTURE_DEEPPOT_SE,
     ARCHITECTURE_DPA4C,
+    ARCHITECTURE_DPA3,
     ARCHITECTURE_COUNT
 } architecture;
 
@@ -38,6 +39,7 @@ struct envmat_model {
     parameter_set fparam, aparam;
     electronic_state state;
     struct head head;
+    const struct program *program; /* if atoms pass messages; back ends then run this */
     /* The family gives each its number. The first is never null. */
     const neighbor_choice *choices[MOST_CHOICES];
     double protection; /* the least that is added to any distance */

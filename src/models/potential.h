@@ -47,6 +47,13 @@ INLINE bool takes_state(const potential *p) {
     return takes;
 }
 
+INLINE bool passes_messages(const potential *p) {
+    bool passes = false;
+    for (int32_t k = 0; k < p->nmembers; ++k)
+        passes |= p->members[k].model->program != NULL;
+    return passes;
+}
+
 static inline bool is_refined(const potential *p) {
     return p && __atomic_load_n(&p->refined, __ATOMIC_ACQUIRE);
 }

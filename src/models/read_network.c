@@ -6,7 +6,7 @@
 static const char *const activation_names[] = {"linear",  "tanh", "relu", "relu6", "softplus",
                                                "sigmoid", "gelu", "silu", "silut", NULL};
 
-static int read_activation(catalog *c, name_maker *names, layer *l, envmat_error *error) {
+int evm_read_activation(catalog *c, name_maker *names, layer *l, envmat_error *error) {
     int32_t index = ACTIVATION_LINEAR;
     if (evm_find_array(c, evm_name(names, "activation")))
         TRY(evm_read_word(c, names->name, activation_names, &index, error));
@@ -29,7 +29,7 @@ static int read_layer(catalog *c, name_maker *names, int32_t inputs, int32_t mos
     EXPECT(!l->skip || l->outputs == inputs || l->outputs == 2 * inputs,
            "%s is set, but the layer's %d outputs are neither its %d inputs nor twice those",
            names->name, l->outputs, inputs);
-    return read_activation(c, names, l, error);
+    return evm_read_activation(c, names, l, error);
 }
 
 int evm_read_network(catalog *c, const char *prefix, int32_t inputs, int32_t most_width,

@@ -6,6 +6,9 @@
 #include "models/model.h"
 #include "models/network.h"
 
+/* Sets the activation and the threshold. */
+int evm_read_activation(catalog *c, name_maker *names, layer *l, envmat_error *error);
+
 /* Leaves `net` null if there is no such network. Raises `scratch` to what the network needs on the
  * host. */
 int evm_read_network(catalog *c, const char *prefix, int32_t inputs, int32_t most_width,

@@ -49,6 +49,7 @@ static int run(envmat_workspace *ws, request *request, bool *complete, envmat_er
     *complete = true;
     TRY(evm_check_norm(job, IN_DAVG, error));
     TRY(evm_check_norm(job, IN_DSTD, error));
+    TRY(evm_check_mapping(job, error));
     scratch_sizes sizes = sizes_of(job);
     TRY(grow(ws, &sizes, error));
     uint8_t *listing;

@@ -8,6 +8,7 @@
 typedef struct plain_neighbor {
     double d[3];
     int32_t type;
+    int32_t source;     /* the atom whose messages it passes on */
     uint32_t chosen;    /* a bit for each of the model's choices that takes it */
     double gradient[3]; /* out, from zero: of the centre's energy with respect to d */
     double shared[3];   /* out, from zero: the part of that whose atom_virial goes to the centre */

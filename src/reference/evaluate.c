@@ -1,7 +1,9 @@
 /* A potential, one centre and one member at a time. Each of a model's choices goes through all the
  * centre's neighbours by itself. Both modes get float64. */
+#include "base/arena.h"
 #include "reference/deviation.h"
 #include "reference/engine.h"
+#include "reference/program.h"
 #include "reference/search.h"
 #include "reference/sums.h"
 
@@ -28,7 +30,9 @@ typedef struct row_room {
 static size_t engine_bytes(const potential *p) {
     int64_t doubles = 0;
     for (const member *m = p->members; m < p->members + p->nmembers; ++m)
-        doubles = MAX(engines[m->model->architecture]->scratch_doubles(whole_model(m)), doubles);
+        if (!m->model->program)
+            doubles =
+                MAX(engines[m->model->architecture]->scratch_doubles(whole_model(m)), doubles);
     return (size_t)doubles * sizeof(double);
 }
 
@@ -115,6 +119,9 @@ typedef struct member_run {
     double (*sums)[12];
     record *record;
     double *values, *value_sums; /* of one centre, and of the frame */
+    /* What a program has left, for all centres. */
+    plain_centre *centres;
+    double *energies;
 } member_run;
 
 /* Finds all the neighbours of atom `i`, with more room if need be. */
@@ -141,13 +148,12 @@ static int find_whole_row(const member_run *run, int32_t i, row *r, bool *sound,
     return ENVMAT_OK;
 }
 
-/* Returns the centre's energy and adds to the sums, or sets the row's fault. */
-static double evaluate_row(const member_run *run, row *r) {
+/* With the row's neighbours in the workspace's room. It may set the row's fault. */
+static plain_centre describe_centre(const member_run *run, row *r) {
     const job *job = run->g->job;
     const envmat_model *model = whole_model(run->member);
     const int64_t index = run->frame->first_row + r->centre;
-    const row_room room = room_of(run->ws);
-    plain_centre c = choose_for(r, run->member, room.chosen, &(bool){false});
+    plain_centre c = choose_for(r, run->member, room_of(run->ws).chosen, &(bool){false});
     c.state = run->member->model->state;
     c.fparam = parameters_of(job, IN_FPARAM, run->frame->index, &model->fparam);
     c.aparam = parameters_of(job, IN_APARAM, index, &model->aparam);
@@ -157,8 +163,19 @@ static double evaluate_row(const member_run *run, row *r) {
     if (has(job, IN_VALUE_WEIGHTS))
         c.weights = (const double *)row_at(&job->arrays[IN_VALUE_WEIGHTS], run->frame->index);
     if (!c.fparam || !c.aparam) r->fault = CAUSE_PARAMETER;
+    return c;
+}
+
+/* Returns the centre's energy and adds to the sums, or sets the row's fault. */
+static double evaluate_row(const member_run *run, row *r) {
+    const envmat_model *model = whole_model(run->member);
+    plain_centre c = describe_centre(run, r);
+    if (r->fault) return 0;
+    if (model->program) c = run->centres[r->centre];
     const double energy =
-        r->fault ? 0 : engines[model->architecture]->energy(model, &c, room.for_engine);
+        model->program
+            ? run->energies[r->centre]
+            : engines[model->architecture]->energy(model, &c, room_of(run->ws).for_engine);
     if (!isfinite(energy)) r->fault = CAUSE_ENERGY;
     for (int32_t k = 0; k < r->length && !r->fault; ++k) {
         const neighbor *n = &r->list[k];
@@ -169,6 +186,31 @@ static double evaluate_row(const member_run *run, row *r) {
         }
     }
     return energy;
+}
+
+/* A program needs all centres at once. */
+static int run_program(member_run *run, arena *memory, envmat_error *error) {
+    const frame_span *frame = run->frame;
+    if (!run->member->model->program) return ENVMAT_OK;
+    TAKE(run->centres, memory, frame->nrows);
+    TAKE(run->energies, memory, frame->nrows);
+    member_run unrecorded = *run;
+    unrecorded.record = &(record){0};
+    for (int32_t i = 0; i < frame->nrows; ++i) {
+        row r;
+        bool sound;
+        TRY(find_whole_row(&unrecorded, i, &r, &sound, error));
+        plain_centre c = sound ? describe_centre(run, &r) : (plain_centre){.type = -1};
+        if (r.fault) c = (plain_centre){.type = -1};
+        run->centres[i] = c;
+        TAKE(run->centres[i].neighbors, memory, c.count);
+        for (int32_t k = 0; k < c.count; ++k) {
+            run->centres[i].neighbors[k] = c.neighbors[k];
+            run->centres[i].neighbors[k].source = owner_of(run->g->job, frame, r.list[k].index);
+        }
+    }
+    return evm_plain_program(whole_model(run->member), run->g->job, frame, run->centres,
+                             run->energies, error);
 }
 
 /* Returns whether the centre counts in a mean. */
@@ -241,16 +283,22 @@ int evm_reference_evaluate(envmat_workspace *ws, const job *job, const frame_spa
     note_fault(&faults, g.fault, (atom_pair){frame->index, -1, -1});
     for (int m = 0; m < MAX(job->compared, 1); ++m) {
         record again = {0};
-        const member_run run = {ws,
-                                &g,
-                                frame,
-                                &job->potential->members[m],
-                                m == 0,
-                                (double(*)[12])scratch->sums,
-                                m ? &again : kept,
-                                scratch->values,
-                                scratch->values + first_model(job->potential)->head.width};
-        TRY(run_member(&run, &all.energy[m], &faults, error));
+        member_run run = {ws,
+                          &g,
+                          frame,
+                          &job->potential->members[m],
+                          m == 0,
+                          (double(*)[12])scratch->sums,
+                          m ? &again : kept,
+                          scratch->values,
+                          scratch->values + first_model(job->potential)->head.width,
+                          NULL,
+                          NULL};
+        arena memory = NULL;
+        int status = run_program(&run, &memory, error);
+        if (!status) status = run_member(&run, &all.energy[m], &faults, error);
+        evm_arena_free(memory);
+        TRY(status);
         if (job->compared) keep_member(&run, m, &all);
         if (m) continue;
         put_total(job, OUT_ENERGY, frame->index, 0, all.energy[0]);

@@ -53,6 +53,13 @@ static neuron_state plain_activation(const layer *l, double x) {
     }
 }
 
+double evm_plain_activate(activation kind, double threshold, double x, double *slope) {
+    const neuron_state active =
+        plain_activation(&(layer){.activation = kind, .threshold = threshold}, x);
+    *slope = active.slope;
+    return active.value;
+}
+
 /* For each layer in turn, the tape holds its outputs, their slopes, and the gradient with respect
  * to its outputs. */
 enum { TAPE_ROWS = 3 };

@@ -5,6 +5,8 @@
 #include "base/portable.h"
 #include "models/network.h"
 
+C_LINKAGE double evm_plain_activate(activation kind, double threshold, double x, double *slope);
+
 /* Doubles that a run of the network keeps for its way back. */
 C_LINKAGE int64_t evm_plain_tape_size(const network *net);
 

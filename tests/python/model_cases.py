@@ -228,7 +228,7 @@ SCRIPTED = (
     "zbl",
 )
 SCRIPTED += ("hybrid_excluded", "hybrid_float32", "zbl_excluded", "concat_one_side", "strip")
-SCRIPTED += ("attention_strip", "attention_hybrid", "dpa3", "spin")
+SCRIPTED += ("attention_strip", "attention_hybrid", "spin")
 # As NAME.exportable.pt too, with results of their own.
 EXPORTABLE = ("many_options", "se_e2_r_excluded", "se_e3", "concat_excluded", "strip_one_side")
 EXPORTABLE += ("se_atten_v2", "hybrid_mixed", "zbl", "configurations")
@@ -254,12 +254,10 @@ HEADS = {"water": DESCRIPTORS["se_atten_v2"], "salt": DESCRIPTORS["se_e2_r"]}
 # Each with the words that its refusal must have.
 _REPFORMER = {"rcut": 3.0, "rcut_smth": 1.0, "nsel": 4, "nlayers": 1, "g1_dim": 4, "g2_dim": 4}
 _REPINIT = {"rcut": 4.0, "rcut_smth": 1.0, "nsel": 8, "neuron": [2], "axis_neuron": 2}
-_REPFLOW = {"nlayers": 1, "n_dim": 4, "e_dim": 4, "a_dim": 4, "e_sel": 8, "a_sel": 4}
 REFUSED = {
     "lmax": (of(part("se_atten_v2", lmax=2)), "lmax"),
     "first_atom": (of(part("se_atten", set_davg_zero=False)), "set_davg_zero"),
     "se_e3_tebd": (of(part("se_e3_tebd", sel=8)), "se_e3_tebd"),
     "dpa2": (of({"type": "dpa2", "repinit": _REPINIT, "repformer": _REPFORMER}), "DPA-2"),
-    "dpa3": (of({"type": "dpa3", "repflow": _REPFLOW}), "DPA-3"),
     "spin": (model(spin={"use_spin": [True, False, False], "virtual_scale": 0.3}), "spin"),
 }

@@ -206,7 +206,7 @@ def test_the_precision_comes_from_the_environment(dp, models, monkeypatch):
 def test_every_other_function_names_itself(dp):
     kinds = "DeepSpinModelDevi|DeepSpin|DipoleChargeModifier"
     refused = [n[3:] for n in exported(OURS) if re.search(f"{kinds}|GPU", n)]
-    assert len(refused) > 60
+    assert len(refused) > 50
     for name in [n for n in refused if not re.search("Delete|CheckOK", n)]:
         kind = re.search(f"{kinds}|DeepPot", name)[0]
         handle = dp(name if name.startswith("New") else f"New{kind}", b"model.pb", 0, None)

@@ -33,6 +33,7 @@ KERNELS = {
     "attention": {"dense"},
     "env_mat": {"search", "forces"},
     "edges": {"search", "forces", "potential"},
+    "program": {"forces", "dense", "edges", "potential"},
     "moments": {"forces", "dense", "edges"},
     "potential": {"search", "forces", "dense", "edges"},
 }
@@ -50,7 +51,7 @@ REGISTERS = {"models/model.c", "models/model.h", "cpu/backend.c", "cuda/host/pac
 # All that the reference shares with the fast paths: a call's arrays, and the model's.
 FOR_THE_REFERENCE = (
     r"(reference|api|base)/.*|common/(job|record|view|layout)\.h"
-    r"|models/(bounds|choice|family|head|network|potential|(\w+/)?model|\w+/part)\.h"
+    r"|models/(bounds|choice|family|head|network|potential|program|(\w+/)?model|\w+/part)\.h"
     r"|common/moments/columns\.h"
 )
 VARIANT = "-DEVM_REAL_BITS=64 -DEVM_NUMBER_BITS=32 -DEVM_VECTOR_BITS=128 -DEVM_VARIANT=any"

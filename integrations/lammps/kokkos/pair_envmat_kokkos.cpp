@@ -212,7 +212,6 @@ class KokkosTransport : public Transport {
 PairEnvmatKokkos::PairEnvmatKokkos(LAMMPS *lmp) : PairEnvmat(lmp) {
     if (!lmp->kokkos) style.refuse("a style that ends in /kk needs the switch -k on");
     kokkosable = 1;
-    comm_forward = 0;
     execution_space = SPACE;
     datamask_read = READ;
     datamask_modify = F_MASK | ENERGY_MASK | VIRIAL_MASK;

@@ -47,11 +47,16 @@ bool draws_on(LAMMPS *lmp, Compute &flux, Compute *&place) {
 
 } // namespace
 
-void refuse_flux_from_symmetric_stress(const Style &style) {
+void refuse_wrong_flux(const Style &style, bool passes_messages) {
     Modify &modify = *style.lmp->modify;
     for (int f = 0; f < modify.ncompute; ++f) {
         Compute &flux = *modify.compute[f];
         if (std::strcmp(flux.style, "heat/flux") != 0) continue;
+        if (passes_messages)
+            style.refuse(fmt::format(
+                "compute {} would give a wrong heat flux, because the model's atoms pass messages. "
+                "Use a method that needs none, such as fix thermal/conductivity",
+                flux.id));
         for (int s = 0; s < modify.ncompute; ++s) {
             Compute *&stress = modify.compute[s];
             if (stress->pressatomflag == SIX_COMPONENTS && draws_on(style.lmp, flux, stress))

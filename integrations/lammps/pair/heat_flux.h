@@ -1,5 +1,6 @@
 // An atom's virial under a many-body potential is not symmetric. The six components of compute
-// stress/atom sum to the right pressure, but give a wrong heat flux.
+// stress/atom sum to the right pressure, but give a wrong heat flux. So does any virial of an
+// atom where atoms pass messages, since energy then flows between atoms that are no neighbours.
 #pragma once
 
 #include "common/style.h"
@@ -7,6 +8,6 @@
 namespace envmat_lammps {
 
 // All ranks must call it, after LAMMPS has initialised its computes.
-void refuse_flux_from_symmetric_stress(const Style &style);
+void refuse_wrong_flux(const Style &style, bool passes_messages);
 
 } // namespace envmat_lammps

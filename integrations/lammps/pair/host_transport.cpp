@@ -36,7 +36,7 @@ envmat_batch HostTransport::describe_atoms() {
         potential.fill(sent_types, pageable(types.data(), types.size()));
     batch.atype = sent_types.array();
 
-    const double *x = atom->x[0];
+    const double *x = natoms() ? atom->x[0] : nullptr;
     const auto in_angstrom = [length = potential.units.length](double value) {
         return value / length;
     };
@@ -65,7 +65,7 @@ envmat_batch HostTransport::describe_all_atoms() {
 void HostTransport::start_step(const Request &request) {
     envmat_evaluate_args args = describe_results(request);
     args.force = potential.resize(forces, 3 * natoms() * sizeof(double));
-    if (atom->nlocal)
+    if (takes_part())
         start(describe_atoms(), request, args);
     else
         std::fill_n(forces.data<double>(), 3 * natoms(), 0.0);
@@ -92,6 +92,19 @@ void HostTransport::add_forces(double scale) {
     double *f = count ? atom->f[0] : nullptr;
     for (size_t k = 0; k < 3 * count; ++k)
         f[k] += to_force * found[k];
+}
+
+int HostTransport::pack_forward(int count, const int *sent, double *buffer) const {
+    if (moving.width) return Transport::pack_forward(count, sent, buffer);
+    images.pack_owners(count, sent, buffer);
+    return count;
+}
+
+void HostTransport::unpack_forward(int count, int first, const double *buffer) {
+    if (moving.width)
+        Transport::unpack_forward(count, first, buffer);
+    else
+        images.unpack_owners(count, first, buffer);
 }
 
 void HostTransport::begin_run() {

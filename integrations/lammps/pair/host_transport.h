@@ -18,12 +18,8 @@ class HostTransport : public Transport {
     void end_run() override;
     size_t bytes() const override;
 
-    void pack_forward(int count, const int *sent, double *buffer) const override {
-        images.pack_owners(count, sent, buffer);
-    }
-    void unpack_forward(int count, int first, const double *buffer) override {
-        images.unpack_owners(count, first, buffer);
-    }
+    int pack_forward(int count, const int *sent, double *buffer) const override;
+    void unpack_forward(int count, int first, const double *buffer) override;
 
   private:
     envmat_batch describe_all_atoms() override;

@@ -98,6 +98,13 @@ void Models::share(Owned &model) const {
     style.refuse_if_any(model ? "" : fault.message);
 }
 
+int Models::exchange_width() const {
+    int width = 0;
+    for (const envmat_model *member : members)
+        width = std::max(width, envmat_model_exchange_width(member));
+    return width;
+}
+
 size_t Models::count_types() const {
     const Words names = type_names();
     return names.empty() ? host_find_array(members[0], "fitting.network")->shape[0] : names.size();

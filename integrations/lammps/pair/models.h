@@ -23,6 +23,8 @@ class Models {
     bool have_default(const std::string &parameter) const;
     // By how much the first member's first fparam varied in training.
     double fparam_spread() const;
+    // The most columns that any member exchanges between layers; 0 unless atoms pass messages.
+    int exchange_width() const;
 
     std::vector<const envmat_model *> members;
 

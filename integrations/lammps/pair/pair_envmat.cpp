@@ -40,7 +40,6 @@ PairEnvmat::PairEnvmat(LAMMPS *lmp)
     : PairWithEmptyRestart(lmp), style(lmp, "Pair envmat"), deviation(style) {
     single_enable = restartinfo = 0;
     one_coeff = manybody_flag = no_virial_fdotr_compute = pppmflag = 1;
-    comm_forward = 1;
     centroidstressflag = CENTROID_AVAIL;
 }
 
@@ -56,12 +55,18 @@ void PairEnvmat::settings(int count, char **arguments) {
     check_units();
     PairOptions chosen(style, Words(arguments, arguments + count), own_device());
     models = Models(style, chosen.files);
+    const int width = models->exchange_width();
+    if (width && kokkosable)
+        style.refuse(
+            "the model's atoms pass messages, and such models run only in the style without /kk");
+    chosen.assign_device(style, *models);
     chosen.assign_ttm(style, *models);
     options = std::move(chosen);
     evaluator.reset();
     in_float64.reset();
     initialised = false;
-    comm_reverse = static_cast<int>(3 * options->files.size());
+    comm_forward = kokkosable ? 0 : std::max(width, 1);
+    comm_reverse = std::max(width, static_cast<int>(3 * options->files.size()));
     comm_reverse_off = std::max(comm_reverse, 9); // without newton, virials go back too
 }
 
@@ -114,6 +119,7 @@ void PairEnvmat::compute(int eflag, int vflag) {
     if (!initialised) style.refuse("the first run after pair_style needs \"pre yes\"");
     ev_init(eflag, vflag);
     auto &[potential, transport, fparam, aparam] = *evaluator;
+    at_work = transport.get();
     if (starting) start_run();
     if (starting || neighbor->ago == 0) check_atoms();
     const bool deviates = has_ensemble() && deviation.is_due();
@@ -140,20 +146,19 @@ void PairEnvmat::add_tally_callback(Compute *tally) {
 }
 
 int PairEnvmat::pack_forward_comm(int count, int *sent, double *buffer, int, int *) {
-    evaluator->transport->pack_forward(count, sent, buffer);
-    return count;
+    return at_work->pack_forward(count, sent, buffer);
 }
 
 void PairEnvmat::unpack_forward_comm(int count, int first, double *buffer) {
-    evaluator->transport->unpack_forward(count, first, buffer);
+    at_work->unpack_forward(count, first, buffer);
 }
 
 int PairEnvmat::pack_reverse_comm(int count, int first, double *buffer) {
-    return evaluator->transport->pack_reverse(count, first, buffer);
+    return at_work->pack_reverse(count, first, buffer);
 }
 
 void PairEnvmat::unpack_reverse_comm(int count, int *owners, double *buffer) {
-    evaluator->transport->unpack_reverse(count, owners, buffer);
+    at_work->unpack_reverse(count, owners, buffer);
 }
 
 void *PairEnvmat::extract(const char *name, int &dimensions) {
@@ -173,11 +178,11 @@ double PairEnvmat::fparam_slope(double value, std::optional<double> step) {
         exact.deviation.every = 0;
         in_float64.emplace(*this, exact, elements_given);
     }
-    Transport &transport = *(in_float64 ? in_float64 : evaluator)->transport;
+    at_work = (in_float64 ? in_float64 : evaluator)->transport.get();
     const envmat_array aparam = evaluator->aparam.current(false);
     const auto energies_at = [&](double fparam) {
-        return transport.atom_energies({envmat_packed(&fparam, sizeof fparam), aparam,
-                                        options->allow_exclusions ? list : nullptr, 1, false});
+        return at_work->atom_energies({envmat_packed(&fparam, sizeof fparam), aparam,
+                                       options->allow_exclusions ? list : nullptr, 1, false});
     };
     const double half = step.value_or(FPARAM_STEP * models->fparam_spread());
     const double high = value + half, low = value - half;
@@ -228,7 +233,7 @@ void PairEnvmat::start_run() {
                     "NULL to leave it out, or use hybrid/overlay to add to the model",
                     i, j));
     forgotten_types = evaluator->potential.map.check_unnamed(*this);
-    refuse_flux_from_symmetric_stress(style);
+    refuse_wrong_flux(style, evaluator->potential.passes_messages);
     if (has_ensemble()) deviation.start_run(options->deviation);
 }
 

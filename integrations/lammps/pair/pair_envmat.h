@@ -58,6 +58,7 @@ class PairEnvmat : public PairWithEmptyRestart, public FparamSlope {
     std::optional<Models> models;
     Words elements_given;
     std::optional<Evaluator> evaluator, in_float64;
+    Transport *at_work = nullptr; // of one of those
     DeviationFile deviation;
     std::vector<int> forgotten_types;
     double **scale = nullptr, common_scale = 1, cutoff = 0;

@@ -20,10 +20,10 @@ std::string describe_atom(tagint id, const double *x) {
 
 Potential::Potential(const Style &style, const PairOptions &options, const Models &models,
                      const Words &elements)
-    : Pointers(style.lmp), units(*force), map(style, models, elements), style(style),
-      backend(options.device.backend), plan(nullptr, envmat_plan_destroy),
-      workspace(nullptr, envmat_workspace_destroy), counts(map.used.size() + 1),
-      largest_counts(counts) {
+    : Pointers(style.lmp), units(*force), map(style, models, elements),
+      passes_messages(models.exchange_width() > 0), style(style), backend(options.device.backend),
+      plan(nullptr, envmat_plan_destroy), workspace(nullptr, envmat_workspace_destroy),
+      counts(map.used.size() + 1), largest_counts(counts) {
     atom_name = [this](int64_t i) {
         return describe_atom(atom->tag_enable ? atom->tag[i] : 0, atom->x[i]);
     };

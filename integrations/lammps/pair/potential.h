@@ -35,6 +35,7 @@ class Potential : protected LAMMPS_NS::Pointers {
 
     const Units units;
     const TypeMap map;
+    const bool passes_messages;
     envmat_potential_info info{};
     // For messages, from the batch's number of an atom. At first it looks at LAMMPS's atoms.
     std::function<std::string(int64_t)> atom_name;

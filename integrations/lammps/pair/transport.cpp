@@ -23,10 +23,22 @@ void add_symmetric_part(double *six, const double *nine, double factor) {
         six[k] += factor * (nine[COMPONENTS[k]] + nine[COMPONENTS[k < 3 ? k : k + 3]]) / 2;
 }
 
+template <typename Work>
+void with_rows(const envmat_exchange &what, Work work) {
+    if (what.rows.dtype == ENVMAT_FLOAT32)
+        work(static_cast<float *>(what.rows.data), what.width);
+    else
+        work(static_cast<double *>(what.rows.data), what.width);
+}
+
 } // namespace
 
 size_t Transport::natoms() const {
     return atom->nlocal + (sends_ghosts ? atom->nghost : 0);
+}
+
+bool Transport::takes_part() const {
+    return atom->nlocal || potential.passes_messages;
 }
 
 envmat_batch Transport::empty_batch() const {
@@ -61,8 +73,7 @@ envmat_evaluate_args Transport::describe_results(const Request &request) {
     return args;
 }
 
-void Transport::start(envmat_batch batch, const Request &request,
-                      const envmat_evaluate_args &args) {
+void Transport::start(envmat_batch batch, const Request &request, envmat_evaluate_args args) {
     envmat_candidates candidates{};
     if (request.list) { // LAMMPS counts its lists from 0 again in each run, but `ago` is then 0
         candidates =
@@ -70,12 +81,18 @@ void Transport::start(envmat_batch batch, const Request &request,
         list_number = neighbor->ncalls;
         batch.candidates = &candidates;
     }
+    if (sends_ghosts) {
+        args.exchange = [](void *self, const envmat_exchange *rows) {
+            static_cast<Transport *>(self)->exchange(*rows);
+        };
+        args.exchange_context = this;
+    }
     potential.start(batch, args);
 }
 
 std::vector<double> Transport::atom_energies(const Request &request) {
     std::vector<double> energies(atom->nlocal);
-    if (energies.empty()) return energies;
+    if (!takes_part()) return energies;
     envmat_evaluate_args args{};
     args.struct_size = sizeof args;
     args.fparam = request.fparam;
@@ -117,20 +134,46 @@ MemberResults Transport::gather_members() {
 }
 
 void Transport::send_to_owners(double *rows, size_t width) {
-    returning = rows;
-    returning_width = width;
-    if (sends_ghosts) comm->reverse_comm(&pair);
+    if (sends_ghosts)
+        exchange({sizeof moving, pageable(rows, natoms() * width), static_cast<int32_t>(width), 1});
+}
+
+void Transport::exchange(const envmat_exchange &rows) {
+    moving = rows;
+    if (rows.reverse)
+        comm->reverse_comm(&pair);
+    else
+        comm->forward_comm(&pair);
+    moving = {};
+}
+
+int Transport::pack_forward(int count, const int *sent, double *buffer) const {
+    with_rows(moving, [&](const auto *rows, size_t width) {
+        for (int k = 0; k < count; ++k)
+            std::copy_n(rows + sent[k] * width, width, buffer + k * width);
+    });
+    return count * moving.width;
+}
+
+void Transport::unpack_forward(int count, int first, const double *buffer) {
+    with_rows(moving, [&](auto *rows, size_t width) {
+        std::copy_n(buffer, count * width, rows + first * width);
+    });
 }
 
 int Transport::pack_reverse(int count, int first, double *buffer) const {
-    std::copy_n(returning + first * returning_width, count * returning_width, buffer);
-    return static_cast<int>(count * returning_width);
+    with_rows(moving, [&](const auto *rows, size_t width) {
+        std::copy_n(rows + first * width, count * width, buffer);
+    });
+    return count * moving.width;
 }
 
 void Transport::unpack_reverse(int count, const int *owners, const double *buffer) {
-    for (int k = 0; k < count; ++k)
-        for (size_t c = 0; c < returning_width; ++c)
-            returning[owners[k] * returning_width + c] += buffer[k * returning_width + c];
+    with_rows(moving, [&](auto *rows, size_t width) {
+        for (int k = 0; k < count; ++k)
+            for (size_t c = 0; c < width; ++c)
+                rows[owners[k] * width + c] += buffer[k * width + c];
+    });
 }
 
 size_t Transport::bytes() const {

@@ -38,8 +38,8 @@ class Transport : protected LAMMPS_NS::Pointers {
     virtual size_t bytes() const;
 
     // The pair style must hand LAMMPS's communication to these.
-    virtual void pack_forward(int, const int *, double *) const {}
-    virtual void unpack_forward(int, int, const double *) {}
+    virtual int pack_forward(int count, const int *sent, double *buffer) const;
+    virtual void unpack_forward(int count, int first, const double *buffer);
     int pack_reverse(int count, int first, double *buffer) const;
     void unpack_reverse(int count, const int *owners, const double *buffer);
 
@@ -49,9 +49,11 @@ class Transport : protected LAMMPS_NS::Pointers {
 
     size_t natoms() const;
     envmat_batch empty_batch() const;
-    // All but the forces. A rank without atoms gets zeros at once, and must start nothing.
+    // A rank without atoms must start nothing, unless other ranks' messages pass through it.
+    bool takes_part() const;
+    // All but the forces. A rank without atoms gets zeros at once.
     envmat_evaluate_args describe_results(const Request &request);
-    void start(envmat_batch batch, const Request &request, const envmat_evaluate_args &args);
+    void start(envmat_batch batch, const Request &request, envmat_evaluate_args args);
     void add_results(double scale);
     // Adds the ghosts' rows to their owners'.
     void send_to_owners(double *rows, size_t width);
@@ -60,15 +62,16 @@ class Transport : protected LAMMPS_NS::Pointers {
     LAMMPS_NS::Pair &pair;
     Potential &potential;
     bool sends_ghosts = true;
+    envmat_exchange moving{}; // the rows that LAMMPS communicates just now
 
   private:
+    void exchange(const envmat_exchange &rows);
+
     LAMMPS_NS::bigint list_number = -1; // of the list that the library has
     double energy = 0;
     std::array<double, 9> virial{};
     Buffer atom_energy, atom_virial, member_force, member_virial;
     std::vector<int32_t> own_types;
-    double *returning = nullptr; // the rows of send_to_owners
-    size_t returning_width = 0;
 };
 
 } // namespace envmat_lammps

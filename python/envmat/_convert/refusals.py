@@ -26,9 +26,10 @@ class ChangedByConversion(ValueError):
 
 
 # The names that users know, for those in trees and scripts and of PyTorch's classes.
-_DESCRIPTORS = {"dpa2": "DPA-2", "dpa3": "DPA-3", "dpa4": "DPA-4", "sezm": "DPA-4"}
-_DESCRIPTORS |= {"settebd": "se_e3_tebd", "dpa4c": "DPA4C within a hybrid or with use_srtab"}
-_RETRAIN = "run this model with DeePMD-kit, or train dpa4c, se_e2_a or se_atten_v2"
+_DESCRIPTORS = {"dpa2": "DPA-2", "dpa4": "DPA-4", "sezm": "DPA-4", "settebd": "se_e3_tebd"}
+_DESCRIPTORS |= {"dpa3": "DPA-3 within a hybrid or with use_srtab"}
+_DESCRIPTORS |= {"dpa4c": "DPA4C within a hybrid or with use_srtab"}
+_RETRAIN = "run this model with DeePMD-kit, or train dpa4c, dpa3, se_e2_a or se_atten_v2"
 
 
 def other_descriptor(kind: str) -> Unsupported:

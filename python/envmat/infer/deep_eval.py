@@ -31,7 +31,7 @@ _WITHOUT_EFFECT = [
 
 
 class DeepEval:
-    """Becomes the class that fits the model. An energy runs on a GPU if there is one. Further
+    """Becomes the class that fits the model. It runs on a GPU if it can and there is one. Further
     keywords go to Potential or Property, which is `potential`."""
 
     has_efield = has_spin = has_hessian = False
@@ -59,7 +59,7 @@ class DeepEval:
             options.setdefault("precision", one_of("ENVMAT_PRECISION", word, MODES))
         loaded = Loaded.of(self._loaded or model_file, options.get("type_map"), options.get("head"))
         energy = loaded.model.quantity == "energy"
-        if energy and not options.keys() & {"backend", "device"} and _has_gpu():
+        if loaded.model.runs_on_gpus and not options.keys() & {"backend", "device"} and _has_gpu():
             options["device"] = 0
         self.model_file = model_file
         self.potential = (Potential if energy else Property)(loaded, **options)

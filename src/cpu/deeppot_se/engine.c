@@ -232,13 +232,9 @@ static void add_direct_forces(const block_state *s, const force_sink *sink, int3
     const edge_row *row = &s->call->block->rows[k];
     double own[SHARE_WIDTH] = {0};
     for (int32_t n = 0; n < row->edges.count; ++n) {
-        double share[SHARE_WIDTH];
-        for (int a = 0; a < 3; ++a) {
-            own[a] -= share[a] = -weight * gradients_of(s, k)[n][a];
-            for (int c = 0; c < 3; ++c)
-                share[FORCE_WIDTH + 3 * a + c] = share[a] * row->edges.d[c][n];
-        }
-        add_share(sink, row->first_atom + row->edges.index[n], share, SHARE_WIDTH);
+        const double d[3] = {row->edges.d[0][n], row->edges.d[1][n], row->edges.d[2][n]};
+        add_edge_share(sink, row->first_atom + row->edges.index[n], gradients_of(s, k)[n], -weight,
+                       d, own);
     }
     add_share(sink, row->first_atom + row->index, own, SHARE_WIDTH);
 }
@@ -284,4 +280,4 @@ static packed_header *pack(const prepared_model *prepared, int64_t *table_bytes)
     return &packed->header;
 }
 
-const cpu_engine VARIANT(evm_cpu_deeppot_se) = {pack, scratch_bytes, forward, backward};
+const cpu_engine VARIANT(evm_cpu_deeppot_se) = {pack, scratch_bytes, forward, backward, NULL, NULL};

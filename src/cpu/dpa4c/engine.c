@@ -88,4 +88,4 @@ static packed_header *pack(const prepared_model *prepared, int64_t *table_bytes)
     return &packed->header;
 }
 
-const cpu_engine VARIANT(evm_cpu_dpa4c) = {pack, scratch_bytes, forward, backward};
+const cpu_engine VARIANT(evm_cpu_dpa4c) = {pack, scratch_bytes, forward, backward, NULL, NULL};

@@ -72,6 +72,19 @@ INLINE void add_share(const force_sink *sink, int64_t atom, const real *share, i
     if (sink->contended) unlock_sum(a);
 }
 
+/* One neighbour's force, which is `weight` times a gradient, with its virial. The centre's `own`
+ * gets the opposite force. */
+INLINE void add_edge_share(const force_sink *sink, int64_t atom, const real gradient[3],
+                           real weight, const real d[3], real own[SHARE_WIDTH]) {
+    real share[SHARE_WIDTH];
+    for (int a = 0; a < 3; ++a) {
+        own[a] -= share[a] = weight * gradient[a];
+        for (int c = 0; c < 3; ++c)
+            share[FORCE_WIDTH + 3 * a + c] = share[a] * d[c];
+    }
+    add_share(sink, atom, share, SHARE_WIDTH);
+}
+
 /* Asks early for the sums that shares for these atoms will push out of the buffer. */
 INLINE void expect_shares(const force_sink *sink, int64_t first_atom, const int32_t *index,
                           int32_t count) {

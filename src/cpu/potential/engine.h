@@ -4,11 +4,13 @@
 #define ENVMAT_CPU_POTENTIAL_ENGINE_H
 
 #include "common/job.h"
+#include "cpu/edges/graph.h"
 #include "cpu/edges/list.h"
 #include "models/potential.h"
 
 typedef struct cpu_engine cpu_engine;
 struct force_sink;
+struct worker;
 
 /* What a member's `packed` starts with. All of it is one allocation, for free(). */
 typedef struct packed_header {
@@ -42,10 +44,21 @@ typedef struct engine_call {
     const job *job; /* says what the member must work out */
     const row_block *block;
     block_bounds most;
-    bool describes; /* writes the job's descriptor */
-    bool defers;    /* leaves crowded centres to another call */
-    char *scratch;  /* keeps what the way back needs */
+    bool describes;     /* writes the job's descriptor */
+    bool defers;        /* leaves crowded centres to another call */
+    char *scratch;      /* keeps what the way back needs */
+    const graph *graph; /* on which the member's program has run, if it has one */
 } engine_call;
+
+/* Every worker makes this call, with the same room. */
+typedef struct graph_call {
+    const struct worker *self;
+    const member *member;
+    const job *job;
+    graph graph;
+    graph_part part;
+    char *room;
+} graph_call;
 
 struct cpu_engine {
     /* Adds to `table_bytes`. Returns null if there is no memory. */
@@ -54,6 +67,9 @@ struct cpu_engine {
     void (*forward)(const engine_call *call);
     /* Adds the forces of the centres that it has given a finite energy. */
     void (*backward)(const engine_call *call, const struct force_sink *sink);
+    /* An engine of programs does its work here, before the two above hand out the results. */
+    size_t (*graph_bytes)(const packed_header *packed, const graph_part *part, int workers);
+    void (*run_graph)(const graph_call *call);
 };
 
 #endif

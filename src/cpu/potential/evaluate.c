@@ -4,6 +4,7 @@
 #include "cpu/edges/choose.h"
 #include "cpu/edges/keep.h"
 #include "cpu/forces/sink.h"
+#include "cpu/potential/graphs.h"
 #include "cpu/potential/schedule.h"
 #include "cpu/potential/values.h"
 #include "cpu/search/search.h"
@@ -14,6 +15,7 @@ typedef struct shared {
     member_scratch results;
     row_order order;
     double *values;
+    graphs graphs;
 } shared;
 
 static void carve_shared(carver *from, const scratch_sizes *sizes, shared *s) {
@@ -23,6 +25,7 @@ static void carve_shared(carver *from, const scratch_sizes *sizes, shared *s) {
     s->results = carve_members(from, sizes);
     s->order = carve_order(from, sizes);
     s->values = CARVE(from, double, sizes->natoms *first_model(sizes->potential)->head.width);
+    carve_graphs(from, sizes, &s->graphs);
 }
 
 static size_t shared_bytes(const scratch_sizes *sizes) {
@@ -144,7 +147,7 @@ static fault_cause check_centre(evaluator *w, int64_t row, int32_t type, uint32_
     return finite ? CAUSE_NONE : CAUSE_PARAMETER;
 }
 
-/* Finds the row's neighbours and returns its type; or else blanks it, and returns less than 0. */
+/* Finds the row's neighbours and returns its type, or less than 0 if it takes no part. */
 static int32_t find_sound_row(evaluator *w, int64_t row, uint32_t *selected) {
     int32_t i = seek_row(&w->search, row), type = find_row(&w->search, i);
     const frame_span *frame = &w->search.frame;
@@ -154,11 +157,7 @@ static int32_t find_sound_row(evaluator *w, int64_t row, uint32_t *selected) {
         type = FAULTY_ATOM;
     }
     const int32_t *wanted = head_of(&w->job)->selected;
-    if (type >= 0 && wanted && !wanted[type]) type = VIRTUAL_ATOM;
-    for (int m = 0; m < w->running && type < 0; ++m)
-        blank_centre(&w->scratch.sinks[m].sink, row, frame->first_atom + i,
-                     type == FAULTY_ATOM ? NAN : 0);
-    return type;
+    return type >= 0 && wanted && !wanted[type] ? VIRTUAL_ATOM : type;
 }
 
 /* Makes a block of the sound ones of the rows. */
@@ -171,6 +170,9 @@ static void fill_block(evaluator *w, range places) {
         int64_t row = w->shared.order.rows[place];
         uint32_t *selected = w->scratch.selected + (edges.index - w->scratch.edges.index);
         const int32_t type = find_sound_row(w, row, selected);
+        for (int m = 0; m < w->running && type < 0; ++m)
+            blank_centre(&w->scratch.sinks[m].sink, row, frame->first_atom + row - frame->first_row,
+                         type == FAULTY_ATOM ? NAN : 0);
         if (type < 0) continue;
         edges = keep_edges(edges, &w->search.row);
         block->centres[block->count] = (block_centre){.frame = frame->index, .row = row};
@@ -220,7 +222,8 @@ static void run_member(evaluator *w, int index, int pass) {
                         s->most,
                         pass == 0 && has(sink->job, OUT_DESCRIPTOR),
                         m->mixed && (!w->job.refined || m->refined),
-                        s->for_engine};
+                        s->for_engine,
+                        &w->shared.graphs.of[index]};
     s->deferred.type = s->block.type;
     s->deferred.count = 0;
     run_engine(&call, sink, call.defers ? &s->deferred : NULL);
@@ -253,6 +256,44 @@ static void pass_over_rows(evaluator *w, int pass) {
         }
     for (int m = 0; m < w->running; ++m)
         empty_buffer(&s->sinks[m].sink);
+}
+
+static void take_rows(evaluator *w, bool listing) {
+    const range rows = even_share(w->self, w->job.layout.nrows);
+    for (int64_t row = rows.first; row < rows.end; ++row) {
+        const int32_t type = find_sound_row(w, row, w->scratch.selected);
+        for (int k = 0; k < w->running; ++k) {
+            const member *m = &w->job.potential->members[k];
+            const graph *g = &w->shared.graphs.of[k];
+            if (m->model->program)
+                take_row(&w->job, m, &w->search, type, w->scratch.selected, &g->nodes[row],
+                         listing ? g->edges : NULL);
+        }
+    }
+    barrier(w->self);
+}
+
+/* Whatever makes the call start again is known before the first exchange. */
+static void run_programs(evaluator *w) {
+    const member *members = w->job.potential->members;
+    graphs *g = &w->shared.graphs;
+    barrier(w->self);
+    take_rows(w, false);
+    const bool hopeless = must_start_again(w);
+    for (int k = 0; k < w->running && w->self->index == 0; ++k)
+        if (members[k].model->program) number_edges(g->of[k].nodes, w->job.layout.nrows);
+    barrier(w->self);
+    const size_t bytes = share_out_room(w->self, &w->job, g);
+    if (bytes > w->job.graph_bytes && w->self->index == 0) {
+        w->self->call->graph_bytes = bytes + bytes / 16;
+        ask_for(w, NEEDS_GRAPH_ROOM);
+    }
+    if (hopeless || bytes > w->job.graph_bytes) return;
+    take_rows(w, true);
+    for (int k = 0; k < w->running; ++k)
+        if (members[k].model->program)
+            run_parts((graph_call){
+                w->self, &members[k], &w->scratch.sinks[k].job, g->of[k], {0}, g->room});
 }
 
 static void deliver_results(const evaluator *w) {
@@ -294,6 +335,7 @@ static void work(const worker *self) {
     fill_bins(self, &w.shared.bins);
     if (self->index == 0) /* while the last one orders the bins */
         order_rows(&w.job, &w.shared.order, w.scratch.limits.mixes_types);
+    if (passes_messages(w.job.potential)) run_programs(&w);
     for (int pass = 0; pass < (wants_forces(&sinks[0].job) ? passes_of(&w.job) : 1); ++pass) {
         barrier(self);
         pass_over_rows(&w, pass);

@@ -17,7 +17,14 @@ from ..refusals import (
 )
 from . import Form, Tree
 from .dpa4c import dpa4c_descriptor
-from .options import KINDS, descriptor_members, gives_energy, is_dpa4c, refuse_other_descriptors
+from .options import (
+    KINDS,
+    descriptor_members,
+    gives_energy,
+    is_dpa4c,
+    refuse_other_descriptors,
+    whole_kind,
+)
 
 Node = dict[str, Any]
 
@@ -33,13 +40,14 @@ _RENAMED = {
     r"^(original_model\.)?atomic_model\.": "",
     r"\.(sea|seat|se_atten)\.": ".",
     r"\.(filter_layers|embeddings|nets)(_strip)?\.(_module_)?networks\.": r".networks\2.",
-    r"\.type_embedding\.embedding\.": ".type_embedding.",
+    r"_embedding\.embedding\.": "_embedding.",
     r"\.matrix$": ".w",
     r"\.bias$": ".b",
     r"\.mean$": ".davg",
     r"\.stddev$": ".dstd",
 }
 _SWITCH = ("sw_rmin", "sw_rmax", "smin_alpha")
+_RESIDUALS = ("n_residual", "e_residual", "a_residual")
 _ALPHA = 0.1
 
 
@@ -115,7 +123,9 @@ def _task(script: Node, head: str | None) -> tuple[str, Node]:
 
 def _has_known_descriptor(model: Node) -> bool:
     members = descriptor_members(model) if "descriptor" in model else []
-    return is_dpa4c(model) or (bool(members) and all(each["type"] in KINDS for each in members))
+    return bool(whole_kind(model)) or (
+        bool(members) and all(each["type"] in KINDS for each in members)
+    )
 
 
 def _refuse_others(model: Node) -> None:
@@ -124,8 +134,8 @@ def _refuse_others(model: Node) -> None:
     if "modifier" in model:
         raise Unsupported("models with a data modifier, such as DPLR")
     refuse_other_descriptors(model)
-    if is_dpa4c(model) and model.get("use_srtab") is not None:
-        raise other_descriptor("dpa4c")
+    if (whole := whole_kind(model)) and model.get("use_srtab") is not None:
+        raise other_descriptor(whole)
     if str(model.get("bridging_method")).lower() == "none":
         model.pop("bridging_method", None)
 
@@ -145,11 +155,13 @@ def _standard(model: Node, tensors: Node) -> Node:
     given, own = model["descriptor"], _take(tensors, "descriptor.")
     if is_dpa4c(model):
         descriptor = dpa4c_descriptor(_options(given), own)
+    elif whole_kind(model):
+        descriptor = _dpa3(_options(given), own, model["type_map"])
     else:
         descriptor = _descriptor(given, own, model["type_map"])
     fitting, own = _options(model.pop("fitting_net", {})), _take(tensors, "fitting_net.")
     fitting["nets"] = _networks(own, "networks", fitting, readout=True)
-    fitting["mixed_types"] = is_dpa4c(model) or any(
+    fitting["mixed_types"] = bool(whole_kind(model)) or any(
         KINDS[member["type"]] == "dpa1" for member in descriptor_members(model)
     )
     return model | tensors | {"descriptor": descriptor, "fitting": {"type": "ener"} | fitting | own}
@@ -167,12 +179,36 @@ def _descriptor(options: Node, tensors: Node, type_map: Any) -> Node:
     if (strip := _networks(tensors, "networks_strip", node))["networks"]:
         node["embeddings_strip"] = strip
     if own := _take(tensors, "type_embedding."):
-        network = _network(own, "embedding_net", "linear")
-        given = {"embedding": network, "use_econf_tebd": node.get("use_econf_tebd")}
-        node["type_embedding"] = given | {"type_map": type_map} | own
+        node["type_embedding"] = _type_embedding(own, node.get("use_econf_tebd"), type_map)
     if layers := _attention_layers(tensors):
         node["attention_layers"] = {"attention_layers": layers}
     return node | tensors
+
+
+def _type_embedding(tensors: Node, use_econf_tebd: Any = False, type_map: Any = None) -> Node:
+    network = _network(tensors, "embedding_net", "linear")
+    return {"embedding": network, "use_econf_tebd": use_econf_tebd, "type_map": type_map} | tensors
+
+
+def _dpa3(node: Node, tensors: Node, type_map: Any) -> Node:
+    own = _take(tensors, "type_embedding.")
+    node["type_embedding"] = _type_embedding(own, node.get("use_econf_tebd"), type_map)
+    for name in ("chg_embedding", "spin_embedding"):
+        if own := _take(tensors, f"{name}."):
+            node[name] = _type_embedding(own)
+    block, layers = _take(tensors, "repflows."), []
+    while own := _take(block, f"layers.{len(layers)}."):
+        residuals = {name: [*_take(own, f"{name}.").values()] for name in _RESIDUALS}
+        layers.append(_with_linear_layers(own) | residuals)
+    node["repflow_args"] = node.pop("repflow")
+    node["repflow_variable"] = _with_linear_layers(block) | {"repflow_layers": layers}
+    return node | _with_linear_layers(tensors)
+
+
+def _with_linear_layers(tensors: Node) -> Node:
+    plain = {"b": None, "idt": None, "activation_function": None, "resnet": False}
+    names = [name.removesuffix(".w") for name in tensors if name.endswith(".w")]
+    return {name: plain | _take(tensors, f"{name}.") for name in names} | tensors
 
 
 def _attention_layers(tensors: Node) -> list[Node]:

@@ -23,9 +23,14 @@ def descriptor_members(model: Node) -> list[Node]:
     return list(model["descriptor"].get("list") or [model["descriptor"]])
 
 
+def whole_kind(model: Node) -> str | None:
+    """These run only as a model's whole descriptor, so they are not among the KINDS."""
+    kind = str(model.get("descriptor", {}).get("type")).lower()
+    return kind if kind in ("dpa3", "dpa4c") else None
+
+
 def is_dpa4c(model: Node) -> bool:
-    """It runs only as a model's whole descriptor, so it is not among the KINDS."""
-    return str(model.get("descriptor", {}).get("type")).lower() == "dpa4c"
+    return whole_kind(model) == "dpa4c"
 
 
 def gives_energy(model: Node) -> bool:
@@ -33,7 +38,7 @@ def gives_energy(model: Node) -> bool:
 
 
 def refuse_other_descriptors(model: Node) -> None:
-    for member in [] if is_dpa4c(model) else descriptor_members(model):
+    for member in [] if whole_kind(model) else descriptor_members(model):
         if member["type"] not in KINDS:
             raise other_descriptor(member["type"])
 

@@ -39,6 +39,9 @@ _IDLE = """training _is_full_backward_hook prec seed stats _networks activate nu
     reverse_precision_dict global_pt_float_precision global_pt_ener_float_precision
     table_config lower upper tebd_compress type_embd_data is_sorted attn_dim
     tebd_dim_input embd_input_dim use_triton_infer se_conv_eligible"""
+_IDLE_IN_REPFLOWS = """ntypes sel rcut rcut_smth set_davg_zero set_stddev_constant use_loc_mapping
+    activation_function env_protection exclude_types precision trainable epsilon dynamic_e_sel
+    dynamic_a_sel edge_info_dim n_sym_dim angle_dim e_a_compress_dim n_a_compress_dim"""
 _OFF = "old_impl filter_layers_old add_chg_spin_ebd filter_layers_strip adam_degree_gain_raw"
 
 
@@ -74,7 +77,7 @@ def scripted_model(root: Module) -> Node:
 
 
 def _atomic(module: Module) -> Node:
-    node = _attributes(module, "ntypes")
+    node = _attributes(module, "ntypes", "add_chg_spin_ebd")
     node["atom_exclude_types"] = _excluded(node.pop("atom_excl", None))
     node["pair_exclude_types"] = _excluded(node.pop("pair_excl", None))
     return node
@@ -123,6 +126,8 @@ def _descriptor(module: Module) -> Node:
         node = _attributes(module, "numb_descrpt", "nlist_cut_idx", "sel_no_mixed_types")
         node["list"] = [_descriptor(member) for member in _members(node.pop("descrpt_list"))]
         return node | {"type": "hybrid"}
+    if name == "DescrptDPA3":
+        return _dpa3(module)
     if name not in _DESCRIPTORS:
         raise other_descriptor(name.removeprefix("Descrpt"))
     kind, block = _DESCRIPTORS[name]
@@ -141,11 +146,34 @@ def _descriptor(module: Module) -> Node:
         node["smooth_type_embedding"] = node.pop("smooth")
         if stack := node.pop("dpa1_attention", None):
             node["attention_layers"] = _attention_layers(stack)
-        outer = _attributes(node["type_embedding"], "type_nums", "embed_dim", "bavg", "stddev")
-        inner = _attributes(outer["embedding"])
-        inner["embedding"] = _network(inner.pop("embedding_net"))
-        node["type_embedding"] = outer | inner
+        node["type_embedding"] = _type_embedding(node["type_embedding"])
     return node | {"type": kind}
+
+
+def _type_embedding(module: Module) -> Node:
+    outer = _attributes(module, "type_nums", "embed_dim", "bavg", "stddev")
+    inner = _attributes(outer["embedding"])
+    inner["embedding"] = _network(inner.pop("embedding_net"))
+    return outer | inner
+
+
+def _with_members(module: Module, *also_idle: str) -> Node:
+    """Its attributes, with layers, embeddings and lists of parameters in the tree's form."""
+    forms = {"MLPLayer": _layer, "TypeEmbedNet": _type_embedding, "ParameterList": _parameters}
+    return {
+        name: forms[type(value).__name__](value) if type(value).__name__ in forms else value
+        for name, value in _attributes(module, "act", *also_idle).items()
+    }
+
+
+def _dpa3(module: Module) -> Node:
+    node = _with_members(module, "tebd_dim", "rcut", "rcut_smth", "sel")
+    args = _with_members(node.pop("repflows"), *_IDLE_IN_REPFLOWS.split())
+    layers = [_with_members(m, *_IDLE_IN_REPFLOWS.split()) for m in _members(args.pop("layers"))]
+    variables = {name: args.pop(name) for name in ("edge_embd", "angle_embd")}
+    variables |= {"davg": args.pop("mean"), "dstd": args.pop("stddev"), "repflow_layers": layers}
+    node |= {"type": "dpa3", "exclude_types": _excluded(args.pop("emask"))}
+    return node | {"repflow_args": args, "repflow_variable": variables}
 
 
 def _fitting(module: Module) -> Node:

@@ -10,11 +10,10 @@ from ...refusals import Unsupported, other_descriptor
 from ...tree import Form, Tree
 from ...tree.options import KINDS, Node, Options
 from ..compression import UNCOMPRESSED, check_table, stored_table
-from ..electrons import configurations
 from ..neighbors import PAIR_IGNORED, PAIR_MASKED, PAIR_SLOTLESS, pair_rule
 from ..networks import Embedding, Network, apply
 from ..tree_attention import read_attention
-from ..tree_networks import SHAPE, read_network, read_networks
+from ..tree_networks import SHAPE, read_networks, read_type_embedding
 from .model import Constant, Descriptor
 
 Part = Descriptor | Constant
@@ -142,7 +141,7 @@ def _dpa1(node: Node, ignored_pairs: Any, tables: bool, slotless: bool) -> list[
         raise Unsupported(f"the tebd_input_mode {mode!r}")
     ntypes, (network,) = len(options["davg"]), read_networks(options["embeddings"])
     (embedding,) = _embeddings(options, [network], tables)
-    types = _type_embedding(options["type_embedding"], ntypes)
+    types = read_type_embedding(options["type_embedding"], ntypes)
     sel = [int(np.sum(options["sel"]))] + [0] * (ntypes - 1)
     part = _descriptor(options, ignored_pairs, sel=sel, selection="mixed", embeddings=())
 
@@ -167,17 +166,6 @@ def _dpa1(node: Node, ignored_pairs: Any, tables: bool, slotless: bool) -> list[
         )
     part.embeddings = [[*[embedding] * ntypes, None if slotless else embedding]] * ntypes
     return [part, Constant(types)] if options.get("concat_output_tebd", True) else [part]
-
-
-def _type_embedding(node: Node, ntypes: int) -> Any:
-    ignored = f"{SHAPE} ntypes padding use_tebd_bias"
-    read = "embedding use_econf_tebd econf_tebd type_map"
-    options = Options("the type embedding", node, 2, read, ignored)
-    inputs = options.get("econf_tebd")
-    if inputs is None:
-        electrons = options.get("use_econf_tebd")
-        inputs = configurations(options["type_map"]) if electrons else np.eye(ntypes)
-    return apply(read_network(options["embedding"]), inputs.astype(np.float64))
 
 
 def _gate(network: Network, columns: Numbers, centres: Numbers) -> Any:

@@ -1,0 +1,121 @@
+/* Turns the search's rows into the graphs of the members that have programs, and runs those. */
+#ifndef ENVMAT_CPU_POTENTIAL_GRAPHS_H
+#define ENVMAT_CPU_POTENTIAL_GRAPHS_H
+
+#include "cpu/potential/engine.h"
+#include "cpu/search/search.h"
+#include "models/program.h"
+
+/* Small frames run together up to this many centres, whose tapes then share the memory. */
+enum { PART_ROWS = 512 };
+
+typedef struct graphs {
+    graph of[MOST_MEMBERS];
+    char *room; /* for the edges of all members, and then for one part's tapes */
+} graphs;
+
+INLINE void carve_graphs(carver *from, const scratch_sizes *sizes, graphs *g) {
+    for (int m = 0; m < MAX(sizes->compared, 1); ++m)
+        g->of[m].nodes = CARVE(from, graph_node,
+                               sizes->potential->members[m].model->program ? sizes->natoms + 1 : 0);
+    g->room = CARVE(from, char, (int64_t)sizes->graph_bytes);
+}
+
+INLINE bool is_chosen(const member *m, int choice, int32_t type, const row *r,
+                      const uint32_t *selected, int32_t k) {
+    const neighbor_choice *c = m->model->choices[choice];
+    return c && is_kept(m->selector_of[choice], selected[k]) &&
+           c->rules[type * m->model->ntypes + r->found.type[k]] == PAIR_NORMAL;
+}
+
+/* Counts a row's edges and arms or, once the graph has room for them, lists them. */
+static void take_row(const job *job, const member *m, const searcher *search, int32_t type,
+                     const uint32_t *selected, graph_node *node, graph_edge *edges) {
+    const row *r = &search->row;
+    int32_t count = 0, arms = 0;
+    for (int arm = 1; arm >= 0 && type >= 0; --arm) {
+        for (int32_t k = 0; k < r->length; ++k) {
+            if (!is_chosen(m, EDGE_CHOICE, type, r, selected, k) ||
+                is_chosen(m, ARM_CHOICE, type, r, selected, k) != arm)
+                continue;
+            const int32_t index = r->found.index[k];
+            if (edges)
+                edges[node->first_edge + count] =
+                    (graph_edge){{r->found.d[0][k], r->found.d[1][k], r->found.d[2][k]},
+                                 {0},
+                                 index,
+                                 owner_of(job, &search->frame, index)};
+            ++count;
+        }
+        if (arm) arms = count;
+    }
+    if (edges) return;
+    *node = (graph_node){.frame = search->frame.index,
+                         .first_atom = search->frame.first_atom,
+                         .edges = count,
+                         .arms = arms,
+                         .type = type >= 0 && m->model->whole ? m->model->whole_types[type] : type};
+}
+
+static void number_edges(graph_node *nodes, int64_t rows) {
+    int64_t edges = 0, angles = 0;
+    nodes[rows] = (graph_node){0};
+    for (graph_node *n = nodes; n <= nodes + rows; ++n) {
+        n->first_edge = edges;
+        n->first_angle = angles;
+        edges += n->edges;
+        angles += (int64_t)n->arms * n->arms;
+    }
+}
+
+static graph_part part_from(const job *job, const graph_node *nodes, int64_t first) {
+    const int64_t most = job->potential->chunk_atoms ? job->potential->chunk_atoms : PART_ROWS;
+    const frame_span start = frame_at(&job->layout, first);
+    graph_part part = {.first_frame = first,
+                       .end_frame = first,
+                       .first_row = start.first_row,
+                       .first_atom = start.first_atom};
+    for (; part.end_frame < job->layout.nframes; ++part.end_frame) {
+        const frame_span frame = frame_at(&job->layout, part.end_frame);
+        if (part.end_frame > first && part.rows + frame.nrows > most) break;
+        part.rows += frame.nrows;
+        part.atoms += frame.natoms;
+    }
+    nodes += part.first_row;
+    part.edges = nodes[part.rows].first_edge - nodes->first_edge;
+    part.angles = nodes[part.rows].first_angle - nodes->first_angle;
+    for (const graph_node *n = nodes; n < nodes + part.rows; ++n) {
+        part.most_edges = MAX(n->edges, part.most_edges);
+        part.most_arms = MAX(n->arms, part.most_arms);
+    }
+    return part;
+}
+
+/* Gives each graph its edges, and the tapes the rest of the room. Returns the bytes of it all. */
+static size_t share_out_room(const worker *self, const job *job, graphs *g) {
+    carver from = {g->room, 0};
+    size_t tapes = 0;
+    for (int k = 0; k < MAX(job->compared, 1); ++k) {
+        const member *m = &job->potential->members[k];
+        const packed_header *packed = m->packed;
+        if (!m->model->program) continue;
+        g->of[k].edges = CARVE(&from, graph_edge, g->of[k].nodes[job->layout.nrows].first_edge);
+        for (graph_part part = {0}; part.end_frame < job->layout.nframes;) {
+            part = part_from(job, g->of[k].nodes, part.end_frame);
+            const size_t own = packed->engine->graph_bytes(packed, &part, self->count);
+            tapes = MAX(own, tapes);
+        }
+    }
+    g->room = CARVE(&from, char, (int64_t)tapes);
+    return from.used;
+}
+
+static void run_parts(graph_call call) {
+    const packed_header *packed = call.member->packed;
+    while (call.part.end_frame < call.job->layout.nframes) {
+        call.part = part_from(call.job, call.graph.nodes, call.part.end_frame);
+        packed->engine->run_graph(&call);
+    }
+}
+
+#endif

@@ -1,0 +1,215 @@
+/* A layer on joined inputs is a sum of products, each made where its input lies: once for a centre
+ * or a neighbour, and not for each of their edges and angles. */
+#include "models/dpa3/model.h"
+#include "models/wiring.h"
+
+#include <math.h>
+
+typedef struct features {
+    term node, edge, angle;
+} features;
+
+typedef struct layer_wiring {
+    wiring *w;
+    const dpa3_model *m;
+    const dpa3_layer *l;
+    term edges, angles; /* their geometry */
+    term neighbors;     /* each atom's features, and their products for each of `on_edges` */
+    const affine *on_edges[MOST_MESSAGES + 1], *on_angles[2];
+    int32_t columns[MOST_MESSAGES + 1];
+    term for_edges[MOST_MESSAGES + 1], for_angles[2]; /* the centre's products, with the biases */
+} layer_wiring;
+
+static weight_block rows_of(const affine *a, int32_t first, int32_t count) {
+    return (weight_block){a->weight + (int64_t)first * a->outputs, count, a->outputs, a->outputs};
+}
+
+static term activated(wiring *w, const dpa3_model *m, domain over, int32_t width, step s) {
+    s.activation = m->activation;
+    s.threshold = m->threshold;
+    return evm_add_step(w, over, width, s);
+}
+
+static step whole_product(wiring *w, term x, const affine *a) {
+    return evm_product(w, x, rows_of(a, 0, a->inputs), a->bias);
+}
+
+static term linear_part(wiring *w, domain over, term x, weight_block b, const double *bias) {
+    return evm_add_step(w, over, b.columns, evm_product(w, x, b, bias));
+}
+
+static term mixed(wiring *w, domain over, int32_t width, const double *rows, const term *terms,
+                  int32_t count) {
+    step s = {.kind = STEP_MIX};
+    for (int32_t k = 0; k < count; ++k) {
+        add_term(&s, terms[k]);
+        s.terms[k].factors = evm_padded_copy(w, (weight_block){rows + k * width, 1, width, 0});
+    }
+    return evm_add_step(w, over, width, s);
+}
+
+static void prepare_nodes(layer_wiring *v, term node) {
+    const int32_t n = v->m->node_width, count = v->m->nmessages + 1;
+    int32_t width = padded_width(n);
+    for (int32_t k = 0; k < count; ++k) {
+        const affine *a = v->on_edges[k] = k ? &v->l->messages[k - 1] : &v->l->edge_self;
+        v->for_edges[k] = linear_part(v->w, DOMAIN_NODES, node, rows_of(a, 0, n), a->bias);
+        v->columns[k] = width;
+        width += padded_width(a->outputs);
+    }
+    for (int k = 0; k < 2 && v->m->angle_width; ++k) {
+        const affine *a = v->on_angles[k] = k ? &v->l->angle_self : &v->l->angle_message;
+        v->for_angles[k] =
+            linear_part(v->w, DOMAIN_NODES, node, rows_of(a, v->m->angle_width, n), a->bias);
+    }
+    double *weight = evm_new_weights(v->w, n, width);
+    evm_put_block(weight, width, 0, 0, (weight_block){NULL, n, n, 0});
+    for (int32_t k = 0; k < count; ++k)
+        evm_put_block(weight, width, 0, v->columns[k], rows_of(v->on_edges[k], n, n));
+    const term own =
+        evm_add_step(v->w, DOMAIN_NODES, width, (step){STEP_DENSE, n, 1, {node}, .weight = weight});
+    v->neighbors =
+        read_as(evm_add_step(v->w, DOMAIN_ATOMS, width, (step){STEP_EXCHANGE, .nterms = 1, {own}}),
+                READ_NEIGHBOR);
+}
+
+static term on_edges(const layer_wiring *v, int k, term edge) {
+    const affine *a = v->on_edges[k];
+    step s = evm_product(v->w, edge, rows_of(a, 2 * v->m->node_width, v->m->edge_width), NULL);
+    add_term(&s, read_as(v->for_edges[k], READ_CENTRE));
+    add_term(&s, from_column(v->neighbors, v->columns[k]));
+    return activated(v->w, v->m, DOMAIN_EDGES, a->outputs, s);
+}
+
+static term on_angles(const layer_wiring *v, int k, term edge, term angle) {
+    const affine *a = v->on_angles[k];
+    const int32_t e = v->m->edge_width, arms = v->m->angle_width + v->m->node_width;
+    step first = evm_product(v->w, edge, rows_of(a, arms + e, e), NULL);
+    add_term(&first, read_as(v->for_angles[k], READ_CENTRE));
+    step s = evm_product(v->w, angle, rows_of(a, 0, v->m->angle_width), NULL);
+    add_term(&s, read_as(evm_add_step(v->w, DOMAIN_ARMS, a->outputs, first), READ_FIRST_ARM));
+    add_term(&s, read_as(linear_part(v->w, DOMAIN_ARMS, edge, rows_of(a, arms, e), NULL),
+                         READ_SECOND_ARM));
+    return activated(v->w, v->m, DOMAIN_ANGLES, a->outputs, s);
+}
+
+static term summed(wiring *w, domain over, term x, int32_t width, term weights, int32_t count,
+                   double scale) {
+    return evm_add_step(w, over, count * padded_width(width),
+                        (step){STEP_SUM, count, 2, {x, weights}, .scale = scale});
+}
+
+/* Without smooth updates, an edge that is no arm passes its own features in place of the sum. */
+static term from_angles(const layer_wiring *v, term edge, term angle) {
+    const dpa3_model *m = v->m;
+    const affine *a = &v->l->edge_angle;
+    const weight_block all = rows_of(a, 0, a->inputs);
+    const term sums = summed(v->w, DOMAIN_ARMS, on_angles(v, 0, edge, angle), m->edge_width,
+                             from_column(v->angles, ANGLE_SWITCH), 1, 1 / sqrt(m->arm_slots));
+    step s = {STEP_DENSE, .bias = evm_padded_copy(v->w, (weight_block){a->bias, 1, a->outputs, 0})};
+    add_term(&s, read_as(linear_part(v->w, DOMAIN_ARMS, sums, all, NULL), READ_ON_ARMS));
+    if (!m->smooth)
+        add_term(&s, read_as(linear_part(v->w, DOMAIN_EDGES, edge, all, NULL), READ_OFF_ARMS));
+    return activated(v->w, m, DOMAIN_EDGES, m->edge_width, s);
+}
+
+/* With sequential updates, each takes the results of those before it. */
+static features update_edges(const layer_wiring *v, features x) {
+    const dpa3_model *m = v->m;
+    term edge[3] = {x.edge, on_edges(v, 0, x.edge)};
+    features y = x;
+    if (m->angle_width) {
+        const term seen = m->sequential
+                              ? mixed(v->w, DOMAIN_EDGES, m->edge_width, v->l->edge_mix, edge, 2)
+                              : x.edge;
+        const term angle[2] = {x.angle, on_angles(v, 1, seen, x.angle)};
+        y.angle = mixed(v->w, DOMAIN_ANGLES, m->angle_width, v->l->angle_mix, angle, 2);
+        edge[2] = from_angles(v, seen, m->sequential ? y.angle : x.angle);
+    }
+    y.edge = mixed(v->w, DOMAIN_EDGES, m->edge_width, v->l->edge_mix, edge, m->angle_width ? 3 : 2);
+    return y;
+}
+
+/* The weights for one Gram matrix, whose rows are padded. */
+static step from_gram(const layer_wiring *v, term moments, int32_t width, int32_t first_input) {
+    const affine *a = &v->l->node_moments;
+    const int32_t axis = v->m->axis, rows = axis * padded_width(width);
+    double *weight = evm_new_weights(v->w, rows, a->outputs);
+    for (int32_t k = 0; k < axis; ++k)
+        evm_put_block(weight, a->outputs, k * padded_width(width), 0,
+                      rows_of(a, first_input + k * width, width));
+    const term gram =
+        evm_add_step(v->w, DOMAIN_NODES, rows, (step){STEP_GRAM, axis, 1, .terms = {moments}});
+    return (step){STEP_DENSE, rows, 1, {gram}, .weight = weight};
+}
+
+static term update_nodes(const layer_wiring *v, term node, term edge) {
+    wiring *w = v->w;
+    const dpa3_model *m = v->m;
+    const int32_t n = m->node_width, e = m->edge_width;
+    const term directions = from_column(v->edges, EDGE_DIRECTION);
+    term updates[MOST_TERMS] = {node};
+    for (int32_t k = 0; k < m->nmessages; ++k)
+        updates[3 + k] = summed(w, DOMAIN_NODES, on_edges(v, 1 + k, edge), n,
+                                from_column(v->edges, EDGE_SWITCH), 1, 1 / m->edge_slots);
+    const term of_edges = summed(w, DOMAIN_NODES, edge, e, directions, 3, 1 / sqrt(m->edge_slots));
+    const term of_neighbors =
+        summed(w, DOMAIN_NODES, v->neighbors, n, directions, 3, 1 / sqrt(m->edge_slots));
+    updates[1] = activated(w, m, DOMAIN_NODES, n, whole_product(w, node, &v->l->node_self));
+    step s = from_gram(v, of_neighbors, n, m->axis * e);
+    add_term(&s, evm_add_step(w, DOMAIN_NODES, n, from_gram(v, of_edges, e, 0)));
+    s.bias = evm_padded_copy(w, (weight_block){v->l->node_moments.bias, 1, n, 0});
+    updates[2] = activated(w, m, DOMAIN_NODES, n, s);
+    return mixed(w, DOMAIN_NODES, n, v->l->node_mix, updates, 3 + m->nmessages);
+}
+
+static features wire_layer(wiring *w, const dpa3_model *m, const dpa3_layer *l, features x) {
+    layer_wiring v = {.w = w, .m = m, .l = l};
+    prepare_nodes(&v, x.node);
+    v.edges = evm_add_step(w, DOMAIN_EDGES, EDGE_COLUMNS, (step){.kind = STEP_EDGES});
+    v.angles = evm_add_step(w, DOMAIN_ANGLES, 2, (step){.kind = STEP_ANGLES});
+    if (l == m->layers) {
+        const step s = whole_product(w, v.edges, &m->edge_embedding);
+        x.edge = m->program.geometry.by_distance ? evm_add_step(w, DOMAIN_EDGES, m->edge_width, s)
+                                                 : activated(w, m, DOMAIN_EDGES, m->edge_width, s);
+    }
+    if (l == m->layers && m->angle_width)
+        x.angle = evm_add_step(w, DOMAIN_ANGLES, m->angle_width,
+                               whole_product(w, v.angles, &m->angle_embedding));
+    features y = update_edges(&v, x);
+    y.node = update_nodes(&v, x.node, m->sequential ? y.edge : x.edge);
+    return y;
+}
+
+static const double *table_of(wiring *w, const double *rows, int32_t count, int32_t width) {
+    return evm_padded_copy(w, (weight_block){rows, count, width, width});
+}
+
+static term embed_types(wiring *w, const dpa3_model *m) {
+    const int32_t n = m->node_width;
+    const term types = evm_add_step(
+        w, DOMAIN_NODES, n,
+        (step){STEP_TYPE, .weight = table_of(w, m->type_embedding, m->base.ntypes, n)});
+    if (!m->charges) return types;
+    const term state =
+        evm_add_step(w, DOMAIN_NODES, n,
+                     (step){STEP_STATE, .weight = table_of(w, m->charges, CHARGES, n),
+                            .bias = table_of(w, m->multiplicities, MULTIPLICITIES, n)});
+    const term shift = activated(w, m, DOMAIN_NODES, n, (step){STEP_DENSE, .nterms = 1, {state}});
+    return evm_add_step(w, DOMAIN_NODES, n, (step){STEP_DENSE, .nterms = 2, {types, shift}});
+}
+
+int evm_wire_dpa3(dpa3_model *m, arena *memory, envmat_error *error) {
+    enum { STEPS_OF_A_LAYER = 32 + 3 * MOST_MESSAGES };
+    const int32_t n = m->node_width;
+    wiring w;
+    TRY(evm_open_wiring(&w, memory, &m->program, (m->nlayers + 1) * STEPS_OF_A_LAYER, error));
+    const term types = embed_types(&w, m);
+    features x = {.node =
+                      activated(&w, m, DOMAIN_NODES, n, (step){STEP_DENSE, .nterms = 1, {types}})};
+    for (const dpa3_layer *l = m->layers; l < m->layers + m->nlayers; ++l)
+        x = wire_layer(&w, m, l, x);
+    evm_wire_fitting(&w, &m->base, m->fitting, (term[]){x.node, types},
+                     (int32_t[]){n, m->shows_type * n});
+    return evm_close_wiring(&w, error);
+}

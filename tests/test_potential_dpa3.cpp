@@ -1,0 +1,241 @@
+// DPA-3, and ghosts whose atoms pass messages. The Python tests hold the reference to DeePMD-kit.
+#include "array_drawer.h"
+#include "potential_suite.h"
+
+#include <thread>
+
+namespace {
+
+struct Dpa3 {
+    int64_t node = 10, edge = 6, angle = 4, layers = 2, messages = 1;
+    int64_t edges = 24, arms = 7, nfparam = 0, naparam = 0;
+    Names flags;
+    bool state = false;
+
+    void draw_layer(ArrayDrawer &d, const std::string &name) const {
+        d.affine(name + "node_self", node, node);
+        d.affine(name + "node_moments", AXIS * (node + edge), node);
+        for (int64_t k = 0; k < messages; ++k)
+            d.affine(name + "message." + std::to_string(k), 2 * node + edge, node);
+        d.affine(name + "edge_self", 2 * node + edge, edge);
+        d.table(name + "node_mix", 3 + messages, node);
+        d.table(name + "edge_mix", angle ? 3 : 2, edge);
+        if (!angle) return;
+        d.affine(name + "angle_message", angle + node + 2 * edge, edge);
+        d.affine(name + "angle_self", angle + node + 2 * edge, angle);
+        d.affine(name + "edge_angle", edge, edge);
+        d.table(name + "angle_mix", 2, angle);
+    }
+
+    static void draw_choice(ArrayDrawer &d, const std::string &name, double rcut, int64_t sel) {
+        d.arrays[name + ".selection"] = text("mixed");
+        d.arrays[name + ".sel"] = integers({sel, 0}, {2});
+        d.arrays[name + ".rcut"] = filled(rcut, {});
+        d.arrays[name + ".rcut_smth"] = filled(0.8 * rcut, {});
+        d.arrays[name + ".divisor"] = filled(4, {});
+    }
+
+    NamedArrays arrays(uint64_t seed = 1) const {
+        ArrayDrawer d{Random(seed),
+                      {{"architecture", text("dpa3")},
+                       {"axis_neuron", integers({AXIS}, {})},
+                       {"layer.activation", text("silut")},
+                       {"layer.threshold", filled(0.7, {})},
+                       {"protection", filled(0.1, {})},
+                       {"dstd", filled(0.3, {2, 4})},
+                       {"fitting.network", integers({0, 0}, {2})}}};
+        for (const std::string &flag : flags)
+            d.arrays[flag] = integers({1}, {});
+        d.table("davg", 2, 4);
+        d.table("type_embedding", 2, node);
+        draw_choice(d, "edges", RCUT, edges);
+        d.affine("edge_embedding", 1, edge);
+        if (angle) draw_choice(d, "arms", 3.5, arms);
+        if (angle) d.affine("angle_embedding", 1, angle);
+        if (state) d.table("state.charge", 200, node);
+        if (state) d.table("state.multiplicity", 100, node);
+        if (state) d.arrays["charge_spin"] = reals({-1, 2}, {2});
+        for (int64_t k = 0; k < layers; ++k)
+            draw_layer(d, "layer." + std::to_string(k) + ".");
+        d.vector("energy_bias", 2, -30000, -20000);
+        d.fitting(node * (d.arrays.count("shows_type") ? 2 : 1), {2 * node, 2 * node}, nfparam,
+                  naparam);
+        return d.arrays;
+    }
+
+    static constexpr int64_t AXIS = 3;
+    static constexpr double RCUT = 4.5;
+};
+
+Input mapped_rank(const Input &periodic) {
+    Input rank = as_rank(periodic, Dpa3::RCUT + 0.3);
+    for (int64_t owner : owners(rank, periodic["cell"]))
+        rank["mapping"].push_back(double(owner));
+    return rank;
+}
+
+template <typename Real>
+void move_rows(const envmat_exchange &what, const Values &mapping, int64_t centres) {
+    ASSERT_EQ(what.rows.bytes, mapping.size() * what.width * sizeof(Real));
+    auto *rows = static_cast<Real *>(what.rows.data);
+    for (int64_t i = centres; i < int64_t(mapping.size()); ++i)
+        for (int64_t k = 0; k < what.width; ++k) {
+            Real &ghost = rows[i * what.width + k],
+                 &owner = rows[int64_t(mapping[i]) * what.width + k];
+            if (what.reverse)
+                owner += ghost;
+            else
+                ghost = owner;
+        }
+}
+
+// With the ghosts' forces on their owners.
+Arrays folded(const Result &result, const Input &rank) {
+    Arrays found{{"force", Values(3 * rank.centres())}};
+    for (const char *name : {"energy", "atom_energy", "virial"})
+        found[name] = result[name];
+    for (size_t k = 0; k < result["force"].size(); ++k)
+        found["force"][3 * size_t(rank["mapping"][k / 3]) + k % 3] += result["force"][k];
+    return found;
+}
+
+} // namespace
+
+POTENTIAL_SUITE(PotentialDpa3, host_targets);
+
+TEST_P(PotentialDpa3, EachOptionAndWidth) {
+    std::vector<Dpa3> cases(6);
+    cases[1].flags = {"smooth", "exponential", "by_distance", "shows_type"};
+    cases[1].state = true;
+    cases[2].flags = {"sequential"};
+    cases[2].messages = 3;
+    cases[2].layers = 3;
+    cases[3].angle = 0;
+    cases[4].nfparam = 2;
+    cases[4].naparam = 3;
+    cases[4].layers = 1;
+    cases[5] = {80, 33, 17, 2, 1, 1200, 300};
+    for (const Dpa3 &each : cases) {
+        SCOPED_TRACE(&each - cases.data());
+        const RandomModel model(each.arrays());
+        const Input input = each.nfparam     ? with_parameters(usual_batch())
+                            : each.node > 10 ? usual_frame()
+                                             : usual_batch();
+        EXPECT_GT(largest_of(check(model, input)["force"]), 0.01);
+    }
+}
+
+TEST_P(PotentialDpa3, ForcesAreTheGradient) {
+    if (mixed()) GTEST_SKIP() << "float32 is too coarse for a difference";
+    const RandomModel model(Dpa3().arrays());
+    const Input input = usual_batch();
+    const Values way = Random(3).values(3 * input.atoms());
+    const auto energy_at = [&](double step) {
+        Input moved = input;
+        for (size_t k = 0; k < way.size(); ++k)
+            moved["coord"][k] += step * way[k];
+        const Values each = evaluate(model, moved, {"energy"})["energy"];
+        return std::accumulate(each.begin(), each.end(), 0.0);
+    };
+    const Values force = evaluate(model, input)["force"];
+    EXPECT_NEAR((energy_at(-1e-5) - energy_at(1e-5)) / 2e-5,
+                std::inner_product(way.begin(), way.end(), force.begin(), 0.0), 1e-4);
+}
+
+TEST_P(PotentialDpa3, LoneAtomsAndVirtualOnes) {
+    const RandomModel model(Dpa3().arrays());
+    check(model, with_equal_frames(usual_batch()));
+    check(model, joined({frame({0, 0, 0}), frame({}), frame({0, 0, 0, 0, 0, 4}),
+                         frame({0, 0, 0, 0, 0, 2})}));
+}
+
+TEST_P(PotentialDpa3, PartsAndThreadsChangeNoBit) {
+    const RandomModel model(Dpa3().arrays());
+    Evaluator one(target(), model, {0, 1}), several(target(), model, {40, 3});
+    one.deterministic = several.deterministic = true;
+    several.evaluate(usual_frame());
+    expect_identical(several.evaluate(usual_batch()), one.evaluate(usual_batch()));
+}
+
+TEST_P(PotentialDpa3, AFaultSpoilsItsFrameAlone) {
+    const RandomModel model(Dpa3().arrays());
+    Input input = usual_batch();
+    const Result sound = evaluate(model, input);
+    std::copy_n(input["coord"].begin(), 3, input["coord"].begin() + 3);
+    input["coord"].back() = NAN;
+    const Result got = evaluate(model, input);
+    EXPECT_NE(got.status, ENVMAT_OK);
+    EXPECT_TRUE(std::isnan(got["energy"][2]));
+    EXPECT_NEAR(got["energy"][1], sound["energy"][1], 1e-9);
+}
+
+TEST_P(PotentialDpa3, InAnEnsembleWithAnotherFamily) {
+    const RandomModel first(Dpa3().arrays()), last(Dpa3{20, 8, 0}.arrays(2));
+    Settings settings;
+    settings.others = {&usual_model(), &last};
+    const Input input = usual_batch();
+    const Result got = Evaluator(target(), first, settings).evaluate(input, {"member_force"});
+    ASSERT_TRUE(succeeded(got));
+    size_t member = 0;
+    for (const RandomModel *model : {&first, &usual_model(), &last}) {
+        Values own;
+        for (size_t k = 0; k < input["coord"].size(); ++k)
+            own.push_back(got["member_force"][(k / 3 * 3 + member) * 3 + k % 3]);
+        expect_close({{"force", own}}, reference(*model, input).arrays, input);
+        ++member;
+    }
+}
+
+TEST_P(PotentialDpa3, GhostsWithAMappingOrAnExchange) {
+    const RandomModel model(Dpa3{10, 6, 4, 3}.arrays());
+    Random random(2);
+    for (const Input &periodic : {usual_frame(), shaken_grid(random, 2, cube(3.9), 2)}) {
+        const Input rank = mapped_rank(periodic);
+        const Result expected = reference(model, periodic);
+        expect_close(folded(evaluate(model, rank), rank), expected.arrays, periodic);
+
+        Evaluator host(target(), model);
+        std::vector<std::pair<int32_t, int32_t>> calls;
+        const Input *current = &rank;
+        host.exchange = [&, caller = std::this_thread::get_id()](const envmat_exchange &what) {
+            EXPECT_EQ(std::this_thread::get_id(), caller);
+            calls.emplace_back(what.width, what.reverse);
+            (what.rows.dtype == ENVMAT_FLOAT32
+                 ? move_rows<float>
+                 : move_rows<double>)(what, (*current)["mapping"], current->centres());
+        };
+        expect_close(folded(host.evaluate(without(rank, {"mapping"})), rank), expected.arrays,
+                     periodic);
+        const auto of_first = std::exchange(calls, {});
+        EXPECT_EQ(of_first.size(), 5U); // the first layer's features do not depend on positions
+        Input empty = frame({});
+        empty["mapping"] = {};
+        current = &empty;
+        EXPECT_TRUE(succeeded(host.evaluate(without(empty, {"mapping"}))));
+        EXPECT_EQ(calls, of_first);
+    }
+}
+
+TEST_P(PotentialDpa3, GhostsWithoutOwnersAreRefused) {
+    const RandomModel model(Dpa3().arrays());
+    Input rank = mapped_rank(usual_frame());
+    EXPECT_TRUE(failed(evaluate(model, without(rank, {"mapping"})), ENVMAT_ERROR_PARAMETER,
+                       "ghosts need a mapping"));
+    for (double owner : {-1.0, double(rank.centres())}) {
+        rank["mapping"].back() = owner;
+        EXPECT_TRUE(failed(evaluate(model, rank), ENVMAT_ERROR_PARAMETER, "no centre of its type"));
+    }
+}
+
+TEST(Dpa3Model, EveryArrayOfAnotherShapeIsRefused) {
+    const NamedArrays sound = Dpa3().arrays();
+    ASSERT_TRUE(succeeded(create_model(sound)));
+    for (const auto &[name, array] : sound) {
+        if (array.dtype != ENVMAT_FLOAT64 || array.shape.empty()) continue;
+        NamedArrays changed = sound;
+        std::vector<int64_t> shape = array.shape;
+        ++shape[0];
+        changed[name] = filled(1, shape);
+        EXPECT_EQ(create_model(changed).status, ENVMAT_ERROR_MODEL) << name;
+    }
+}
