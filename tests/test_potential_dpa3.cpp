@@ -239,3 +239,15 @@ TEST(Dpa3Model, EveryArrayOfAnotherShapeIsRefused) {
         EXPECT_EQ(create_model(changed).status, ENVMAT_ERROR_MODEL) << name;
     }
 }
+
+// The file also seeds the fuzzer.
+TEST(Dpa3Model, AStoredOneKeepsItsResults) {
+    const MadeModel made = load_model(stored_model("dpa3.envmat"));
+    ASSERT_TRUE(succeeded(made));
+    const Input input = frame({0, 0, 0, 1.5, 0, 0, 0.3, 1.8, 0.4}, {}, {0, 1, 1});
+    for (int32_t backend : {ENVMAT_BACKEND_REFERENCE, ENVMAT_BACKEND_CPU}) {
+        const Result r = run_model(made.model.get(), backend, ENVMAT_MODE_FLOAT64, input);
+        EXPECT_NEAR(r["atom_energy"][0], -15.26982675628, 1e-9);
+        EXPECT_NEAR(r["force"][4], -0.00738273983, 1e-9);
+    }
+}

@@ -126,7 +126,7 @@ def from_compute(model, keywords, compute):
         (pair("a b", "out_file absent/out"), "cannot write absent/out: No such file"),
         (pair("a b", "out_file /dev/full"), "cannot write /dev/full: No space"),
         (pair(elements="O H K"), "K is named, but the model has O, H, Na"),
-        (pair(elements="NULL NULL NULL"), "every atom type NULL"),
+        (pair(elements="NULL NULL NULL"), "every atom type is NULL"),
         (pair("unnamed"), "does not name its types.*--type-map"),
         (pair("a", "fparam 1"), "the model has no fparam"),
         (pair("scalars", "fparam 1"), "needs 1 values? of aparam; add"),

@@ -196,7 +196,8 @@ def _dpa3(node: Node, tensors: Node, type_map: Any) -> Node:
     for name in ("chg_embedding", "spin_embedding"):
         if own := _take(tensors, f"{name}."):
             node[name] = _type_embedding(own)
-    block, layers = _take(tensors, "repflows."), []
+    block = _take(tensors, "repflows.")
+    layers: list[Node] = []
     while own := _take(block, f"layers.{len(layers)}."):
         residuals = {name: [*_take(own, f"{name}.").values()] for name in _RESIDUALS}
         layers.append(_with_linear_layers(own) | residuals)
