@@ -61,9 +61,12 @@ class Model:
         return "state.charge" in self and "charge_spin" not in self
 
     @property
+    def passes_messages(self) -> bool:
+        return bool(_c.library.envmat_model_exchange_width(self.handle))
+
+    @property
     def runs_on_gpus(self) -> bool:
-        passes_messages = _c.library.envmat_model_exchange_width(self.handle)
-        return self.quantity == "energy" and not passes_messages
+        return self.quantity == "energy" and not self.passes_messages
 
     @property
     def shares_tables(self) -> bool:

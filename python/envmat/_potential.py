@@ -473,6 +473,8 @@ class Potential:
             # The text has no counts, so that Python shows it once and not at every step.
             plain = not self._by_call and len(self._models) == 1 and any(self._sel)
             sel = f" {list(self._sel)}" if plain else ""
+            if any(model.passes_messages for model in self._models):
+                sel = " (e_sel or a_sel)"
             warnings.warn(
                 f"atoms have more neighbours within rcut than the model's sel{sel} allows. The "
                 "farthest are left out, as in DeePMD-kit, so the energy is not smooth. "

@@ -68,6 +68,11 @@ def test_it_runs_as_it_was_trained():
     ]
 
 
+def test_a_cut_names_both_selections():
+    with pytest.warns(RuntimeWarning, match="e_sel or a_sel"):
+        run_on(Potential(made("example.pt")), made("example.pt.npz"))
+
+
 def test_some_types_alone():
     (coord, cell), atype = lattice(), np.arange(27) % 2
     for name in ("excluded.pt", "excluded.pt2", "dynamic.pt"):
@@ -126,6 +131,7 @@ def test_deepmd_kits_interface_and_ase():
 def test_the_commands(tmp_path):
     done = command("convert", made("heads.pt"), "--head", "second", "-o", tmp_path / "m.envmat")
     assert done.status == 0 and "DPA-3, 16 x silut" in done.out and "the nearest 30" in done.out
+    assert "It has no tables" in done.out and "errors" not in done.out
     given = dict(np.load(made("second.npz")))
     (tmp_path / "set.000").mkdir()
     np.savetxt(tmp_path / "type.raw", given["atype"], "%d")

@@ -100,6 +100,11 @@ def test_the_slope_by_fparam_with_an_empty_rank(lmp, models, tmp_path):
 
 
 @needs_plugin
+def test_a_cut_names_both_selections(lmp):
+    assert "its a_sel is too small" in lmp(f"{crystal()}{pair('example', 'strict')}run 0", ok=False)
+
+
+@needs_plugin
 def test_the_heat_flux_is_refused(lmp):
     computes = "k all ke/atom", "p all pe/atom", "s all centroid/stress/atom NULL virial"
     lines = "".join(f"compute {words}\n" for words in (*computes, "j all heat/flux k p s"))

@@ -126,6 +126,10 @@ void Potential::check(int status, int evaluations) const {
 }
 
 std::string Potential::needed_sel() const {
+    if (passes_messages)
+        return fmt::format(
+            "The model needs an e_sel of at least {}; if it has that, its a_sel is too small",
+            largest_counts.back());
     Words needed;
     for (size_t k = 0; k < map.names.size(); ++k)
         needed.push_back(

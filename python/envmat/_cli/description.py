@@ -45,6 +45,9 @@ def describe(model: Model, measured: Sequence[str] | None) -> None:
     types = types or list(range(ntypes if ntypes <= _MOST_MEASURED else _FEW))
     for label, text in _lines(arrays):
         print(textwrap.fill(f"{label:<12}{text}", 110, subsequent_indent=" " * 12))
+    if model.passes_messages:
+        print("\nIts atoms pass messages. It has no tables, and runs on the CPU alone.")
+        return
     relative = ", over the usual size of the values" * ("quantity" in arrays)
     print(f"\nThe tables' largest errors against the networks{relative}:")
     _measure(model, None if len(types) == ntypes else types)
