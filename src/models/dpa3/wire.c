@@ -14,11 +14,18 @@ typedef struct layer_wiring {
     const dpa3_model *m;
     const dpa3_layer *l;
     term edges, angles; /* their geometry */
-    term neighbors;     /* each atom's features, and their products for each of `on_edges` */
-    const affine *on_edges[MOST_MESSAGES + 1], *on_angles[2];
+    term neighbors;     /* each atom's features, and their products for each edge_affine */
     int32_t columns[MOST_MESSAGES + 1];
     term for_edges[MOST_MESSAGES + 1], for_angles[2]; /* the centre's products, with the biases */
 } layer_wiring;
+
+static const affine *edge_affine(const layer_wiring *v, int32_t k) {
+    return k ? &v->l->messages[k - 1] : &v->l->edge_self;
+}
+
+static const affine *angle_affine(const layer_wiring *v, int32_t k) {
+    return k ? &v->l->angle_self : &v->l->angle_message;
+}
 
 static weight_block rows_of(const affine *a, int32_t first, int32_t count) {
     return (weight_block){a->weight + (int64_t)first * a->outputs, count, a->outputs, a->outputs};
@@ -52,20 +59,20 @@ static void prepare_nodes(layer_wiring *v, term node) {
     const int32_t n = v->m->node_width, count = v->m->nmessages + 1;
     int32_t width = padded_width(n);
     for (int32_t k = 0; k < count; ++k) {
-        const affine *a = v->on_edges[k] = k ? &v->l->messages[k - 1] : &v->l->edge_self;
+        const affine *a = edge_affine(v, k);
         v->for_edges[k] = linear_part(v->w, DOMAIN_NODES, node, rows_of(a, 0, n), a->bias);
         v->columns[k] = width;
         width += padded_width(a->outputs);
     }
     for (int k = 0; k < 2 && v->m->angle_width; ++k) {
-        const affine *a = v->on_angles[k] = k ? &v->l->angle_self : &v->l->angle_message;
+        const affine *a = angle_affine(v, k);
         v->for_angles[k] =
             linear_part(v->w, DOMAIN_NODES, node, rows_of(a, v->m->angle_width, n), a->bias);
     }
     double *weight = evm_new_weights(v->w, n, width);
     evm_put_block(weight, width, 0, 0, (weight_block){NULL, n, n, 0});
     for (int32_t k = 0; k < count; ++k)
-        evm_put_block(weight, width, 0, v->columns[k], rows_of(v->on_edges[k], n, n));
+        evm_put_block(weight, width, 0, v->columns[k], rows_of(edge_affine(v, k), n, n));
     const term own =
         evm_add_step(v->w, DOMAIN_NODES, width, (step){STEP_DENSE, n, 1, {node}, .weight = weight});
     v->neighbors =
@@ -74,7 +81,7 @@ static void prepare_nodes(layer_wiring *v, term node) {
 }
 
 static term on_edges(const layer_wiring *v, int k, term edge) {
-    const affine *a = v->on_edges[k];
+    const affine *a = edge_affine(v, k);
     step s = evm_product(v->w, edge, rows_of(a, 2 * v->m->node_width, v->m->edge_width), NULL);
     add_term(&s, read_as(v->for_edges[k], READ_CENTRE));
     add_term(&s, from_column(v->neighbors, v->columns[k]));
@@ -82,7 +89,7 @@ static term on_edges(const layer_wiring *v, int k, term edge) {
 }
 
 static term on_angles(const layer_wiring *v, int k, term edge, term angle) {
-    const affine *a = v->on_angles[k];
+    const affine *a = angle_affine(v, k);
     const int32_t e = v->m->edge_width, arms = v->m->angle_width + v->m->node_width;
     step first = evm_product(v->w, edge, rows_of(a, arms + e, e), NULL);
     add_term(&first, read_as(v->for_angles[k], READ_CENTRE));
