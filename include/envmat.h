@@ -509,10 +509,9 @@ typedef struct envmat_evaluate_args {
     /* Such a model has energies, forces and virials only with these weights: a centre's energy is
      * then their product with its values. So a single 1 gives the derivatives of one component. */
     envmat_array value_weights; /* in: [nframes][nvalues] */
-    /* With ghosts, a model whose atoms pass messages needs one of the next two. Others ignore them.
-     */
-    envmat_array
-        mapping; /* in: int32 [atoms]; for each ghost, the centre of its frame that it copies */
+    /* With ghosts, a model whose atoms pass messages needs `mapping` or `exchange`. Other models
+     * ignore both. The first gives each ghost the centre of its frame that it copies. */
+    envmat_array mapping; /* in: int32 [atoms] */
     /* For one frame that is part of a larger system. It is called on the caller's thread, equally
      * often and in the same order for all parts that ask for the same results, even empty ones. */
     void (*exchange)(void *context, const envmat_exchange *what);
