@@ -1,3 +1,19 @@
+/* The container, version 1. All numbers are little-endian. A file has these parts, with nothing
+ * between or after them.
+ *
+ *   Bytes          Content
+ *   8              The byte 0x89, the letters ENVMAT, and the byte 0x0A.
+ *   4              The version, 1, unsigned.
+ *   4              The number of arrays, unsigned.
+ *   8              The size of the whole file, unsigned.
+ *   128 per array  Its name in 88 bytes, ASCII without spaces and padded with zeros; its type and
+ *                  its rank, each an int32; and four int64 extents, which are 0 past the rank.
+ *   any            Each array's items in the same order, with the last index fastest, and padded
+ *                  with zeros to a multiple of 8 bytes.
+ *   4              The CRC-32 of all bytes before it, as zlib's crc32 gives it.
+ *
+ * The types are those of envmat_dtype: 1 is float64, 2 float32, 3 int32, 4 int64 and 5 text. The
+ * arrays may come in any order. Later releases add names without a new version. */
 #include "file/container.h"
 
 #include "base/error.h"

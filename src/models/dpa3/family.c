@@ -1,4 +1,66 @@
-/* Reads the family's arrays. */
+/* Reads the arrays of DPA-3.
+ *
+ * Besides the shared arrays of docs/model-file.md it has those below, and only the fitting network
+ * 0. A centre `i` has the features `n`, each of its edges `e`, and each ordered pair of its arms
+ * `a`. Arms are the edges that `arms.*` chooses too. Each name in the formulas is `x weight + bias`
+ * on the joined inputs, `f` is the activation, `s` an edge's switch, and `t` an arm's:
+ *
+ *   n = f(T),  T = type_embedding[type] + f(state.charge[q] + state.multiplicity[m])
+ *   e = f(edge_embedding(em[0])),  or edge_embedding(r) if by_distance
+ *   a = angle_embedding((1 - 1e-6) u_j . u_k / sqrt(pi)),  u = d / (r + 1e-6)
+ *
+ * A layer makes each feature anew, as the sum of the old value and the updates below, each times
+ * its row of the `_mix` array. They are in order.
+ *
+ *   n                  `f(node_self(n))`; `f(node_moments(G(e), G(n_j)))`; for each `K`,
+ *                      `sum(s f(message.K(n, n_j, e))) / edges.divisor`.
+ *   e                  `f(edge_self(n, n_j, e))`; `f(edge_angle(S))`.
+ *   a                  `f(angle_self(a, n, e_k, e_j))`.
+ *
+ * `G(x)` is `H[:, :axis_neuron]^T H / 3`, with `H = sum(s em[1:] x^T) / sqrt(edges.divisor)`. For
+ * the arm `j`, `S` is the sum over `k` of
+ * `t_j t_k f(angle_message(a, n, e_k, e_j)) / sqrt(arms.divisor)`. For another edge it is 0 if
+ * `smooth`, and otherwise `e`. The descriptor is the last `n`, followed by `T` if `shows_type`.
+ *
+ * These are the arrays:
+ *
+ *   type_embedding     [ntypes][N]. Each width is at most 1,024.
+ *   edges.*, arms.*    `rcut_smth`; `rcut`, `sel`, `pool` and `pair_rule` as in any choice of
+ *                      neighbours; `selection` `mixed`, and a real `divisor`.
+ *   davg, dstd, protection
+ *                      [ntypes][4], real. Of `em`.
+ *   exponential, by_distance, smooth, shows_type
+ *                      integer, optional. 0 or 1. The first chooses the exponential switch of
+ *                      docs/definitions.md.
+ *   sequential         integer, optional. With 1, each update takes the results of those before it:
+ *                      the first of `e`, that of `a`, the second of `e`, those of `n`.
+ *   axis_neuron; layer.activation, .threshold
+ *                      integer; as in a layer.
+ *   edge_embedding, angle_embedding
+ *                      .weight [1][E], [1][A]; .bias optional. Without the second there are no
+ *                      arms, and nothing that needs them.
+ *   layer.L.NAME.weight, .bias
+ *                      For each name in the updates. At most 64 layers, and 5 messages.
+ *   layer.L.node_mix, .edge_mix, .angle_mix
+ *                      [1 + updates][N], and so on.
+ *   state.charge, .multiplicity, charge_spin
+ *                      [200][N], [100][N], [2]; optional. Embeddings, from charge -100 and
+ *                      multiplicity 0, and the default. Without them `T` is the type's embedding.
+ *
+ * ---- How it runs ----
+ *
+ * wire.c makes a program of the model (models/program.h).
+ *
+ * - A layer on joined inputs is split into products, each made where its input lies. Steps that the
+ *   energy does not need are dropped.
+ * - The list of steps is cut into stages: of atoms, of one centre with its edges and angles at a
+ *   time, or of an exchange with ghosts.
+ * - Only what passes from one layer to the next is kept. The way back repeats a centre's stage in
+ *   the caches.
+ * - A neighbour's gradient goes to the edge and is gathered from there, so each sum has one order
+ *   for any number of threads.
+ * - The whole graph is counted before the first exchange, because a call cannot start again once
+ *   other ranks wait for it. */
 #include "models/family.h"
 #include "models/dpa3/model.h"
 #include "models/narrow.h"

@@ -1,4 +1,56 @@
-/* Reads the family's arrays, and picks types from them. */
+/* Reads the arrays of DPA4C, and picks types from them.
+ *
+ * Besides the shared arrays of docs/model-file.md it has those below, and only the fitting network
+ * 0. A gated network `g` is `(silu(x G) * (x V)) g.output`, where `g.hidden` is `[G V]`. For a
+ * centre `t` and a neighbour `u` within `rcut`:
+ *
+ *   e         = (1 - x)^4 (1 + 4 x + 10 x^2 + 20 x^3 + 35 x^4),  x = r / rcut
+ *   (p, q, m) = tanh(pair(T[t], T[u]))
+ *   a         = e ((1 + p) radial(basis(r)) + T[t] + T[u] + q + m modes(r))
+ *   n_0, n_1  = sqrt(1/4 + sum(e^2)), sqrt(1/4 + sum(e^4))
+ *   X_0, X_l  = sum(a) / n_0, sum(e Y_l a[:w_l]) alignment.l / n_1
+ *   D         = ((X_0, Gram matrices, bispectrum, quartic terms, n_0, n_1, T[t]) - mean) / stddev
+ *
+ * `Y_l` are real spherical harmonics. The bispectrum and quartic terms take `X_l probes.l`, in
+ * DeePMD-kit's order. These are the arrays:
+ *
+ *   rcut, lmax         real, integer. `lmax` is 2 to 4.
+ *   type_embedding     [ntypes][C]. `T`. `C` is 8, 16, 32, 64 or 128.
+ *   pair_rule          integer [ntypes][ntypes], optional. 1 leaves a neighbour out.
+ *   radial.basis, .frequencies
+ *                      text, [n]. `bessel` is `sin(f r) / r`; `gaussian` lies at `f`, with the
+ *                      width `rcut / (n - 1)`. `n` is at most 256.
+ *   radial.hidden, .output
+ *                      [n][2H], [H][C]. Gated. Hidden widths are at most 2,048.
+ *   radial.modes       [H][R], optional. A second output, `modes`. `R` is at most 64.
+ *   pair.hidden, .output
+ *                      [2C][2P], [P][C (2 + R)]. Gated. `m` is `[C][R]`.
+ *   alignment.1, .2    [w_l][w_l]. `w_1` is 4, 4, 8, 8 or 16 by `C`; `w_2` is 4, or 8 at 128;
+ *                      higher degrees have 1.
+ *   probes.1, .2       [w_1][w_2], [w_2][2].
+ *   mean, stddev       As D.
+ *   state.charge, .multiplicity
+ *                      [200][C], [100][C], optional. Embeddings, from charge -100 and multiplicity
+ *                      0.
+ *   state.hidden, .output
+ *                      [2C][2S], [S][C + 2P]. Gated, on those. It adds to `T[t]` in `D`, and to
+ *                      `pair`'s `x [G V]`.
+ *   charge_spin        [2], optional. The default.
+ *   zbl.numbers, .pair_rule
+ *                      [ntypes], as pair_rule; optional. Atomic numbers. Each neighbour adds half
+ *                      the ZBL energy, unswitched.
+ *
+ * ---- How it runs ----
+ *
+ * All pairs of types share one table of radial functions, in polynomial pieces that reach down to
+ * distance 0. A pair adds only a scale, a shift and a mixture of modes. Those are made for the
+ * potential's `types` alone, so their size grows with the square of the elements in use, and not of
+ * the model's. Edges are summed into moments, polynomials turn those into invariants, and one
+ * fitting network serves all types.
+ *
+ * Rounding in float32 grows with the length of the invariants. Probes find the length up to which
+ * it keeps the bound, and a centre beyond that is crowded. On a GPU, one plain float64 kernel
+ * serves such centres and those whose row overflowed. */
 #include "models/dpa4c/prepared.h"
 #include "models/narrow.h"
 #include "models/read_choice.h"
