@@ -32,10 +32,27 @@ LIKE = {"net_deriv": "em", "grad_force": "force", "grad_virial": "virial", "grad
 
 
 class EnvMat:
-    """The environment matrix; docs/python.md explains each argument.
+    """The environment matrix, which docs/definitions.md defines.
 
-    Results have the array type, precision and device of `coord`. Threads may share an EnvMat:
-    each gets workspaces of its own.
+    rcut, rcut_smth: where the switch ends, and where it starts to fall.
+    sel: the slots for each type. One number means mixed selection, and needs `ntypes`.
+    davg, dstd: (ntypes, nnei, ncol) or (ntypes, nnei * ncol); by default 0 and 1.
+    selection: "by_type", "pooled" or "mixed".
+    exponential: the exponential switch in place of the quintic.
+    protection: is added to the distance in denominators.
+    radial_only: one column in place of four.
+    strict: a row with more neighbours than slots raises FrameError.
+    backend, device: a call runs where `coord` lies, but "cuda" or a GPU's number sends host arrays
+        there. "reference" is slow, and is for checks.
+    threads: the most that a call uses on the CPU; 0 for OpenMP's default.
+
+    Results have the array type, precision and device of `coord`. NumPy, PyTorch and CuPy arrays are
+    used in place if they are C-contiguous, with `coord`'s precision or int32 (`atype`, `nlist` and
+    offsets also int64). Others are converted. GPU work goes to the current stream.
+
+    Calls release the GIL. Threads may share an EnvMat: each gets workspaces of its own. A forked
+    process may use one on the CPU. It can be pickled, as can its errors and results; a result holds
+    its inputs. Ctrl-C takes effect when the library returns, and discards the pending report.
     """
 
     def __init__(
@@ -104,7 +121,22 @@ class EnvMat:
         wait: bool = True,
     ) -> Outputs:
         """Finds neighbours and computes `outputs`: by default em, em_deriv, rij and nlist, or what
-        `out` holds, whose arrays are then written again."""
+        `out` holds, whose arrays are then written again.
+
+        coord: (nframes, natoms, 3) or (natoms, 3). float32 stays, and all else becomes float64.
+        atype: (nframes, natoms) or (natoms,); negative for a virtual atom.
+        cell, pbc: (3, 3) and (3,), or one for each frame. A cell is periodic by default.
+        natoms: the sizes of unequal frames; `coord` is then (atoms, 3).
+        nghost: the ghosts that end each frame, which `natoms` does not count.
+        candidates: (offsets, indices), in place of a search. Centre i has
+            indices[offsets[i]:offsets[i + 1]], counted within its frame.
+        nlist, shift: a finished list, in place of a search.
+        outputs: any of em, em_deriv, rij, nlist, shift, sw, ntype, frame_status and statistics.
+        out: an earlier result.
+        wait: with False, GPU work is only queued; wait() later gives the report and raises faults.
+
+        The result's `report` has the largest neighbour counts, the closest pair, and `cut_rows`.
+        """
         d = self._descriptor
         given, counts = frame_arguments(coord, atype, cell, pbc, natoms, nghost, candidates)
         given["nlist"], given["shift"] = nlist, shift
@@ -150,7 +182,8 @@ class EnvMat:
         out: Forces | None = None,
         wait: bool = True,
     ) -> Forces:
-        """Force, virial and atom_virial, or those named in `results`, from dE/d em."""
+        """Force, virial and atom_virial, or those named in `results`, from dE/d em. `outputs`
+        needs nlist and rij. `deterministic` gives the same bits for any number of threads."""
         names, buffers = _wanted(results, out, FORCES, FORCES)
         given, flags = {"net_deriv": net_deriv}, {"deterministic": bool(deterministic)}
         names = chosen(names, FORCES)

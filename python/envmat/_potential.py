@@ -77,11 +77,28 @@ class _Thread(Calls):
 
 
 class Potential:
-    """Energies, forces and virials of a trained model; docs/potentials.md explains each argument.
+    """Energies, forces and virials of a trained model; docs/potentials.md shows its use.
 
-    Given several models, it is an ensemble: the first gives the results, and all together give the
-    deviation. Results are float64, with the array type and device of `coord`. Threads may share a
-    Potential: they use the same tables, and each gets workspaces of its own.
+    model: a path, or a list of them for an ensemble. The first then gives the results, and all
+        together give the deviation.
+    precision: "float64" or "mixed"; by default mixed for a model that was trained in float32.
+    head: the task to take from a multi-task checkpoint.
+    type_map: names, for a model that has none.
+    types: the names of the types that will occur; `atype` then counts in that list. Without it, a
+        model of more than three types makes tables for the combinations that calls bring, and
+        keeps the latest: 16, or as many as fit about 2 GiB. Finding those waits for the GPU.
+        A batch whose frames have different elements may run in groups; results keep your order.
+    backend, device: a call runs where `coord` lies, but "cuda" or a GPU's number sends host arrays
+        there. "reference" is slow, and is for checks.
+    threads: the most that a call uses on the CPU; 0 for OpenMP's default.
+    strict: an atom with more neighbours than slots raises FrameError, and not a RuntimeWarning.
+    charge_spin: (total charge, spin multiplicity), in place of the model's default.
+    skin: in Å. A GPU then keeps lists of neighbours from call to call, which makes the steps of a
+        simulation a little faster.
+
+    Results are float64, with the array type, device and leading axes of `coord`. PyTorch records no
+    gradients through a call. Threads may share a Potential: they use the same tables, and each gets
+    workspaces of its own. A pickle holds the model.
     """
 
     _QUANTITIES: tuple[str, ...] = ("energy",)
@@ -187,7 +204,28 @@ class Potential:
         deterministic: bool = False,
         wait: bool = True,
     ) -> Evaluation:
-        """Computes energy, force and virial, and whatever else `outputs` names."""
+        """Computes energy, force and virial, and whatever else `outputs` names.
+
+        coord: (nframes, natoms, 3) or (natoms, 3).
+        atype: (nframes, natoms) or (natoms,): places in `type_map`, or negative for a virtual atom.
+        cell, pbc: (3, 3) and (3,), or one for each frame. A cell is periodic by default.
+        natoms, nghost, candidates, wait: as in a call of EnvMat. Ghosts get forces too, which you
+            add to their owners.
+        mapping: for each atom, the centre of its frame that it copies. A model whose atoms pass
+            messages needs it with `nghost`.
+        fparam, aparam: (nframes, nfparam) and (nframes, natoms, naparam). Leave out leading axes
+            to share them.
+        charge_spin: (2,) or (nframes, 2). Each distinct pair gets its own tables. A model that
+            takes none refuses it.
+        outputs: any of atom_energy, atom_virial, frame_status and descriptor (as from DeePMD-kit's
+            eval_descriptor). An ensemble also has these, with their shapes for one frame:
+                deviation (7,) and atom_deviation (natoms,), for frames without ghosts;
+                member_energy (nmembers,), member_force (natoms, nmembers, 3) and
+                member_virial (nmembers, 3, 3).
+        relative, relative_virial: the deviation of a force, or of the virial, is divided by this
+            level plus the length of the members' mean.
+        deterministic: the same bits on every run, in twice the time.
+        """
         given, counts = frame_arguments(coord, atype, cell, pbc, natoms, nghost, candidates)
         given["fparam"], given["aparam"], given["mapping"] = fparam, aparam, mapping
         types = content(given.pop("atype")) if self._by_call else None

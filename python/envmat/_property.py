@@ -73,8 +73,16 @@ class Property(Potential):
         outputs: Iterable[str] = (),
         **more: Any,
     ) -> Evaluation:
-        """Computes `value`, and whatever else `outputs` names. Derivatives take a call for each
-        of the values."""
+        """Computes `value`, and whatever else `outputs` names. Their shapes for one frame are:
+
+        value: (nvalues,).
+        atom_value: (natoms, nvalues).
+        force: (natoms, nvalues, 3), minus the derivative of `value` by the positions.
+        virial: (nvalues, 3, 3), minus its derivative by the cell's strain.
+        atom_virial: (natoms, nvalues, 3, 3), each atom's share of that.
+
+        Derivatives take a call for each of the values.
+        """
         names = chosen(outputs, ("atom_value", "frame_status", *DERIVATIVES))
         derivatives = [name for name in names if name in DERIVATIVES]
         frames = coord, atype, cell, pbc

@@ -1,5 +1,14 @@
 """PyTorch operators: differentiable in coordinates and cell, and fit for torch.compile and for
-CUDA graphs."""
+CUDA graphs.
+
+The first two derivatives in reverse mode run in the kernels. Higher ones, forward mode and
+torch.func use slower formulas in PyTorch, and vmap makes one call for each member. torch.compile
+takes the forward pass and the first derivative, as torch.ops.envmat.*.
+
+The forward pass waits for the GPU to raise faults, except in a CUDA graph. Running out of memory
+raises torch.OutOfMemoryError. The operators obey PyTorch's threads and deterministic mode. Autocast
+and TF32 lower only the precision of your own products.
+"""
 
 from ._torch.calls import wait
 from ._torch.functions import EnvMatrix, Slots, env_mat, search

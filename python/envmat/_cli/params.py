@@ -1,4 +1,11 @@
-"""The cutoffs and the type map in a training input of DeePMD-kit."""
+"""The cutoffs and the type map in a training input of DeePMD-kit.
+
+se_e2_a, se_e2_r, se_e3 and DPA-1 give a whole environment matrix, and set_davg_zero is obeyed.
+Hybrid, linear and multi-task models, DPA-2 and DPA-3 give counts for each cutoff; a matrix needs
+identical parts, or --rcut and its fellow options. DPA-4, NVNMD, pairtab and exclude_types give
+counts only; excluded neighbours take slots, so they count. frozen, pairwise_dprc, se_a_mask,
+loc_frame, pair_exclude_types and any spin but native are refused.
+"""
 
 import json
 import math

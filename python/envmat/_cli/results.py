@@ -1,4 +1,9 @@
-"""The folder that `envmat compute` fills: which files are its own, and how they are replaced."""
+"""The folder that `envmat compute` fills: which files are its own, and how they are replaced.
+
+Its envmat.json has version, outputs, frames, inputs, cut_rows, type_map, descriptor and the files'
+fingerprints. Only files that match those are replaced or removed. A folder that another run is
+writing is refused, and what a killed one left is cleared up, if the file system has locks.
+"""
 
 import contextlib
 import fcntl

@@ -1,7 +1,8 @@
 """From the operators' tensors to calls of the library.
 
 Checking tensors and filling structs takes Python longer than a GPU takes for the work. So a call
-that converted nothing is kept, and one like it only puts new addresses into its structs.
+that converted nothing is kept, and one like it only puts new addresses into its structs. For the
+same reason, eager calls bypass PyTorch's dispatcher.
 """
 
 from collections.abc import Callable
