@@ -24,10 +24,13 @@ UNITS = {
 }
 SHARES = {name: f"{unit}.avg.pct_of_peak_sustained_elapsed" for name, unit in UNITS.items()}
 STAGES = {
-    "search": "bin_atoms|search_|choose_|collect_",
-    "embedding": "embed_|write_tail",
-    "fitting": "run_",
-    "forces": "pull_|settle_|deliver_|compare_",
+    "search": "bin_atoms|search_|choose_|collect_part|take_rows|unwrap",
+    "attention": "attend",
+    "messages": "run_launch|visit_sources|_lists",
+    "embedding": "embed_|write_|form_inputs|sum_\\w*edges",
+    "fitting": "run_|transfer_",
+    "forces": "pull_|settle_|deliver_|compare_|collect_results|add_repulsion",
+    "other": "",
 }
 MOST_KERNELS = 150
 

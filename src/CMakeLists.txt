@@ -71,10 +71,11 @@ envmat_objects(envmat_reference_potential
 set(libraries OpenMP::OpenMP_C Threads::Threads m ${CMAKE_DL_LIBS})
 if(ENVMAT_HAS_CUDA)
   file(GLOB cuda_host_sources CONFIGURE_DEPENDS cuda/*/*.c)
-  envmat_objects(envmat_cuda SOURCES ${cuda_host_sources})
+  envmat_objects(envmat_cuda SOURCES ${cuda_host_sources} DEFINITIONS EVM_REAL_BITS=64)
   envmat_objects(envmat_cuda_parcel SOURCES cuda/parcel.cu OPTIONS ${cuda_options})
   set(for_each_mode
-    cuda/attention/plain.cu cuda/dense/layers.cu cuda/deeppot_se/engine.cu cuda/dpa4c/engine.cu)
+    cuda/attention/plain.cu cuda/dense/layers.cu cuda/deeppot_se/engine.cu cuda/dpa4c/engine.cu
+    cuda/program/engine.cu)
   envmat_objects(envmat_cuda_potential_f64
     SOURCES ${for_each_mode} cuda/potential/evaluate.cu cuda/deeppot_se/direct.cu cuda/dpa4c/direct.cu
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=64 EVM_VARIANT=f64 OPTIONS ${cuda_options})

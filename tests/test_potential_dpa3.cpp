@@ -1,71 +1,10 @@
 // DPA-3, and ghosts whose atoms pass messages. The Python tests hold the reference to DeePMD-kit.
-#include "array_drawer.h"
 #include "potential_suite.h"
+#include "random_dpa3.h"
 
 #include <thread>
 
 namespace {
-
-struct Dpa3 {
-    int64_t node = 10, edge = 6, angle = 4, layers = 2, messages = 1;
-    int64_t edges = 24, arms = 7, nfparam = 0, naparam = 0;
-    Names flags;
-    bool state = false;
-
-    void draw_layer(ArrayDrawer &d, const std::string &name) const {
-        d.affine(name + "node_self", node, node);
-        d.affine(name + "node_moments", AXIS * (node + edge), node);
-        for (int64_t k = 0; k < messages; ++k)
-            d.affine(name + "message." + std::to_string(k), 2 * node + edge, node);
-        d.affine(name + "edge_self", 2 * node + edge, edge);
-        d.table(name + "node_mix", 3 + messages, node);
-        d.table(name + "edge_mix", angle ? 3 : 2, edge);
-        if (!angle) return;
-        d.affine(name + "angle_message", angle + node + 2 * edge, edge);
-        d.affine(name + "angle_self", angle + node + 2 * edge, angle);
-        d.affine(name + "edge_angle", edge, edge);
-        d.table(name + "angle_mix", 2, angle);
-    }
-
-    static void draw_choice(ArrayDrawer &d, const std::string &name, double rcut, int64_t sel) {
-        d.arrays[name + ".selection"] = text("mixed");
-        d.arrays[name + ".sel"] = integers({sel, 0}, {2});
-        d.arrays[name + ".rcut"] = filled(rcut, {});
-        d.arrays[name + ".rcut_smth"] = filled(0.8 * rcut, {});
-        d.arrays[name + ".divisor"] = filled(4, {});
-    }
-
-    NamedArrays arrays(uint64_t seed = 1) const {
-        ArrayDrawer d{Random(seed),
-                      {{"architecture", text("dpa3")},
-                       {"axis_neuron", integers({AXIS}, {})},
-                       {"layer.activation", text("silut")},
-                       {"layer.threshold", filled(0.7, {})},
-                       {"protection", filled(0.1, {})},
-                       {"dstd", filled(0.3, {2, 4})},
-                       {"fitting.network", integers({0, 0}, {2})}}};
-        for (const std::string &flag : flags)
-            d.arrays[flag] = integers({1}, {});
-        d.table("davg", 2, 4);
-        d.table("type_embedding", 2, node);
-        draw_choice(d, "edges", RCUT, edges);
-        d.affine("edge_embedding", 1, edge);
-        if (angle) draw_choice(d, "arms", 3.5, arms);
-        if (angle) d.affine("angle_embedding", 1, angle);
-        if (state) d.table("state.charge", 200, node);
-        if (state) d.table("state.multiplicity", 100, node);
-        if (state) d.arrays["charge_spin"] = reals({-1, 2}, {2});
-        for (int64_t k = 0; k < layers; ++k)
-            draw_layer(d, "layer." + std::to_string(k) + ".");
-        d.vector("energy_bias", 2, -30000, -20000);
-        d.fitting(node * (d.arrays.count("shows_type") ? 2 : 1), {2 * node, 2 * node}, nfparam,
-                  naparam);
-        return d.arrays;
-    }
-
-    static constexpr int64_t AXIS = 3;
-    static constexpr double RCUT = 4.5;
-};
 
 Input mapped_rank(const Input &periodic) {
     Input rank = as_rank(periodic, Dpa3::RCUT + 0.3);
@@ -101,7 +40,7 @@ Arrays folded(const Result &result, const Input &rank) {
 
 } // namespace
 
-POTENTIAL_SUITE(PotentialDpa3, host_targets);
+POTENTIAL_SUITE(PotentialDpa3, every_target);
 
 TEST_P(PotentialDpa3, EachOptionAndWidth) {
     std::vector<Dpa3> cases(6);
@@ -123,6 +62,25 @@ TEST_P(PotentialDpa3, EachOptionAndWidth) {
                                              : usual_batch();
         EXPECT_GT(largest_of(check(model, input)["force"]), 0.01);
     }
+}
+
+// A GPU fuses layers of up to 64 inputs, has a shorter way below silut's threshold, and makes the
+// features of a deep model again on the way back.
+TEST_P(PotentialDpa3, PublishedWidthsAndManyLayers) {
+    Random random(4);
+    const Input input = shaken_grid(random, 2, cube(3.9), 2);
+    for (Dpa3 each : {Dpa3{128, 64, 32, 3, 1, 60, 20}, Dpa3{20, 48, 48, 3}, Dpa3{10, 6, 4, 9}}) {
+        SCOPED_TRACE(each.edge);
+        each.threshold = 10;
+        EXPECT_GT(largest_of(check(RandomModel(each.arrays()), input)["force"]), 0.01);
+    }
+}
+
+TEST_P(PotentialDpa3, MoreArmsThanABlockHasLanesFor) {
+    const RandomModel model(Dpa3{4, 4, 4, 2, 1, 400, 135}.arrays());
+    const Input input =
+        frame({0, 0, 0, 0.7, 0.6, 0.5}, {1.3, 0, 0, 0.1, 1.4, 0, 0, 0.2, 1.35}, {0, 1});
+    EXPECT_GT(largest_of(check(model, input)["force"]), 0.01);
 }
 
 TEST_P(PotentialDpa3, ForcesAreTheGradient) {
@@ -160,10 +118,12 @@ TEST_P(PotentialDpa3, PartsAndThreadsChangeNoBit) {
 TEST_P(PotentialDpa3, AFaultSpoilsItsFrameAlone) {
     const RandomModel model(Dpa3().arrays());
     Input input = usual_batch();
-    const Result sound = evaluate(model, input);
+    Evaluator evaluator(target(), model);
+    evaluator.deterministic = true;
+    const Result sound = evaluator.evaluate(input);
     std::copy_n(input["coord"].begin(), 3, input["coord"].begin() + 3);
     input["coord"].back() = NAN;
-    const Result got = evaluate(model, input);
+    const Result got = evaluator.evaluate(input);
     EXPECT_NE(got.status, ENVMAT_OK);
     EXPECT_TRUE(std::isnan(got["energy"][2]));
     EXPECT_NEAR(got["energy"][1], sound["energy"][1], 1e-9);

@@ -1,5 +1,6 @@
 // envmat_evaluate in streams and graphs.
 #include "potential_suite.h"
+#include "random_dpa3.h"
 #include "streams.h"
 
 #include <cmath>
@@ -179,4 +180,29 @@ TEST_P(PotentialStreams, WhatCannotBeCapturedIsAClearErrorAndSparesTheCapture) {
     EXPECT_CUDA(cudaGraphLaunch(graph.executable, stream.handle));
     expect_same(evaluator.collect(small), reference(model_with_parameters(), small_frames(1)),
                 small_frames(1));
+}
+
+TEST_P(PotentialStreams, MessagesCannotBeCaptured) {
+    const RandomModel model(Dpa3().arrays());
+    Evaluator evaluator(target(), model);
+    Call call;
+    evaluator.prepare(call, usual_frame());
+    const Result expected = evaluator.run(call);
+    Stream stream;
+    const Graph graph(stream, [&] {
+        EXPECT_TRUE(
+            failed(enqueue(evaluator, call, stream), ENVMAT_ERROR_CAPTURE, "pass messages"));
+    });
+    EXPECT_TRUE(succeeded(enqueue(evaluator, call, stream)));
+    expect_same(evaluator.collect(call), expected, usual_frame());
+}
+
+TEST_P(PotentialStreams, MessagesTooLargeForTheGpuTellWhatFits) {
+    const RandomModel model(Dpa3{4, 4, 1024, 4, 1, 400, 400}.arrays());
+    Evaluator evaluator(target(), model);
+    Random random(1);
+    const Input dense = tiled(shaken_grid(random, 4, cube(4), 2), 6, 6, 6);
+    EXPECT_TRUE(failed(evaluator.evaluate(dense), ENVMAT_ERROR_DEVICE_MEMORY, "atoms fit"));
+    const Input pair = frame({0, 0, 0, 0, 0, 2});
+    expect_same(evaluator.evaluate(pair), reference(model, pair), pair);
 }

@@ -41,7 +41,9 @@ COLUMNS = {
     "µs a step": "12.1f",
     "ns an atom": "12.1f",
     "pair %": "8.1f",
+    "neigh %": "8.1f",
     "comm %": "8.1f",
+    "modify %": "9.1f",
     "difference": "12.0e",
 }
 
@@ -60,7 +62,7 @@ def time_run(
     options: argparse.Namespace, folder: Path, style: str, ranks: int, tiles: int
 ) -> dict[str, Any]:
     elements = write_frame(options.system, folder / "frame.data")
-    femtoseconds = 0.5 if "H" in elements else 1.0
+    femtoseconds = options.timestep or (0.5 if "H" in elements else 1.0)
     script = SCRIPT.format(
         tiles=tiles,
         style=f"{style} out_freq {options.out_freq}",
@@ -88,7 +90,8 @@ def time_run(
     step, atoms = last(r"Loop time of (\S+)") / options.steps, last(r"steps with (\d+) atoms")
     row = {"ranks": ranks, "atoms": int(atoms), "ns/day": 86400e-6 * femtoseconds / step}
     row |= {"µs a step": 1e6 * step, "ns an atom": 1e9 * step / atoms}
-    return row | {f"{p.lower()} %": last(rf"\n{p} +\|.*\| *(\S+)\n") for p in ("Pair", "Comm")}
+    parts = "Pair", "Neigh", "Comm", "Modify"
+    return row | {f"{p.lower()} %": last(rf"\n{p} +\|.*\| *(\S+)\n") for p in parts}
 
 
 def parse_options() -> argparse.Namespace:
@@ -99,6 +102,7 @@ def parse_options() -> argparse.Namespace:
     add("--deepmd", type=Path, nargs="+", help="the same for pair_style deepmd")
     add("--tiles", type=int, nargs="+", default=[2], help="copies of the frame along each axis")
     add("--steps", type=int, default=100)
+    add("--timestep", type=float, help="in fs; 1 by default, or 0.5 with hydrogen")
     add("--ranks", type=int, nargs="+", default=[1])
     add("--precision", nargs="+", default=["float64", "mixed"])
     add("--device", default="cpu", help="as in pair_style envmat")

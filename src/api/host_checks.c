@@ -21,18 +21,18 @@ int evm_check_norm(const job *job, int id, envmat_error *error) {
     return ENVMAT_OK;
 }
 
+int evm_refuse_owner(int64_t frame, int32_t ghost, envmat_error *error) {
+    return FAIL(error, ENVMAT_ERROR_PARAMETER,
+                "frame %" PRId64
+                ": mapping gives the ghost %d an atom that is no centre of its type",
+                frame, ghost);
+}
+
 int evm_check_mapping(const job *job, envmat_error *error) {
     for (int64_t f = 0; f < job->layout.nframes && has(job, IN_MAPPING); ++f) {
         const frame_span frame = frame_at(&job->layout, f);
-        const view atype = frame_input(job, &frame, IN_ATYPE);
-        for (int32_t i = frame.nrows; i < frame.natoms; ++i) {
-            const int32_t owner = owner_of(job, &frame, i), type = read_type(&atype, i);
-            REQUIRE(type < 0 ||
-                        (owner >= 0 && owner < frame.nrows && read_type(&atype, owner) == type),
-                    "frame %" PRId64
-                    ": mapping gives the ghost %d the atom %d, which is no centre of its type",
-                    f, i, owner);
-        }
+        for (int32_t i = frame.nrows; i < frame.natoms; ++i)
+            if (!has_sound_owner(job, &frame, i)) return evm_refuse_owner(f, i, error);
     }
     return ENVMAT_OK;
 }

@@ -17,7 +17,8 @@ static const char *const region_names[REGION_COUNT] = {
     [REGION_FIXED] = "the workspace",       [REGION_RECORD] = "the report",
     [REGION_LISTS] = "the candidate list",  [REGION_LIST_PACK] = "the candidate list",
     [REGION_MIRROR] = "host inputs",        [REGION_STAGING] = "staging",
-    [REGION_PINNED] = "pinned staging",
+    [REGION_PINNED] = "pinned staging",     [REGION_GRAPHS] = "the messages",
+    [REGION_COUNTS] = "the messages",       [REGION_EXCHANGE] = "the exchange",
 };
 
 static void *allocate_pageable(const envmat_workspace_options *options, size_t bytes) {
@@ -70,7 +71,7 @@ int evm_grow(envmat_workspace *ws, region_id id, int memory, size_t bytes, envma
     size_t capacity = r->capacity + r->capacity / 2;
     if (id == REGION_STAGING || id == REGION_PINNED)
         capacity = MIN(capacity, ws->options.staging_limit);
-    capacity = MAX(bytes, capacity);
+    capacity = id == REGION_GRAPHS ? bytes : MAX(bytes, capacity); /* that may fill the GPU */
 
     /* The old block goes first, so that the peak is the new size alone. */
     if (id == REGION_LISTS) ws->holds_list = false;
@@ -161,11 +162,12 @@ int envmat_get_counters(const envmat_workspace *workspace, envmat_counters *coun
     TRY(CHECK_STRUCT(counters, envmat_counters, copy_seconds, error));
     const region *r = workspace->regions;
     envmat_counters ours = workspace->counters;
-    ours.int_temp_bytes = r[REGION_INT_TEMP].capacity;
+    ours.int_temp_bytes = r[REGION_INT_TEMP].capacity + r[REGION_GRAPHS].capacity;
     ours.uint64_temp_bytes = r[REGION_UINT64_TEMP].capacity;
     ours.list_bytes = r[REGION_LISTS].capacity;
     ours.staging_bytes = r[REGION_MIRROR].capacity + r[REGION_STAGING].capacity;
-    ours.pinned_bytes = r[REGION_PINNED].capacity + r[REGION_LIST_PACK].capacity;
+    ours.pinned_bytes = r[REGION_PINNED].capacity + r[REGION_LIST_PACK].capacity +
+                        r[REGION_COUNTS].capacity + r[REGION_EXCHANGE].capacity;
     evm_write_struct(counters, &ours, sizeof ours);
     return ENVMAT_OK;
 }

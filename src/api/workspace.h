@@ -18,6 +18,9 @@ typedef enum region_id {
     REGION_MIRROR,    /* device: host inputs */
     REGION_STAGING,   /* device: chunks of host outputs */
     REGION_PINNED,    /* inputs and outputs on their way */
+    REGION_GRAPHS,    /* device: the edges and tapes of programs */
+    REGION_COUNTS,    /* pinned: their nodes */
+    REGION_EXCHANGE,  /* pinned: what the caller exchanges for them */
     REGION_COUNT
 } region_id;
 

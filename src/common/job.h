@@ -209,6 +209,12 @@ INLINE int32_t owner_of(const job *job, const frame_span *frame, int32_t i) {
     return *(const int32_t *)row_at(&job->arrays[IN_MAPPING], frame->first_atom + i);
 }
 
+INLINE bool has_sound_owner(const job *job, const frame_span *frame, int32_t ghost) {
+    const view atype = frame_input(job, frame, IN_ATYPE);
+    const int32_t owner = owner_of(job, frame, ghost), type = read_type(&atype, ghost);
+    return type < 0 || (owner >= 0 && owner < frame->nrows && read_type(&atype, owner) == type);
+}
+
 /* How often the call goes over its rows; common/forces/accumulator.h says why. */
 INLINE int passes_of(const job *job) {
     return job->deterministic ? 2 : 1;

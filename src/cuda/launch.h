@@ -60,8 +60,9 @@ typedef struct launcher {
     record *record;
     cudaStream_t stream;
     uint64_t *launches;
-    bool overlap;      /* not in a graph, which has no launch to hide */
-    skin_lists *lists; /* null if a graph may overwrite them */
+    bool overlap;               /* not in a graph, which has no launch to hide */
+    skin_lists *lists;          /* null if a graph may overwrite them */
+    const struct graph *graphs; /* of the members that run, if any has a program */
 } launcher;
 
 /* One stage. A call is `begin`, then `rows` until it has covered all of them in each pass, then
@@ -80,6 +81,12 @@ C_LINKAGE const kernel_set evm_cuda_describe_f32;
 C_LINKAGE const kernel_set evm_cuda_derive_f64;
 C_LINKAGE const kernel_set evm_cuda_derive_f32;
 C_LINKAGE const kernel_set evm_cuda_evaluate;
+
+/* Between `begin` and `rows`, for each graph that has nodes. The first fills those in, but for
+ * their numbering; and if the mapping is wrong, sets `faulty` to a frame << 32 | a ghost + 1. */
+C_LINKAGE cudaError_t evm_cuda_count_edges(const launcher *launcher, const struct graph *graphs,
+                                           unsigned long long *faulty);
+C_LINKAGE cudaError_t evm_cuda_list_edges(const launcher *launcher);
 
 /* Sets can_overlap, which depends on what the kernels were compiled for. */
 C_LINKAGE cudaError_t evm_cuda_fit_overlap(occupancy *o);

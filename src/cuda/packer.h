@@ -7,6 +7,7 @@
 typedef struct packer {
     bool mixed;
     bool for_warpgroups; /* the GPU has wgmma */
+    bool general_only;   /* the plan asks to leave out special kernels */
     carver device;
     bool failed; /* for lack of host memory */
     char *image; /* zeros at first; null while measuring */

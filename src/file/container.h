@@ -1,4 +1,4 @@
-/* The layout of a *.envmat file, which docs/model-file.md describes: a header, a record for each
+/* The layout of a *.envmat file, which container.c describes: a header, a record for each
  * array, the arrays' data with each padded to FILE_ALIGNMENT, and the CRC-32 of all that. */
 #ifndef ENVMAT_FILE_CONTAINER_H
 #define ENVMAT_FILE_CONTAINER_H

@@ -1,4 +1,4 @@
-/* The largest model. docs/model-file.md lists these for users. */
+/* The largest model. */
 #ifndef ENVMAT_MODELS_BOUNDS_H
 #define ENVMAT_MODELS_BOUNDS_H
 

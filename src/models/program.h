@@ -10,7 +10,7 @@
 #include "models/network.h"
 
 /* Widths and columns are multiples of this. Whatever pads a row is never read but by zeros. */
-enum { PROGRAM_PADDING = 16, MOST_TERMS = 8 };
+enum { PROGRAM_PADDING = 16, MOST_TERMS = 8, MOST_SUMS = 3 };
 
 /* A program's two choices of neighbours. */
 enum { EDGE_CHOICE, ARM_CHOICE };
@@ -59,12 +59,12 @@ typedef enum step_kind {
     STEP_TYPE,       /* weight[type] */
     STEP_STATE,      /* weight[charge - LEAST_CHARGE] + bias[multiplicity] */
     STEP_PARAMETERS, /* fparam and aparam, normalised */
-    STEP_EDGES,      /* docs/model-file.md has these two */
+    STEP_EDGES,      /* common/program/geometry.h has these two */
     STEP_ANGLES,
     STEP_DENSE,   /* activation(bias + the terms + `count` columns of terms[0] times weight) */
     STEP_MIX,     /* the sum of the terms, each times its factors */
     STEP_SUM,     /* over a centre's edges, or a first arm's angles: for each of `count` columns of
-                     terms[1], that times terms[0] times scale */
+                     terms[1], at most MOST_SUMS, that times terms[0] times scale */
     STEP_GRAM,    /* of a row that is H[3][n]: H[:, :count]^T H / 3 */
     STEP_EXCHANGE /* the centres' rows, and each ghost's owner's */
 } step_kind;

@@ -7,18 +7,24 @@ import numpy as np
 import pytest
 from cli_support import envmat as command
 from made_models import as_yaml, made_by, run_on, tree_of
-from potential_support import PARTS, TOLERANCE, assert_accurate, both_modes
-from support import assert_close
+from potential_support import (
+    PARTS,
+    TOLERANCE,
+    assert_accurate,
+    both_modes,
+    every_backend,
+    potential,
+)
+from support import assert_close, need_gpu
 from toy_models import lattice
 
-from envmat import Potential, _c
+from envmat import Potential
 from envmat._model import load_model
-from envmat._potential import PotentialPlan
 from envmat.ase import Calculator
 from envmat.infer import DeepPot
 
 pytestmark = pytest.mark.filterwarnings("ignore:atoms have more neighbours")
-on_the_host = pytest.mark.parametrize("backend", ["reference", "cpu"])
+fast_backends = pytest.mark.parametrize("backend", ["cpu", "cuda"])
 
 
 def made(name):
@@ -27,14 +33,14 @@ def made(name):
 
 def check(path, results, tolerance, backend="cpu", precision="float64", **options):
     """The atoms' virials are not DeePMD-kit's, but add up to the same."""
-    model = Potential(path, backend=backend, precision=precision, **options)
+    model = potential(path, backend, precision=precision, **options)
     found, expected = run_on(model, results, (*PARTS, "descriptor"))
     plain, _ = run_on(Potential(path, backend="reference", **options), results)
     assert_accurate(found, expected | {"atom_virial": plain.atom_virial}, tolerance)
     assert_close(found.atom_virial.sum(1), found.virial, 1e-12)
 
 
-@on_the_host
+@every_backend
 @both_modes
 @pytest.mark.parametrize("name", cases.CASES)
 def test_each_option(name, precision, backend):
@@ -57,9 +63,11 @@ def test_the_exportable_back_end(name, suffix):
 
 
 @both_modes
+@fast_backends
 @pytest.mark.parametrize("head", cases.HEADS)
-def test_a_head_of_sixteen_layers(head, precision):
-    check(made("heads.pt"), made(f"{head}.npz"), TOLERANCE[precision], "cpu", precision, head=head)
+def test_a_head_of_sixteen_layers(head, precision, backend):
+    results = made(f"{head}.npz")
+    check(made("heads.pt"), results, TOLERANCE[precision], backend, precision, head=head)
 
 
 def test_it_runs_as_it_was_trained():
@@ -73,15 +81,17 @@ def test_a_cut_names_both_selections():
         run_on(Potential(made("example.pt")), made("example.pt.npz"))
 
 
-def test_some_types_alone():
+@fast_backends
+def test_some_types_alone(backend):
     (coord, cell), atype = lattice(), np.arange(27) % 2
     for name in ("excluded.pt", "excluded.pt2", "dynamic.pt"):
-        found = Potential(made(name), types=["Na", "O"])(coord, atype, cell)
+        found = potential(made(name), backend, types=["Na", "O"])(coord, atype, cell)
         assert_close(found.force, Potential(made(name))(coord, 2 - 2 * atype, cell).force, 1e-12)
 
 
-def test_ghosts_need_a_mapping():
-    model, given = Potential(made("charged.pt")), np.load(made("charged.pt.npz"))
+@fast_backends
+def test_ghosts_need_a_mapping(backend):
+    model, given = potential(made("charged.pt"), backend), np.load(made("charged.pt.npz"))
     shifts = np.array(sorted(np.ndindex(5, 5, 5), key=lambda s: s != (2, 2, 2))) - 2
     coord = (given["coord"][:, None] + (shifts @ given["cell"])[:, :, None]).reshape(3, -1, 3)
     owners = np.tile(np.arange(27), len(shifts))
@@ -93,13 +103,6 @@ def test_ghosts_need_a_mapping():
             assert_close(found.force.reshape(3, -1, 27, 3).sum(1), right.force, 1e-11)
         with pytest.raises(ValueError, match="ghosts need a mapping"):
             model(**frames, charge_spin=states)
-
-
-def test_a_gpu_is_refused_by_name():
-    model = Potential(made("example.pt"))
-    assert not model.runs_on_gpus
-    with pytest.raises(RuntimeError, match="run on the CPU alone"):
-        PotentialPlan(load_model(made("example.pt")), backend=_c.BACKENDS["cuda"])
 
 
 @pytest.mark.parametrize("suffix", ["pt", "dp"])
@@ -126,6 +129,23 @@ def test_deepmd_kits_interface_and_ase():
     symbols = [cases.TYPE_MAP[t] for t in given["atype"]]
     atoms = ase.Atoms(symbols, given["coord"][2], cell=given["cell"][2], pbc=True)
     assert_close(Calculator(made("dynamic.pt")).get_forces(atoms), given["force"][2], 1e-7)
+
+
+@pytest.mark.parametrize("place", ["cpu", "cuda"])
+def test_torchsim(place):
+    if place == "cuda":
+        need_gpu()
+    pytest.importorskip("torch_sim")
+    from ase import Atoms
+
+    from envmat.torchsim import Model
+
+    given = np.load(made("dynamic.pt.npz"))
+    symbols = [cases.TYPE_MAP[t] for t in given["atype"]]
+    frames = zip(given["coord"], given["cell"], strict=True)
+    model = Model(made("dynamic.pt"), device=place)
+    found = model(model.state([Atoms(symbols, x, cell=cell, pbc=True) for x, cell in frames]))
+    assert_close(found["forces"], given["force"].reshape(-1, 3), 1e-7)
 
 
 def test_the_commands(tmp_path):

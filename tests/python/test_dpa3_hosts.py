@@ -7,6 +7,7 @@ from lammps_cases import CLUSTER, MEASURE, SLAB, TRICLINIC, crystal, hybrid, pai
 from lammps_support import deepmd_plugin, lammps, needs_plugin, read_dump
 from made_models import made_by
 from pair_support import FORCES, arrays, check_frames, printed
+from pair_support import device as device
 from pair_support import lmp as lmp
 from support import BUILD, assert_close, needs
 
@@ -38,9 +39,9 @@ def models(tmp_path_factory):
 @pytest.mark.parametrize(
     "box", [TRICLINIC, SLAB, CLUSTER, THIN], ids=["triclinic", "slab", "cluster", "thin"]
 )
-def test_any_number_of_ranks(lmp, models, tmp_path, box, ranks):
+def test_any_number_of_ranks(lmp, models, tmp_path, device, box, ranks):
     """The slab leaves ranks without atoms, and the thin cell is shorter than the cutoff."""
-    assert "on the CPU" in lmp(f"{box}{pair('dynamic')}{FORCES}{STEPS}", ranks, "")
+    lmp(f"{box}{pair('dynamic')}{FORCES}{STEPS}", ranks, device)
     check_frames(tmp_path, models / "dynamic.envmat")
 
 
@@ -60,15 +61,15 @@ def test_any_number_of_ranks(lmp, models, tmp_path, box, ranks):
     ],
     ids=["newton", "tiled", "list", "lists", "hybrid"],
 )
-def test_other_ways_to_communicate(lmp, models, tmp_path, before, style, ranks):
-    lmp(f"{before}{style}{FORCES}{STEPS}", ranks, OMP_NUM_THREADS=2)
+def test_other_ways_to_communicate(lmp, models, tmp_path, device, before, style, ranks):
+    lmp(f"{before}{style}{FORCES}{STEPS}", ranks, device, OMP_NUM_THREADS=2)
     check_frames(tmp_path, models / "example.envmat")
 
 
 @needs_plugin
-def test_mixed_mode_a_null_type_and_the_stress(lmp, models, tmp_path):
+def test_mixed_mode_a_null_type_and_the_stress(lmp, models, tmp_path, device):
     style = pair("example", "precision mixed", "Na NULL O")
-    lmp(f"{crystal()}{style}{MEASURE}run 0", 2)
+    lmp(f"{crystal()}{style}{MEASURE}run 0", 2, device)
     ((atype, coord, cell, _, table),) = read_dump(tmp_path)
     model = envmat.Potential(models / "example.envmat", backend="reference")
     right = model(coord, np.array([2, -1, 0])[atype], cell, outputs=["atom_virial"])
@@ -77,9 +78,9 @@ def test_mixed_mode_a_null_type_and_the_stress(lmp, models, tmp_path):
 
 
 @needs_plugin
-def test_an_ensemble_with_a_model_that_passes_none(lmp, models, tmp_path):
+def test_an_ensemble_with_a_model_that_passes_none(lmp, models, tmp_path, device):
     names = "local dynamic example"
-    lmp(f"{SLAB}{pair(names, 'out_freq 1')}{FORCES}run 0", 4)
+    lmp(f"{SLAB}{pair(names, 'out_freq 1')}{FORCES}run 0", 4, device)
     ((atype, coord, cell, pbc, _),) = read_dump(tmp_path)
     ensemble = envmat.Potential([models / f"{name}.envmat" for name in names.split()])
     right = ensemble(coord, atype, cell, pbc, outputs=["deviation"]).deviation
@@ -87,12 +88,12 @@ def test_an_ensemble_with_a_model_that_passes_none(lmp, models, tmp_path):
 
 
 @needs_plugin
-def test_the_slope_by_fparam_with_an_empty_rank(lmp, models, tmp_path):
+def test_the_slope_by_fparam_with_an_empty_rank(lmp, models, tmp_path, device):
     slope = "variable f equal 0.3\ncompute s all envmat/fparam/dedn v_f\nthermo_style custom c_s"
     script = (
         f'{SLAB}{pair("scalar", "precision mixed")}{slope}\n{FORCES}run 0\nprint "result $(c_s)"'
     )
-    ((found,),) = printed(lmp(script, 3))
+    ((found,),) = printed(lmp(script, 3, device))
     ((atype, coord, cell, pbc, _),) = read_dump(tmp_path)
     model = envmat.Potential(models / "scalar.envmat", backend="reference")
     above, below = (model(coord, atype, cell, pbc, fparam=[f]).energy for f in (0.3001, 0.2999))

@@ -24,6 +24,8 @@ LARGE = crystal("block 0 7 0 7 0 8", 8)
 RUNS |= {
     "quiet": LARGE + pair() + "atom_modify sort 7 0\n" + QUIET,
     "graph": LARGE + pair("dpa4c", elements="O H NULL") + QUIET,
+    "messages": crystal() + pair("dpa3") + QUIET,
+    "messages_and_empty_ranks": SLAB + pair("dpa3", elements="O NULL Na") + NVE,
     "parameters": crystal() + pair("vectors", "fparam 30 -1 2 50 aparam 100 0.5 -2") + QUIET,
     "from_computes": crystal()
     + pair("scalars", "fparam_from_compute heat aparam_from_compute motion")
@@ -54,7 +56,8 @@ def on_gpu():
 
 @pytest.fixture(scope="module")
 def kk(on_gpu, models):
-    (models / "dpa4c.envmat").symlink_to(SOURCE / "tests" / "models" / "dpa4c.envmat")
+    for name in ("dpa4c.envmat", "dpa3.envmat"):
+        (models / name).symlink_to(SOURCE / "tests" / "models" / name)
 
     def start(folder, script, ranks=1, package="", style="deepmd", options="", **more):
         """`package` is None for a run without Kokkos."""

@@ -14,6 +14,7 @@
 #include <neighbor_kokkos.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 using namespace LAMMPS_NS;
@@ -127,7 +128,8 @@ class KokkosTransport : public Transport {
         args.fparam = sent(fparam, request.fparam);
         args.aparam = sent(aparam, request.aparam);
         args.force = resized(forces, 3 * natoms());
-        if (atom->nlocal)
+        if (potential.passes_messages && comm->nprocs == 1) args.mapping = find_owners();
+        if (takes_part())
             start(batch, request, args);
         else
             Kokkos::deep_copy(Space(), forces, 0.0);
@@ -170,6 +172,22 @@ class KokkosTransport : public Transport {
         return mirror.of(static_cast<const double *>(values.data), values.bytes / sizeof(double));
     }
 
+    // LAMMPS would look for the rows on the GPU.
+    void exchange(const envmat_exchange &rows) override {
+        const ExecutionSpace own = std::exchange(pair.execution_space, Host);
+        Transport::exchange(rows);
+        pair.execution_space = own;
+    }
+
+    // With these, messages need not pass through the host.
+    envmat_array find_owners() {
+        std::vector<double> rows(natoms());
+        std::iota(rows.begin(), rows.end(), 0.0);
+        exchange({sizeof moving, pageable(rows.data(), rows.size()), 1, 0});
+        const std::vector<int32_t> found(rows.begin(), rows.end());
+        return owners.of(found.data(), found.size());
+    }
+
     // Whether the host is about to read results, or a user to see them.
     bool is_watched(const Request &request) const {
         return !ON_GPU || pair.eflag_either || pair.vflag_either || request.members ||
@@ -202,7 +220,7 @@ class KokkosTransport : public Transport {
 
     Atoms atoms;
     Array<double> forces;
-    Mirror<int32_t> type_map;
+    Mirror<int32_t> type_map, owners;
     Mirror<double> fparam, aparam;
     bigint latest_step = -1;
 };

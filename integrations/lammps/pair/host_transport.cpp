@@ -13,9 +13,10 @@ using namespace LAMMPS_NS;
 namespace envmat_lammps {
 
 // Monte Carlo trials and finite differences evaluate a step many times, and change the atoms.
+// Ranks that exchange messages must evaluate equally often.
 bool HostTransport::may_guess(const Request &request) const {
-    return potential.on_gpu() && was_steady && !request.list && neighbor->ago > 0 &&
-           update->ntimestep != latest_step && types.size() == natoms();
+    return potential.on_gpu() && !potential.passes_messages && was_steady && !request.list &&
+           neighbor->ago > 0 && update->ntimestep != latest_step && types.size() == natoms();
 }
 
 // Returns whether the batch differs from the last in more than positions and cell.

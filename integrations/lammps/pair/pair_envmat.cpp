@@ -56,16 +56,12 @@ void PairEnvmat::settings(int count, char **arguments) {
     PairOptions chosen(style, Words(arguments, arguments + count), own_device());
     models = Models(style, chosen.files);
     const int width = models->exchange_width();
-    if (width && kokkosable)
-        style.refuse(
-            "the model's atoms pass messages, and such models run only in the style without /kk");
-    chosen.assign_device(style, *models);
     chosen.assign_ttm(style, *models);
     options = std::move(chosen);
     evaluator.reset();
     in_float64.reset();
     initialised = false;
-    comm_forward = kokkosable ? 0 : std::max(width, 1);
+    comm_forward = std::max(width, kokkosable ? 0 : 1);
     comm_reverse = std::max(width, static_cast<int>(3 * options->files.size()));
     comm_reverse_off = std::max(comm_reverse, 9); // without newton, virials go back too
 }

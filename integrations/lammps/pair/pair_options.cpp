@@ -85,13 +85,9 @@ PairOptions::PairOptions(const Style &style, const Words &arguments, std::option
         keywords.refuse("charge_spin takes two values, the total charge and the spin multiplicity");
     if (fixed && keywords.has("device"))
         keywords.refuse("Kokkos chooses the GPU, with the switch -k; leave out the keyword device");
-    asked_device = keywords.has("device") ? listed_device(keywords) : fixed;
-}
-
-void PairOptions::assign_device(const Style &style, const Models &models) {
-    device = asked_device              ? *asked_device
-             : models.exchange_width() ? Device()
-                                       : any_gpu_or_cpu(style);
+    device = fixed                    ? *fixed
+             : keywords.has("device") ? listed_device(keywords)
+                                      : any_gpu_or_cpu(style);
 }
 
 void PairOptions::assign_ttm(const Style &style, const Models &models) {

@@ -30,8 +30,6 @@ struct PairOptions {
     // Raises a LAMMPS error for bad arguments. All ranks must call it. A `fixed` device is the only
     // one that may be used.
     PairOptions(const Style &style, const Words &arguments, std::optional<Device> fixed);
-    // Unless one was asked for, a GPU if there is one and the models run there.
-    void assign_device(const Style &style, const Models &models);
     // The keyword ttm gives aparam if the model has any, and else fparam.
     void assign_ttm(const Style &style, const Models &models);
 
@@ -44,7 +42,6 @@ struct PairOptions {
     std::vector<double> charge_spin; // none, or the total charge and the spin multiplicity
 
   private:
-    std::optional<Device> asked_device;
     std::string ttm;
 };
 

@@ -81,7 +81,7 @@ void Transport::start(envmat_batch batch, const Request &request, envmat_evaluat
         list_number = neighbor->ncalls;
         batch.candidates = &candidates;
     }
-    if (sends_ghosts) {
+    if (sends_ghosts && !args.mapping.data) {
         args.exchange = [](void *self, const envmat_exchange *rows) {
             static_cast<Transport *>(self)->exchange(*rows);
         };

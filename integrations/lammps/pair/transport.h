@@ -57,6 +57,7 @@ class Transport : protected LAMMPS_NS::Pointers {
     void add_results(double scale);
     // Adds the ghosts' rows to their owners'.
     void send_to_owners(double *rows, size_t width);
+    virtual void exchange(const envmat_exchange &rows);
 
     Style style;
     LAMMPS_NS::Pair &pair;
@@ -65,8 +66,6 @@ class Transport : protected LAMMPS_NS::Pointers {
     envmat_exchange moving{}; // the rows that LAMMPS communicates just now
 
   private:
-    void exchange(const envmat_exchange &rows);
-
     LAMMPS_NS::bigint list_number = -1; // of the list that the library has
     double energy = 0;
     std::array<double, 9> virial{};

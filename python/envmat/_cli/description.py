@@ -46,7 +46,7 @@ def describe(model: Model, measured: Sequence[str] | None) -> None:
     for label, text in _lines(arrays):
         print(textwrap.fill(f"{label:<12}{text}", 110, subsequent_indent=" " * 12))
     if model.passes_messages:
-        print("\nIts atoms pass messages. It has no tables, and runs on the CPU alone.")
+        print("\nIts atoms pass messages. It has no tables.")
         return
     relative = ", over the usual size of the values" * ("quantity" in arrays)
     print(f"\nThe tables' largest errors against the networks{relative}:")

@@ -1,5 +1,5 @@
 /* The pair table, as the fast paths take it: first sums over a centre's neighbours, then their
- * gradients. docs/model-file.md has the formulas. */
+ * gradients. models/deeppot_se/family.c has the formulas. */
 #ifndef ENVMAT_COMMON_DEEPPOT_SE_PAIR_TABLE_H
 #define ENVMAT_COMMON_DEEPPOT_SE_PAIR_TABLE_H
 

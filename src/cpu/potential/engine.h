@@ -3,8 +3,8 @@
 #ifndef ENVMAT_CPU_POTENTIAL_ENGINE_H
 #define ENVMAT_CPU_POTENTIAL_ENGINE_H
 
+#include "common/edges/graph.h"
 #include "common/job.h"
-#include "cpu/edges/graph.h"
 #include "cpu/edges/list.h"
 #include "models/potential.h"
 

@@ -57,38 +57,9 @@ static void take_row(const job *job, const member *m, const searcher *search, in
                          .type = type >= 0 && m->model->whole ? m->model->whole_types[type] : type};
 }
 
-static void number_edges(graph_node *nodes, int64_t rows) {
-    int64_t edges = 0, angles = 0;
-    nodes[rows] = (graph_node){0};
-    for (graph_node *n = nodes; n <= nodes + rows; ++n) {
-        n->first_edge = edges;
-        n->first_angle = angles;
-        edges += n->edges;
-        angles += (int64_t)n->arms * n->arms;
-    }
-}
-
-static graph_part part_from(const job *job, const graph_node *nodes, int64_t first) {
-    const int64_t most = job->potential->chunk_atoms ? job->potential->chunk_atoms : PART_ROWS;
-    const frame_span start = frame_at(&job->layout, first);
-    graph_part part = {.first_frame = first,
-                       .end_frame = first,
-                       .first_row = start.first_row,
-                       .first_atom = start.first_atom};
-    for (; part.end_frame < job->layout.nframes; ++part.end_frame) {
-        const frame_span frame = frame_at(&job->layout, part.end_frame);
-        if (part.end_frame > first && part.rows + frame.nrows > most) break;
-        part.rows += frame.nrows;
-        part.atoms += frame.natoms;
-    }
-    nodes += part.first_row;
-    part.edges = nodes[part.rows].first_edge - nodes->first_edge;
-    part.angles = nodes[part.rows].first_angle - nodes->first_angle;
-    for (const graph_node *n = nodes; n < nodes + part.rows; ++n) {
-        part.most_edges = MAX(n->edges, part.most_edges);
-        part.most_arms = MAX(n->arms, part.most_arms);
-    }
-    return part;
+static graph_part next_part(const job *job, const graph_node *nodes, int64_t first) {
+    const int64_t asked = job->potential->chunk_atoms;
+    return part_from(&job->layout, nodes, first, asked ? asked : PART_ROWS);
 }
 
 /* Gives each graph its edges, and the tapes the rest of the room. Returns the bytes of it all. */
@@ -101,7 +72,7 @@ static size_t share_out_room(const worker *self, const job *job, graphs *g) {
         if (!m->model->program) continue;
         g->of[k].edges = CARVE(&from, graph_edge, g->of[k].nodes[job->layout.nrows].first_edge);
         for (graph_part part = {0}; part.end_frame < job->layout.nframes;) {
-            part = part_from(job, g->of[k].nodes, part.end_frame);
+            part = next_part(job, g->of[k].nodes, part.end_frame);
             const size_t own = packed->engine->graph_bytes(packed, &part, self->count);
             tapes = MAX(own, tapes);
         }
@@ -113,7 +84,7 @@ static size_t share_out_room(const worker *self, const job *job, graphs *g) {
 static void run_parts(graph_call call) {
     const packed_header *packed = call.member->packed;
     while (call.part.end_frame < call.job->layout.nframes) {
-        call.part = part_from(call.job, call.graph.nodes, call.part.end_frame);
+        call.part = next_part(call.job, call.graph.nodes, call.part.end_frame);
         packed->engine->run_graph(&call);
     }
 }

@@ -69,6 +69,10 @@ static int inspect(cuda_call *call, bool *list_on_host, envmat_error *error) {
     const job *job = &call->request->job;
     REQUIRE(job->layout.natoms <= LARGEST_BATCH && job->layout.nframes <= LARGEST_BATCH,
             "on the GPU a batch holds fewer than 2^31 - 1024 atoms and frames; split it");
+    if (call->ws->capturing && runs_programs(job))
+        return FAIL(error, ENVMAT_ERROR_CAPTURE,
+                    "the model's atoms pass messages, so a call waits for the count of their "
+                    "edges, and cannot be captured");
     TRY(each_array(call, locate, error));
     if (job->source == FROM_CANDIDATES) TRY(evm_locate_list(call, list_on_host, error));
     if (*list_on_host && call->ws->capturing) return refuse_capture("candidates", error);
@@ -132,7 +136,8 @@ static int enqueue(cuda_call *call, bool list_on_host, envmat_error *error) {
                                 call->request->stream,
                                 &ws->counters.kernel_launches,
                                 call->stage->occupancy.can_overlap && !ws->capturing,
-                                hand_on_lists(call)};
+                                hand_on_lists(call),
+                                call->graphs};
     if (list_on_host) TRY(evm_send_list(call, error));
     if (call->any_managed && call->state->can_prefetch && !ws->capturing)
         TRY(each_array(call, prefetch, error));

@@ -53,6 +53,7 @@ mirror_size evm_plan_mirror(cuda_call *call) {
     const job *job = &call->request->job;
     const shape *shapes = call->request->shapes;
     size_t row_inputs = 0, limit = whole_rows_limit(call->ws);
+    if (runs_programs(job)) limit = SIZE_MAX; /* which need all rows at once */
     for (int id = 0; id < ARRAY_COUNT; ++id)
         if (on_host(&job->arrays[id]) && evm_array_role(id) == ROLE_ROW_INPUT)
             row_inputs += piece_bytes(&shapes[id]);

@@ -6,7 +6,18 @@
 
 static const cuda_packing *const packings[ARCHITECTURE_COUNT] = {
     [ARCHITECTURE_DEEPPOT_SE] = &evm_cuda_pack_deeppot_se,
-    [ARCHITECTURE_DPA4C] = &evm_cuda_pack_dpa4c};
+    [ARCHITECTURE_DPA4C] = &evm_cuda_pack_dpa4c,
+    [ARCHITECTURE_DPA3] = &evm_cuda_pack_program};
+
+static graph_choices pack_graph_choices(packer *p, const member *m) {
+    const int64_t ntypes = m->model->ntypes;
+    graph_choices made = {.whole_types = COPY_OPTIONAL(p, m->model->whole_types, ntypes)};
+    for (int k = 0; k < 2 && m->model->choices[k]; ++k) {
+        made.rules[k] = COPY(p, m->model->choices[k]->rules, ntypes * ntypes);
+        made.selectors[k] = m->selector_of[k];
+    }
+    return made;
+}
 
 /* Returns the bytes of the embeddings' tables. */
 static size_t lay_out(packer *p, const potential *own, const member *m,
@@ -15,7 +26,9 @@ static size_t lay_out(packer *p, const potential *own, const member *m,
     neighbor_choice selectors[MOST_SELECTORS];
     for (int k = 0; k < own->nselectors; ++k)
         selectors[k] = copy_choice(p, *own->selectors[k], m->model->ntypes);
-    ((packed_header *)m->packed)->selectors = COPY(p, selectors, own->nselectors);
+    packed_header *header = m->packed;
+    header->selectors = COPY(p, selectors, own->nselectors);
+    if (m->model->program) header->choices = pack_graph_choices(p, m);
     return table_bytes;
 }
 
@@ -30,7 +43,9 @@ int evm_cuda_pack(const envmat_plan *plan, member *m, const prepared_model *prep
                                     cudaDevAttrMaxSharedMemoryPerBlockOptin, plan->device));
     int major = 0;
     TRY_CUDA(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, plan->device));
-    packer p = {.mixed = m->mixed, .for_warpgroups = major == 9};
+    packer p = {.mixed = m->mixed,
+                .for_warpgroups = major == 9,
+                .general_only = plan->isa == ENVMAT_ISA_BASELINE};
     own->table_bytes += (int64_t)lay_out(&p, own, m, prepared);
     size_t bytes = p.device.used;
     if (p.failed) return FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory for the plan");

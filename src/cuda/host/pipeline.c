@@ -169,7 +169,6 @@ static int run_timed(cuda_call *call, cudaError_t (*step)(cuda_call *), envmat_e
 
 static int run_in_chunks(cuda_call *call, const pipeline *p, envmat_error *error) {
     const job *job = &call->job;
-    TRY(run_timed(call, begin_stage, error));
     /* Streamed inputs go where the mirror's bytes may still be waiting. */
     bool sends = false;
     for (int id = 0; id < ARRAY_COUNT; ++id)
@@ -192,12 +191,15 @@ static int run_in_chunks(cuda_call *call, const pipeline *p, envmat_error *error
 }
 
 int evm_run_pipeline(cuda_call *call, const pipeline *p, envmat_error *error) {
-    if (p->buffer_bytes) return run_in_chunks(call, p, error);
     envmat_workspace *ws = call->ws;
+    const bool apart = p->buffer_bytes || runs_programs(&call->job);
+    if (apart) TRY(run_timed(call, begin_stage, error));
+    TRY(evm_run_graphs(call, error));
+    if (p->buffer_bytes) return run_in_chunks(call, p, error);
     const kernel_set *kernels = call->stage->kernels;
     int64_t nrows = call->job.layout.nrows;
     TRY(evm_start_span(ws, ws->stream, &ws->counters.kernel_seconds, error));
-    TRY_CUDA(begin_stage(call));
+    if (!apart) TRY_CUDA(begin_stage(call));
     for (int pass = 0; pass < passes_of(&call->job) && nrows; ++pass)
         TRY_CUDA(kernels->rows(&call->launcher, pass, 0, nrows));
     TRY_CUDA(end_stage(call));

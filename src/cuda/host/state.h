@@ -3,6 +3,7 @@
 #define ENVMAT_CUDA_HOST_STATE_H
 
 #include "api/workspace.h"
+#include "common/edges/graph.h"
 #include "cuda/host/runtime.h"
 #include "cuda/launch.h"
 
@@ -79,7 +80,17 @@ typedef struct cuda_call {
     launcher launcher;
     bool streamed[ARRAY_COUNT]; /* host arrays that pass through staging a chunk at a time */
     bool touches_host, any_managed;
+    graph graphs[MOST_MEMBERS];
 } cuda_call;
+
+/* graphs.c */
+int evm_run_graphs(cuda_call *call, envmat_error *error);
+
+INLINE bool runs_programs(const job *job) {
+    if (job->op != OP_EVALUATE) return false;
+    return job->compared ? passes_messages(job->potential)
+                         : first_model(job->potential)->program != NULL;
+}
 
 /* stages.c */
 int evm_open_stages(envmat_workspace *ws, int32_t *section_start, envmat_error *error);

@@ -35,5 +35,6 @@ struct cuda_engine {
 
 extern const cuda_engine evm_cuda_deeppot_se_f64, evm_cuda_deeppot_se_mixed;
 extern const cuda_engine evm_cuda_dpa4c_f64, evm_cuda_dpa4c_mixed;
+extern const cuda_engine evm_cuda_program_f64, evm_cuda_program_mixed;
 
 #endif

@@ -1,5 +1,6 @@
 /* Runs a potential, a chunk of centres at a time: the search, and then each member's engine. */
 #include "cuda/edges/choose.cuh"
+#include "cuda/edges/graph.cuh"
 #include "cuda/potential/compare.cuh"
 #include "cuda/potential/engine.cuh"
 #include "cuda/potential/packed.h"
@@ -8,7 +9,8 @@
 /* [architecture][the member is mixed] */
 static const cuda_engine *const engines[ARCHITECTURE_COUNT][2] = {
     {&evm_cuda_deeppot_se_f64, &evm_cuda_deeppot_se_mixed},
-    {&evm_cuda_dpa4c_f64, &evm_cuda_dpa4c_mixed}};
+    {&evm_cuda_dpa4c_f64, &evm_cuda_dpa4c_mixed},
+    {&evm_cuda_program_f64, &evm_cuda_program_mixed}};
 
 /* With staging and long rows, the part of a workspace that does not grow stays under 1 GB; or
  * with a heavy member, under 2. */
@@ -203,6 +205,35 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
         TRY_CUDA(start_chunk(e, pass));
     }
     return cudaSuccess;
+}
+
+/* The chunks search again afterwards, and are the ones that count for the report. */
+static cudaError_t fill_graphs(const launcher *l, const graph *graphs, bool listing) {
+    evaluation e(l);
+    e.search.repeated = true;
+    const int64_t most = e.chunk.nrows, rows = l->job->layout.nrows;
+    for (int64_t first = 0; first < rows; first += most) {
+        e.chunk.first_row = (int32_t)first;
+        e.chunk.nrows = (int32_t)MIN(rows - first, most);
+        if (!listing || rows > most) TRY_CUDA(start_edges(e, e.duties(false)));
+        for (int k = 0; k < MAX(l->job->compared, 1); ++k)
+            if (graphs[k].nodes)
+                TRY_CUDA(start(l, take_rows, warp_for_each(e.chunk.nrows), *l->job, e.chunk,
+                               ((const packed_header *)e.p->members[k].packed)->choices,
+                               graphs[k]));
+    }
+    return cudaSuccess;
+}
+
+cudaError_t evm_cuda_count_edges(const launcher *l, const graph *graphs,
+                                 unsigned long long *faulty) {
+    TRY_CUDA(fill_graphs(l, graphs, false));
+    if (!has(l->job, IN_MAPPING)) return cudaSuccess;
+    return start(l, check_mapping, {l->job->layout.nframes, PLAIN_THREADS}, *l->job, faulty);
+}
+
+cudaError_t evm_cuda_list_edges(const launcher *l) {
+    return fill_graphs(l, l->graphs, true);
 }
 
 static cudaError_t end(const launcher *l) {

@@ -3,6 +3,7 @@
 #define ENVMAT_CUDA_POTENTIAL_PACKED_H
 
 #include "cuda/dense/network.h"
+#include "cuda/edges/graph_choices.h"
 #include "cuda/packer.h"
 #include "models/potential.h"
 
@@ -10,6 +11,7 @@ typedef struct packed_header {
     device_limits device;
     const neighbor_choice *selectors; /* the potential's, on the device */
     void *block;                      /* all that the member has there */
+    graph_choices choices;            /* if it has a program */
 } packed_header;
 
 /* How a family lays a member out. */
@@ -21,6 +23,7 @@ typedef struct cuda_packing {
 
 C_LINKAGE const cuda_packing evm_cuda_pack_deeppot_se;
 C_LINKAGE const cuda_packing evm_cuda_pack_dpa4c;
+C_LINKAGE const cuda_packing evm_cuda_pack_program;
 
 static inline neighbor_choice copy_choice(packer *p, neighbor_choice choice, int64_t ntypes) {
     choice.sel = (const int32_t *)COPY(p, choice.sel, ntypes);

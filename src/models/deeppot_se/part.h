@@ -1,4 +1,5 @@
-/* One part of a model's descriptor, as it was trained. docs/model-file.md has the formulas. */
+/* One part of a model's descriptor, as it was trained. models/deeppot_se/family.c has the formulas.
+ */
 #ifndef ENVMAT_MODELS_DEEPPOT_SE_PART_H
 #define ENVMAT_MODELS_DEEPPOT_SE_PART_H
 

@@ -1,4 +1,4 @@
-/* DPA-3 as it was trained. docs/model-file.md has the formulas. */
+/* DPA-3 as it was trained. family.c has the formulas. */
 #ifndef ENVMAT_MODELS_DPA3_MODEL_H
 #define ENVMAT_MODELS_DPA3_MODEL_H
 

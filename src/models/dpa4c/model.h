@@ -1,6 +1,6 @@
 /* DPA4C. An edge has an amplitude in each channel, from radial functions that all pairs of types
  * share. Amplitudes are summed into moments, whose invariants go to one fitting network.
- * docs/model-file.md has the formulas. */
+ * family.c has the formulas. */
 #ifndef ENVMAT_MODELS_DPA4C_MODEL_H
 #define ENVMAT_MODELS_DPA4C_MODEL_H
 

@@ -1,5 +1,5 @@
-/* A centre's energy as docs/model-file.md defines it. Each part goes over its terms twice: to add
- * them up, and then to take the gradient back to the neighbours. */
+/* A centre's energy as models/deeppot_se/family.c defines it. Each part goes over its terms twice:
+ * to add them up, and then to take the gradient back to the neighbours. */
 #include "reference/deeppot_se/attention.h"
 #include "reference/deeppot_se/formulas.h"
 #include "reference/head.h"

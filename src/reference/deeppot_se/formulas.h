@@ -1,4 +1,4 @@
-/* What the parts and the pair table of docs/model-file.md have in common. */
+/* What the parts and the pair table of models/deeppot_se/family.c have in common. */
 #ifndef ENVMAT_REFERENCE_DEEPPOT_SE_FORMULAS_H
 #define ENVMAT_REFERENCE_DEEPPOT_SE_FORMULAS_H
 

@@ -1,0 +1,70 @@
+/* The edges of all of a batch's centres at once, for a model whose atoms pass messages. */
+#ifndef ENVMAT_COMMON_EDGES_GRAPH_H
+#define ENVMAT_COMMON_EDGES_GRAPH_H
+
+#include "common/layout.h"
+
+typedef struct graph_edge {
+    double d[3];
+    double gradient[3]; /* out: of the whole energy */
+    /* In the frame: the neighbour, and the atom whose messages it passes on. */
+    int32_t index, source;
+} graph_edge;
+
+typedef struct graph_node {
+    int64_t first_edge, first_arm, first_angle; /* in the batch */
+    int64_t frame, first_atom;
+    int32_t index; /* in the frame */
+    int32_t type;  /* of the whole model; negative if it takes no part */
+    int32_t edges, arms;
+    double energy; /* out */
+} graph_node;
+
+typedef struct graph {
+    graph_node *nodes; /* for each row, and one more for the ends */
+    graph_edge *edges;
+    double *descriptor; /* out, on a GPU: [rows][ndescriptor], or null */
+} graph;
+
+/* Frames that run together. */
+typedef struct graph_part {
+    int64_t first_frame, end_frame, first_row, rows, first_atom, atoms, edges, arms, angles;
+    int32_t most_edges, most_arms; /* of one centre */
+} graph_part;
+
+static inline void number_edges(graph_node *nodes, int64_t rows) {
+    int64_t edges = 0, arms = 0, angles = 0;
+    memset(&nodes[rows], 0, sizeof *nodes);
+    for (graph_node *n = nodes; n <= nodes + rows; ++n) {
+        n->first_edge = edges;
+        n->first_arm = arms;
+        n->first_angle = angles;
+        edges += n->edges;
+        arms += n->arms;
+        angles += (int64_t)n->arms * n->arms;
+    }
+}
+
+/* The frame `first`, and as many more as keep the part within `most_rows`. */
+static inline graph_part part_from(const layout *frames, const graph_node *nodes, int64_t first,
+                                   int64_t most_rows) {
+    const frame_span start = frame_at(frames, first);
+    graph_part part = {first, first, start.first_row, 0, start.first_atom, 0, 0, 0, 0, 0, 0};
+    for (; part.end_frame < frames->nframes; ++part.end_frame) {
+        const frame_span frame = frame_at(frames, part.end_frame);
+        if (part.end_frame > first && part.rows + frame.nrows > most_rows) break;
+        part.rows += frame.nrows;
+        part.atoms += frame.natoms;
+    }
+    nodes += part.first_row;
+    part.edges = nodes[part.rows].first_edge - nodes->first_edge;
+    part.arms = nodes[part.rows].first_arm - nodes->first_arm;
+    part.angles = nodes[part.rows].first_angle - nodes->first_angle;
+    for (const graph_node *n = nodes; n < nodes + part.rows; ++n) {
+        part.most_edges = MAX(n->edges, part.most_edges);
+        part.most_arms = MAX(n->arms, part.most_arms);
+    }
+    return part;
+}
+
+#endif

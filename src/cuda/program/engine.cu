@@ -1,0 +1,65 @@
+/* The engine of every family that has a program. That runs before the chunks, which only collect
+ * what it has left in the graph. */
+#include "cuda/potential/engine.cuh"
+#include "cuda/program/incoming.cuh"
+#include "cuda/program/launch.cuh"
+
+static cudaError_t start_launch(const launcher *l, const packed_program *p, const part_room *room,
+                                int32_t number) {
+    const program_launch &own = p->launches[number];
+    const int64_t spans = divide_up(own.rows == OF_ATOMS ? room->part.atoms : room->part.rows,
+                                    rows_in_span(own.rows));
+    const program_args args = {p->constants,          *room,    p->instructions + own.first,
+                               own.end - own.first,   own.rows, (uint32_t)spans,
+                               room->claimed + number};
+    const int64_t resident = p->header.device.processors * (MIXED ? PROGRAM_BLOCKS : 1);
+    const int64_t blocks = MIN(own.rows == OF_CENTRES ? room->blocks : resident, spans);
+    return start(l, run_launch, {blocks, PROGRAM_THREADS}, *l->job, args);
+}
+
+const program_kernels VARIANT(evm_cuda_runner) = {list_incoming, start_launch};
+
+/* A warp takes a centre. */
+static __global__ void __launch_bounds__(CENTRE_THREADS)
+    collect_results(const __grid_constant__ job job, const __grid_constant__ edge_chunk chunk,
+                    const __grid_constant__ settle_args results, const graph all) {
+    __shared__ sink_buffer buffers[CENTRE_WARPS];
+    follow_previous_kernel();
+    spoil_faulty(chunk, results);
+    const int32_t number = warp_in_grid(), lane = lane_index();
+    if (number >= chunk.nrows || chunk.centres[number].count < 0) return;
+    const chunk_centre c = chunk.centres[number];
+    const graph_node &node = all.nodes[c.row];
+    if (!settle_energy(job, results, c, node.energy, lane < HALF_WARP)) return;
+    for (int k = lane; k < results.ndescriptor && has(&job, OUT_DESCRIPTOR); k += WARP)
+        ((double *)row_at(&job.arrays[OUT_DESCRIPTOR], c.row))[k] =
+            all.descriptor[(int64_t)c.row * results.ndescriptor + k];
+    if (!wants_forces(&job)) return;
+    const force_sink sink = {job, results.sums.atoms, results.summation,
+                             buffers[threadIdx.x / WARP], lane};
+    real own[SHARE_WIDTH] = {};
+    for (int32_t first = 0; first < node.edges; first += WARP) {
+        const bool inside = first + lane < node.edges;
+        const graph_edge e = inside ? all.edges[node.first_edge + first + lane] : graph_edge{};
+        real share[SHARE_WIDTH] = {-e.gradient[0], -e.gradient[1], -e.gradient[2]};
+        split_share(&job, e.d, share, own);
+        add_neighbor_shares(sink, inside ? (int32_t)node.first_atom + e.index : -1, share);
+    }
+    add_own_share(sink, c.atom, own);
+}
+
+static cudaError_t fit(const descriptor *, int, occupancy *) {
+    return cudaSuccess;
+}
+
+static size_t scratch_bytes(const member *, const edge_chunk &) {
+    return 0;
+}
+
+static cudaError_t start_turn(const member_turn &turn) {
+    const launcher *l = turn.launcher;
+    return start(l, collect_results, warp_for_each(turn.chunk.nrows), *l->job, turn.chunk,
+                 turn.results, l->graphs[turn.member - l->job->potential->members]);
+}
+
+const cuda_engine VARIANT(evm_cuda_program) = {fit, scratch_bytes, start_turn};

@@ -1,0 +1,109 @@
+/* A program as a GPU runs it: launches of one kernel, in which each block takes a few rows, or one
+ * centre, through a list of instructions. */
+#ifndef ENVMAT_CUDA_PROGRAM_INSTRUCTION_H
+#define ENVMAT_CUDA_PROGRAM_INSTRUCTION_H
+
+#include "cuda/dense/network.h"
+#include "models/program.h"
+
+/* The readings that the GPU adds to a program's. */
+enum {
+    READ_OWN_ATOM = READ_OFF_ARMS + 1, /* for a node, its row among the atoms */
+    READ_TILES                         /* for a group of rows, one row from each of its tiles */
+};
+
+/* Each domain has a pool for the whole part. The domains of a centre also have one for each block,
+ * for what does not outlast a launch. */
+enum { FIRST_OWN_POOL = DOMAIN_COUNT, POOLS = FIRST_OWN_POOL + DOMAIN_COUNT - DOMAIN_EDGES };
+
+INLINE int32_t domain_of_pool(int32_t pool) {
+    return pool < FIRST_OWN_POOL ? pool : pool - FIRST_OWN_POOL + DOMAIN_EDGES;
+}
+
+/* Rows that an instruction reads or writes. */
+typedef struct slot {
+    union {
+        int32_t buffer; /* while the program is lowered; 0 for none */
+        struct {
+            int32_t pool, columns; /* the second are of the buffers before it */
+        } place;
+        void *at; /* in a block, for the rows in hand; null for none */
+    } rows;
+    const void *factors;   /* numbers by which its columns are multiplied, or null */
+    int32_t column, pitch; /* the second is 0 for none */
+    uint8_t reading;
+    bool written, adds;
+} slot;
+
+/* A `BY` is a gradient. Passes have their terms in the places of the first few. */
+enum {
+    SLOT_OUT,
+    SLOT_X,
+    SLOT_GATE,   /* multiplies x, or the term that is spread */
+    SLOT_SLOPES, /* out */
+    SLOT_TERMS,
+    SLOT_WEIGHTS = SLOT_GATE,
+    SLOT_BY_WEIGHTS = SLOT_SLOPES,
+    SLOT_BY_OUT = SLOT_TERMS,
+    SLOT_GROUP,
+    SLOT_MEMBER,
+    SLOT_BY_GROUP,
+    SLOT_BY_MEMBER,
+    SLOT_THIRD,
+    SLOTS = SLOT_TERMS + MOST_TERMS
+};
+
+/* An instruction that goes back has the gradient of x as its `out`. */
+typedef enum action {
+    DO_PRODUCT, /* activation(bias + terms + x matrix), with whichever of those it has */
+    DO_SPREAD,  /* the adjoint of a reading: sums x over the rows that read each row of `out` */
+    DO_SUM,
+    DO_SUM_BACK,
+    DO_GRAM,
+    DO_GRAM_BACK,
+    DO_PASS, /* passes.cuh */
+    DO_PASS_BACK,
+    DO_EDGES,
+    DO_EDGES_BACK,
+    DO_ANGLES,
+    DO_ANGLES_BACK,
+    DO_TABLE, /* the row of `numbers` for each node's type */
+    DO_PARAMETERS,
+    DO_SEND,   /* from the nodes to their atoms */
+    DO_GATHER, /* from the edges to the atoms that they come from */
+    DO_ENERGY,
+    DO_DESCRIBE /* to the descriptor's columns from `depth` on */
+} action;
+
+/* The geometry's rows are not padded to a patch. */
+enum { EDGE_PITCH = 8, ANGLE_PITCH = 4 };
+
+/* A pass takes at most these many patches of inputs. On angles it gives at most as many. */
+enum { WIDEST_PASS = 4 };
+
+typedef struct instruction {
+    enum action action;
+    enum domain over; /* whose rows it goes through */
+    int32_t width, count;
+    int32_t depth; /* the patches of x */
+    int32_t nterms;
+    enum activation activation;
+    bool waits;                  /* for all before it; the others need no order among themselves */
+    float matrix_scale;          /* the stored matrix times this is the matrix */
+    const void *matrix, *turned; /* patches, [result][sum]; the second for a pass back */
+    const void *numbers;         /* the bias, or a table */
+    double threshold, scale;
+    slot slots[SLOTS];
+} instruction;
+
+/* What a block takes at a time. */
+typedef enum launch_rows { OF_NODES, OF_CENTRES, OF_ATOMS } launch_rows;
+
+typedef struct program_launch {
+    launch_rows rows;
+    int32_t first, end; /* its instructions */
+    bool back;
+    slot exchanged; /* the host gets these rows of atoms afterwards, if there are any */
+} program_launch;
+
+#endif

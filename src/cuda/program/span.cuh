@@ -1,0 +1,145 @@
+/* The rows that a block has in hand, and how its warps share an instruction's. */
+#ifndef ENVMAT_CUDA_PROGRAM_SPAN_CUH
+#define ENVMAT_CUDA_PROGRAM_SPAN_CUH
+
+#include "cuda/dense/activation.cuh"
+#include "cuda/program/packed.h"
+
+constexpr int PROGRAM_WARPS = 8, PROGRAM_THREADS = PROGRAM_WARPS * WARP;
+
+/* One centre with its edges and angles, or several nodes, or several atoms. */
+struct row_span {
+    graph_node *nodes;
+    graph_edge *edges;
+    int64_t first[DOMAIN_COUNT]; /* in the part; for a centre's atoms, that of its frame */
+    int32_t count[DOMAIN_COUNT];
+};
+
+KERNEL_INLINE row_span &span_in_hand() {
+    __shared__ row_span span;
+    return span;
+}
+
+/* A centre's angles are a group for each first arm. Any other domain's rows are one. A tile is
+ * PATCH members of one group. */
+struct row_groups {
+    int32_t groups, members, tiles; /* the last two of each */
+
+    __device__ explicit row_groups(domain over) {
+        const int32_t *count = span_in_hand().count;
+        groups = over == DOMAIN_ANGLES ? count[DOMAIN_ARMS] : 1;
+        members = count[over == DOMAIN_ANGLES ? DOMAIN_ARMS : over];
+        tiles = (members + PATCH - 1) / PATCH;
+    }
+};
+
+/* Deals tasks to the warps, going on from where the previous instruction stopped. Returns this
+ * warp's first; its others follow at steps of PROGRAM_WARPS. */
+KERNEL_INLINE int32_t first_task(uint32_t &dealt, int32_t tasks) {
+    const int32_t own = (int32_t)((threadIdx.x / WARP - dealt) % PROGRAM_WARPS);
+    dealt += tasks;
+    return uniform(own);
+}
+
+/* The same for the threads, with steps of PROGRAM_THREADS. */
+KERNEL_INLINE int32_t first_item(uint32_t &dealt, int32_t items) {
+    return first_task(dealt, (items + WARP - 1) / WARP) * WARP + lane_index();
+}
+
+template <typename T>
+KERNEL_INLINE T *in_global(T *pointer) {
+    __builtin_assume(__isGlobal(pointer));
+    return pointer;
+}
+
+KERNEL_INLINE quartet &quartet_at(const void *numbers, int64_t place) {
+    return *in_global((quartet *)((number *)numbers + place));
+}
+
+KERNEL_INLINE number *row_of(const slot &s, int64_t row) {
+    return in_global((number *)s.rows.at + row * s.pitch);
+}
+
+KERNEL_INLINE quartet operator*(quartet a, const quartet &b) {
+    for (int k = 0; k < 4; ++k)
+        a[k] *= b[k];
+    return a;
+}
+
+KERNEL_INLINE void operator+=(quartet &a, const quartet &b) {
+    for (int k = 0; k < 4; ++k)
+        a[k] += b[k];
+}
+
+KERNEL_INLINE void deposit(quartet &to, quartet value, bool adds) {
+    if (adds) value += to;
+    to = value;
+}
+
+/* The lane's two rows of a tile, and its first column in a patch. */
+KERNEL_INLINE int32_t row_in_tile(int32_t tile, int r) {
+    return tile * PATCH + r * (PATCH / 2) + lane_index() / 4;
+}
+KERNEL_INLINE int32_t column_in_patch(int32_t n = 0) {
+    return n * PATCH + lane_index() % 4 * 4;
+}
+
+/* The row of a slot that serves an instruction's row, or null for zeros. */
+KERNEL_INLINE number *row_for(const slot &s, int32_t row) {
+    const row_span &span = span_in_hand();
+    const uint32_t arms = span.count[DOMAIN_ARMS];
+    switch (s.reading) {
+    case READ_SAME:
+        return row_of(s, row);
+    case READ_CENTRE:
+        return row_of(s, 0);
+    case READ_NEIGHBOR:
+        return row_of(s, in_global(span.edges)[row].source);
+    case READ_FIRST_ARM:
+        return row_of(s, row / arms);
+    case READ_SECOND_ARM:
+        return row_of(s, row % arms);
+    case READ_OWN_ATOM:
+        return row_of(s, span.nodes[row].first_atom + span.nodes[row].index);
+    default:
+        return ((uint32_t)row < arms) == (s.reading == READ_ON_ARMS) ? row_of(s, row) : nullptr;
+    }
+}
+
+/* Sums the lanes' quartets over a tile's rows, into the patch's columns at `to`. */
+KERNEL_INLINE void store_column_sums(number *to, const quartet &own) {
+    const bool upper = lane_index() & 16, odd = lane_index() & 8;
+    number pair[2];
+    for (int k = 0; k < 2; ++k)
+        pair[k] = (upper ? own[k + 2] : own[k]) +
+                  __shfl_xor_sync(ALL_LANES, upper ? own[k] : own[k + 2], 16);
+    number sum = (odd ? pair[1] : pair[0]) + __shfl_xor_sync(ALL_LANES, odd ? pair[0] : pair[1], 8);
+    sum += __shfl_xor_sync(ALL_LANES, sum, 4);
+    if (!(lane_index() & 4)) to[column_in_patch() + lane_index() / 8] = sum;
+}
+
+/* Nearly all of silut's arguments lie below its threshold, where it is silu. */
+struct activator {
+    packed_layer layer = {};
+    number limit;
+
+    __device__ explicit activator(const instruction &own) {
+        layer.activation = own.activation;
+        layer.threshold = own.threshold;
+        limit = own.activation == ACTIVATION_SILUT  ? (number)own.threshold
+                : own.activation == ACTIVATION_SILU ? INFINITY
+                                                    : NAN;
+    }
+
+    /* Replaces `values` by their activations, and returns the slopes. */
+    __device__ __forceinline__ patch operator()(patch &values) const {
+        number largest = values.row[0][0];
+        for (int k = 1; k < 8; ++k)
+            largest = fmax(values.row[k / 4][k % 4], largest);
+        if (__all_sync(ALL_LANES, largest <= limit))
+            return activate_unrolled<ACTIVATION_SILU>(values);
+        return activate_patch(layer, values);
+    }
+};
+
+#endif
