@@ -47,10 +47,6 @@ static int fill_potential(const envmat_potential_params *params, envmat_plan *pl
                                      .threads = params->threads,
                                      .isa = params->isa}};
     TRY(evm_gather_members(params, p, error));
-    if (first_model(p)->head.width && params->backend == ENVMAT_BACKEND_CUDA)
-        return FAIL(error, ENVMAT_ERROR_UNSUPPORTED,
-                    "the model gives %s, and such models run on the CPU alone",
-                    envmat_model_gives(first_model(p)));
     if (passes_messages(p) && params->backend == ENVMAT_BACKEND_CUDA)
         return FAIL(error, ENVMAT_ERROR_UNSUPPORTED,
                     "the model's atoms pass messages, and such models run on the CPU alone");

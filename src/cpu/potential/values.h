@@ -2,6 +2,7 @@
 #ifndef ENVMAT_CPU_POTENTIAL_VALUES_H
 #define ENVMAT_CPU_POTENTIAL_VALUES_H
 
+#include "common/potential/values.h"
 #include "cpu/cpu.h"
 #include "models/potential.h"
 
@@ -11,12 +12,6 @@ INLINE const head *head_of(const job *job) {
 
 INLINE double *values_of(const job *job, int64_t row) {
     return (double *)row_at(&job->arrays[OUT_ATOM_VALUE], row);
-}
-
-/* Null for zeros. */
-INLINE const double *weights_of(const job *job, int64_t frame) {
-    if (!has(job, IN_VALUE_WEIGHTS)) return NULL;
-    return (const double *)row_at(&job->arrays[IN_VALUE_WEIGHTS], frame);
 }
 
 /* Engines always find an atom_value to write to. */

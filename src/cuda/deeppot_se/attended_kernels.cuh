@@ -117,7 +117,7 @@ static __global__ void __launch_bounds__(CENTRE_THREADS, CENTRE_BLOCKS)
 }
 
 /* A block takes a tile of centres from A to the fitting network's inputs, or `back` to dE/dA. */
-static __global__ void __launch_bounds__(TILE_THREADS)
+static __global__ void __launch_bounds__(TILE_THREADS, tile_blocks(1))
     form_attended(const __grid_constant__ packed_tables t, const __grid_constant__ work_chunk chunk,
                   const __grid_constant__ network_shape f, bool back) {
     follow_previous_kernel();
@@ -125,14 +125,17 @@ static __global__ void __launch_bounds__(TILE_THREADS)
         return;
     const int64_t pitch = t.channel_patches * PATCH, first = (int64_t)blockIdx.x * PATCH,
                   row = first + threadIdx.x / HALF_WARP;
-    if (back)
+    if (back) {
         pull_descriptor<1>(t, t.channels, input_gradient(chunk, f, row) + t.first_stored,
                            chunk.embedded + row * pitch, chunk.embedded_gradient + row * pitch);
-    else
+        if (chunk.by_vectors)
+            pull_vectors<1>(chunk, row, t.channels, chunk.embedded_gradient + row * pitch);
+    } else {
         write_inputs<1, false>(
             t, t.channels, chunk.embedded + first * pitch, (int)pitch,
             (word *)chunk.inputs +
                 ((int64_t)blockIdx.x * f.input_patches + t.first_stored / PATCH) * OPERAND_WORDS);
+    }
 }
 
 /* A warp takes a centre from the gradients of its records to forces. */

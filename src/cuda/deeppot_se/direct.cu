@@ -10,6 +10,7 @@ struct direct_scratch {
     int32_t *taken;  /* [part][ntypes + 1] */
     double *inputs, *for_fitting, *for_teams;
     double (*gradients)[3];
+    quartet *vectors; /* the head's, and then their gradients */
     edge *gathered;
     attended_scratch attended[MOST_PARTS];
 };
@@ -44,6 +45,7 @@ static void lay_out(const member *own, const edge_chunk &chunk, char *base, dire
     s.for_teams = CARVE(&from, double, for_teams);
     s.gradients =
         (double(*)[3])CARVE(&from, double, 3 * MAX(chunk.most_edges, open ? GATHERED_EDGES : 0));
+    s.vectors = CARVE(&from, quartet, 2 * model->nvectors);
     s.gathered = open ? CARVE(&from, edge, 2 * GATHERED_EDGES) : nullptr;
     for (int k = 0; k < m->nparts; ++k)
         s.attended[k] = carve_attended_scratch(&from, &model->parts[k], chunk.most_edges);
@@ -87,6 +89,18 @@ struct direct_centre {
         const attended_scratch &s = args.first.attended[k];
         return {part(k),
                 {s.most, args.in_block(s.counts), args.in_block(s.edges), args.in_block(s.memory)}};
+    }
+
+    __device__ head_vectors vectors() const {
+        quartet *at = args.in_block(args.first.vectors);
+        return {m.nvectors, at, at + m.nvectors};
+    }
+
+    __device__ int32_t first_vector(int k) const {
+        int32_t first = 0;
+        for (int before = 0; before < k; ++before)
+            first += gives_vectors(&m, before) ? m.parts[before].channels : 0;
+        return first;
     }
 
     __device__ table_row table_over(const edge *edges, int32_t count) const {
@@ -136,6 +150,7 @@ struct direct_centre {
         for (int k = 0; k < m.nparts; ++k) {
             const direct_part p = part(k);
             p.p.attention ? attended(k).add_rest() : p.add_rest(taken(k));
+            if (gives_vectors(&m, k)) p.give_vectors(vectors().at + first_vector(k));
             for (int32_t n = (int32_t)threadIdx.x, at; n < part_width(&p.p); n += DIRECT_THREADS) {
                 inputs[at = p.p.first_input + n] = p.descriptor_at(n);
                 if (has(&job, OUT_DESCRIPTOR))
@@ -170,7 +185,9 @@ struct direct_centre {
     __device__ void pull(const force_sink &sink, const table_blend &blend) {
         const bool fitted = m.fitting[own.type];
         for (int k = 0; k < m.nparts && fitted; ++k) {
-            part(k).pull_descriptor(args.in_block(args.first.inputs) + m.parts[k].first_input);
+            part(k).pull_descriptor(args.in_block(args.first.inputs) + m.parts[k].first_input,
+                                    gives_vectors(&m, k) ? vectors().gradients + first_vector(k)
+                                                         : nullptr);
             if (m.parts[k].attention) attended(k).pull_layers();
         }
         double(*gradients)[3] = args.in_block(args.first.gradients);
@@ -195,10 +212,10 @@ struct direct_centre {
         const network *net = m.fitting[own.type];
         double energy = m.energy_bias[own.type];
         if (net)
-            energy += run_with_gradient(net, args.in_block(args.first.inputs),
-                                        args.in_block(args.first.for_fitting));
+            energy += fit_directly(job, args, c, own.type, net, args.in_block(args.first.inputs),
+                                   args.in_block(args.first.for_fitting), vectors());
         const table_blend blend = blend_table(&m.pair_table, own.type, sums, energy);
-        if (settle_directly(job, results, c, blend.energy, repeats) && wants_forces(&job))
+        if (settle_directly(job, args, c, blend.energy, repeats) && wants_forces(&job))
             pull({job, results.sums.atoms, results.summation, buffer, lane_index()}, blend);
     }
 };

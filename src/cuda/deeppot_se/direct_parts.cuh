@@ -156,7 +156,14 @@ struct direct_part {
         return sum;
     }
 
-    __device__ void pull_descriptor(const double *by_D) const {
+    /* Leaves the last three rows of A as a head's vectors. */
+    __device__ void give_vectors(quartet *to) const {
+        for (int32_t k = (int32_t)threadIdx.x; k < 4 * p.channels; k += blockDim.x)
+            to[k % p.channels][k / p.channels] = k < p.channels ? 0 : A[k];
+    }
+
+    /* `by_vectors` is null unless a head has taken those. */
+    __device__ void pull_descriptor(const double *by_D, const quartet *by_vectors) const {
         for (int32_t k = (int32_t)threadIdx.x; k < 4 * p.channels; k += blockDim.x) {
             const int32_t c = k % p.channels;
             const double *row = A + (k - c);
@@ -165,7 +172,7 @@ struct direct_part {
                 sum += by_D[c * p.axis + j] * row[j];
             for (int32_t other = 0; other < p.channels && c < p.axis; ++other)
                 sum += by_D[other * p.axis + c] * row[other];
-            by_A[k] = sum;
+            by_A[k] = by_vectors ? sum + by_vectors[c][k / p.channels] : sum;
         }
     }
 

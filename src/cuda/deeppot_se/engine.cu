@@ -3,6 +3,7 @@
 #include "cuda/deeppot_se/angles.cuh"
 #include "cuda/deeppot_se/attended.cuh"
 #include "cuda/deeppot_se/direct.cuh"
+#include "cuda/deeppot_se/head.cuh"
 #include "cuda/deeppot_se/other_inputs.cuh"
 #include "cuda/deeppot_se/short_range.cuh"
 #include "cuda/moments/backward.cuh"
@@ -29,6 +30,7 @@ static bool takes_rows(const member *own) {
 struct member_chunk {
     work_chunk whole, parts[MOST_PARTS];
     attention_chunk attended[MOST_PARTS];
+    quartet *vectors;      /* of the head */
     size_t lasting, bytes; /* direct.cu reads the first of these, and may overwrite the rest */
 };
 
@@ -53,6 +55,15 @@ static void carve_part(carver *from, const packed_tables &t, part_kind kind, wor
     if (c.edges) c.centres = own;
 }
 
+static void carve_head(carver *from, const packed_member *m, member_chunk &to) {
+    work_chunk &c = to.whole;
+    const int64_t positions = positions_for(m->fitting.shape.ntypes, c);
+    c.energies = CARVE(from, double, positions);
+    c.vector_pitch = m->nvectors;
+    to.vectors = CARVE(from, quartet, positions * m->nvectors);
+    c.by_vectors = CARVE(from, quartet, positions * m->nvectors);
+}
+
 /* `to.whole` has its edge chunk, and how it is spread out. */
 static void carve_member(char *scratch, const packed_member *m, member_chunk &to) {
     carver from = {scratch, 0};
@@ -64,6 +75,7 @@ static void carve_member(char *scratch, const packed_member *m, member_chunk &to
         &from, int2,
         c.has_room_for_edges ? (int64_t)c.nrows * (c.most_edges + m->fitting.shape.ntypes + 1) : 0);
     dense.carve_buffers(&from, &m->fitting, c, &c);
+    if (m->header.head.width) carve_head(&from, m, to);
     for (int k = 0; k < m->nparts; ++k) {
         to.parts[k] = c;
         if (attends(m, k)) {
@@ -179,17 +191,32 @@ static cudaError_t start_tail(const launcher *l, const packed_member *m,
                  *l->job, f, m->tail, chunk.whole, parts);
 }
 
-static cudaError_t start_fitting(const launcher *l, const packed_member *m, const work_chunk &c) {
+static cudaError_t start_heads(const member_turn &turn, const member_chunk &chunk,
+                               const dense_call &call) {
+    const launcher *l = turn.launcher;
+    const packed_member *m = packed_of(turn.member);
+    const work_chunk &c = chunk.whole;
+    vector_parts parts = {0, {}, chunk.vectors};
+    for (int k = 0; k < m->nparts; ++k) {
+        const packed_tables &t = m->parts[k];
+        if (vectors_from(m, k))
+            parts.at[parts.count++] = {t.channels, t.channel_patches * PATCH,
+                                       chunk.parts[k].embedded, t.onsets};
+    }
+    return start(l, run_heads, {positions_for(m->fitting.shape.ntypes, c) / PATCH, HEAD_THREADS},
+                 *l->job, c, parts, tile_for(turn, call, !c.edges && !wants_forces(l->job)));
+}
+
+static cudaError_t start_networks(const member_turn &turn, const member_chunk &chunk) {
+    const packed_member *m = packed_of(turn.member);
     const packed_tables &last = m->parts[m->nparts - 1];
-    const dense_call call = {
-        l,
-        &m->fitting,
-        m->header.device,
-        c,
-        c,
-        {last.onsets, last.channels, last.padded_axis, last.first_stored / PATCH},
-        attends_anywhere(m)};
-    return dense.start_passes(&call, 0, m->fitting.nlayers * (wants_forces(l->job) ? 2 : 1));
+    const input_tiers tiers = {last.onsets, last.channels, last.padded_axis,
+                               last.first_stored / PATCH};
+    const dense_head head = {m->header.head.width > 0, m->form, m->nvectors,
+                             m->nvectors ? tiers : input_tiers{}};
+    const dense_call call = {turn.launcher, &m->fitting, m->header.device,    chunk.whole,
+                             chunk.whole,   tiers,       attends_anywhere(m), head};
+    return start_fitting(dense, call, [&] { return start_heads(turn, chunk, call); });
 }
 
 static cudaError_t start_pulling(const launcher *l, const packed_member *m,
@@ -198,6 +225,9 @@ static cudaError_t start_pulling(const launcher *l, const packed_member *m,
     work_chunk c = chunk.parts[index];
     const network_shape &f = m->fitting.shape;
     if (m->kinds[index] == PART_CONSTANT) return cudaSuccess;
+    for (int k = 0; k < index; ++k)
+        c.by_vectors += vectors_from(m, k);
+    if (!vectors_from(m, index)) c.by_vectors = nullptr;
     if (attends(m, index))
         return attended_part{l, m, index, c, chunk.attended[index]}.start_backward(args);
     if (m->kinds[index] == PART_ANGULAR)
@@ -219,12 +249,13 @@ static cudaError_t start_member(const member_turn &turn) {
                            chunk.parts[k]));
     }
     TRY_CUDA(start_tail(l, m, chunk));
-    TRY_CUDA(start_fitting(l, m, chunk.whole));
+    TRY_CUDA(start_networks(turn, chunk));
     if (chunk.whole.edges)
         TRY_CUDA(start(l, settle_centres, warp_for_each(positions), *l->job, chunk.whole,
                        m->fitting.shape, turn.results, m->pair_table,
                        turn.member->selector_of[PAIR_TABLE_CHOICE]));
-    for (int k = 0; k < m->nparts && (wants_forces(l->job) || !chunk.whole.edges); ++k)
+    const bool settled = chunk.whole.edges || m->header.head.width;
+    for (int k = 0; k < m->nparts && (wants_forces(l->job) || !settled); ++k)
         TRY_CUDA(start_pulling(l, m, chunk, k, turn.results));
     return evm_cuda_start_direct(turn, chunk.whole.crowded, chunk.lasting);
 }

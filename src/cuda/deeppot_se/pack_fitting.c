@@ -45,6 +45,18 @@ static void pack_onsets(packer *p, const tabulated *tables, packed_member *m) {
     }
 }
 
+/* A head's layer follows the hidden ones. A type without a network has only its shape. */
+static network layers_of(const tabulated *from, int32_t type, layer room[MOST_LAYERS]) {
+    const tabulated_fitting *own = &from->fittings[type];
+    const int32_t width = from->model->base.head.width, depth = own->hidden.nlayers;
+    if (!width) return own->hidden;
+    memcpy(room, own->hidden.layers, depth * sizeof *room);
+    room[depth] = own->head;
+    room[depth].inputs = room[depth - 1].outputs;
+    room[depth].outputs = count_head_outputs(from->form, width, from->nvectors);
+    return (network){depth + 1, room};
+}
+
 void evm_pack_fitting(packer *p, const tabulated *from, packed_member *to) {
     const envmat_model *model = &from->model->base;
     to->fitting.shape = (network_shape){.ntypes = model->ntypes};
@@ -52,11 +64,17 @@ void evm_pack_fitting(packer *p, const tabulated *from, packed_member *to) {
     to->tail.aparam = copy_parameters(p, model->aparam);
     order_inputs(from->model, to);
     pack_onsets(p, from, to);
-    evm_lay_out_network(p, &from->fittings[0].hidden, true, &to->fitting);
+    to->form = from->form;
+    to->nvectors = from->nvectors;
+    layer room[MOST_LAYERS];
+    network net = layers_of(from, 0, room);
+    evm_lay_out_network(p, &net, !model->head.width, &to->fitting);
     if (!p->image) return;
     map_inputs(p, to);
     for (int32_t type = 0; type < model->ntypes; ++type) {
         const tabulated_fitting *own = &from->fittings[type];
-        evm_write_network(p, &to->fitting, type, &own->hidden, own->readout, own->bias);
+        if (model->head.width && !own->has_network) continue;
+        net = layers_of(from, type, room);
+        evm_write_network(p, &to->fitting, type, &net, own->readout, own->bias);
     }
 }

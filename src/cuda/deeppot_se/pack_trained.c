@@ -80,7 +80,8 @@ const deeppot_model *evm_pack_trained(packer *p, const deeppot_model *model,
     m.base = (envmat_model){.ntypes = model->base.ntypes,
                             .ndescriptor = model->base.ndescriptor,
                             .fparam = packed->tail.fparam,
-                            .aparam = packed->tail.aparam};
+                            .aparam = packed->tail.aparam,
+                            .head = packed->header.head};
     m.pair_table = packed->pair_table;
     for (int k = 0; k < m.nparts; ++k) {
         copy_part(&c, &m.parts[k]);

@@ -36,6 +36,8 @@ typedef struct packed_member {
     packed_tables parts[MOST_PARTS];
     attended_tables attended[MOST_PARTS];
     packed_network fitting;
+    head_form form; /* this and the next are the head's, for the channels of the tables */
+    int32_t nvectors;
     input_tail tail;
     pair_table pair_table;
     const deeppot_model *trained; /* for crowded centres */
@@ -44,6 +46,11 @@ typedef struct packed_member {
 
 INLINE bool attends(const packed_member *m, int part) {
     return m->attended[part].attention.layers.nlayers > 0;
+}
+
+/* How many of the head's vectors come from that part. */
+INLINE int32_t vectors_from(const packed_member *m, int part) {
+    return m->nvectors && m->kinds[part] == PART_MATRIX ? m->parts[part].channels : 0;
 }
 
 INLINE bool attends_anywhere(const packed_member *m) {

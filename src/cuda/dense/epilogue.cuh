@@ -21,6 +21,7 @@ struct layer_pass {
     number *input_slopes;                /* of the layer before */
     bool keeps_gradient;                 /* the layer before has a skip */
     input_tiers tiers;
+    dense_head head; /* on the way up through its layer */
     bool reversed; /* blocks start at the last tiles, which the kernel before has left in the cache
                     */
 };
@@ -125,6 +126,11 @@ KERNEL_INLINE void turn_back(const network_shape &f, const dense_rows &chunk, co
 KERNEL_INLINE void finish_forward(const network_shape &f, const dense_rows &chunk,
                                   const layer_pass &pass, const patch_place &at,
                                   const output_terms &terms, patch values, const word *requested) {
+    for (int r = 0; r < 2 && pass.head.present; ++r) {
+        add_multiple(values.row[r], 1, terms.bias);
+        at.in_rows(pass.own_slopes, pass.across, r) = values.row[r];
+    }
+    if (pass.head.present) return;
     const patch skipped = has_plain_skip(pass) ? to_patch(load_operand(requested, at.lane))
                           : pass.layer.skip    ? skipped_inputs(f, pass, at)
                                                : patch{};

@@ -110,7 +110,8 @@ static __global__ void __launch_bounds__(Shape::WARPS *WARP, Shape::RESIDENT)
     const int first_tile = block / blocks_across * Shape::TILES;
     const int first_patch = block % blocks_across * Shape::PATCHES;
     const int steps = BACKWARD ? pass.steps : live_patches(pass.tiers, chunk, pass.steps);
-    const int across = BACKWARD ? live_patches(pass.tiers, chunk, pass.across) : pass.across;
+    const int across = BACKWARD ? live_patches(pass.tiers, chunk, pass.across)
+                                : live_outputs(pass.head, chunk, pass.across);
     const type_span span = span_at(types, chunk.granule, first_tile * PATCH);
     if (span.count <= 0 || first_patch >= across) return;
     const int tiles = min((span.count + PATCH - 1) / PATCH, Shape::TILES),

@@ -144,6 +144,7 @@ static layer_pass pass_at(const dense_call *call, int index) {
     pass.keeps_gradient = k && net->layers[k - 1].skip;
     pass.reversed = index % 2;
     if (k == 0) pass.tiers = call->tiers;
+    if (index == last) pass.head = call->head;
     return pass;
 }
 

@@ -3,13 +3,14 @@
  *
  * A network's passes go up through its layers, and then back. A kernel before them writes the
  * inputs as operands. With a readout, all passes run in one go. Without one, the outputs are read
- * after the way up, and the way back starts from seeds. */
+ * after the way up, and the way back starts from seeds. head.cuh does both for a head. */
 #ifndef ENVMAT_CUDA_DENSE_LAYERS_H
 #define ENVMAT_CUDA_DENSE_LAYERS_H
 
 #include "cuda/dense/network.h"
 #include "cuda/groups.h"
 #include "cuda/launch.h"
+#include "models/head.h"
 
 typedef struct dense_buffers {
     int32_t cluster; /* blocks for a tile's layers, or 0; see cluster_kernel.cuh */
@@ -17,10 +18,19 @@ typedef struct dense_buffers {
     void *inputs; /* operands of the first layer, [tile][patch]; later their gradient, as numbers */
     void *hidden[2]; /* operands of the other layers, which take these in turn */
     /* Numbers, [position][output]; later the gradient with respect to the output, if the layer has
-     * a skip. */
+     * a skip. A head's layer has its outputs here. */
     void *slopes[MOST_LAYERS];
-    void *readouts; /* numbers, [position][patch of the last layer] */
+    void *readouts;   /* numbers, [position][patch of the last layer] */
+    double *energies; /* [position]: what a head makes of its values, in place of those; or null */
 } dense_buffers;
+
+/* The last layer may be a head's, which is linear. */
+typedef struct dense_head {
+    bool present;
+    head_form form;
+    int32_t nvectors;
+    input_tiers tiers; /* if its channels are the last vectors; their outputs may be left out */
+} dense_head;
 
 typedef struct dense_call {
     const launcher *launcher;
@@ -30,6 +40,7 @@ typedef struct dense_call {
     dense_buffers buffers;
     input_tiers tiers;
     bool short_chunks; /* too short to fill the GPU with tall blocks, however large the call is */
+    dense_head head;
 } dense_call;
 
 /* What is copied from or to float64 rows, which lie at their positions and are as long as the

@@ -48,11 +48,10 @@ static __device__ __noinline__ sloped *run_with_slopes(const team &t, const netw
     return x;
 }
 
-/* By a block. Returns the network's one output, and replaces the inputs `x` by its gradient.
- * `scratch` holds two doubles for each output of each layer. */
-static __device__ __noinline__ double run_with_gradient(const network *net, double *x,
-                                                        double *scratch) {
-    const double *inputs = x;
+/* By a block. Returns the outputs, which end what it uses of `scratch`: two doubles for each output
+ * of each layer. */
+static __device__ __noinline__ double *run_up_plainly(const network *net, double *inputs,
+                                                      double *scratch) {
     for (int32_t depth = 0; depth < net->nlayers; ++depth) {
         const layer l = net->layers[depth];
         double *gains = scratch, *outputs = scratch + l.outputs;
@@ -70,9 +69,13 @@ static __device__ __noinline__ double run_with_gradient(const network *net, doub
         scratch += 2 * l.outputs;
     }
     __syncthreads();
-    const double result = *inputs;
-    __syncthreads();
-    if (threadIdx.x == 0) scratch[-1] = 1; /* from here on, gradients take the outputs' places */
+    return inputs;
+}
+
+/* By the block, once the outputs at `seeds` have become the gradient with respect to them. Each
+ * layer's takes the place of its outputs likewise, and the inputs' that of `x`. */
+static __device__ __noinline__ void run_back_plainly(const network *net, double *x, double *seeds) {
+    double *scratch = seeds + net->layers[net->nlayers - 1].outputs;
     for (int32_t depth = net->nlayers - 1; depth >= 0; --depth) {
         const layer l = net->layers[depth];
         scratch -= 2 * l.outputs;
@@ -91,7 +94,6 @@ static __device__ __noinline__ double run_with_gradient(const network *net, doub
         }
     }
     __syncthreads();
-    return result;
 }
 
 #endif

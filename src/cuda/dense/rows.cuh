@@ -34,6 +34,13 @@ KERNEL_INLINE int32_t live_patches(const input_tiers &t, const type_groups &grou
            stored_patches(live_channels(t.onsets, t.channels, groups), t.padded_axis);
 }
 
+/* The patches of a head's outputs that have a use, since their vectors are not zero. */
+KERNEL_INLINE int32_t live_outputs(const dense_head &h, const type_groups &groups, int32_t all) {
+    if (!h.tiers.onsets) return all;
+    const int32_t dead = h.tiers.channels - live_channels(h.tiers.onsets, h.tiers.channels, groups);
+    return (count_head_outputs(h.form, all * PATCH, h.nvectors - dead) + PATCH - 1) / PATCH;
+}
+
 /* The gradient with respect to a row's inputs. It takes the place of its own tile's inputs, since
  * other tiles may not have been read yet. */
 KERNEL_INLINE number *input_gradient(const dense_buffers &chunk, const network_shape &f,
@@ -43,9 +50,10 @@ KERNEL_INLINE number *input_gradient(const dense_buffers &chunk, const network_s
            own * f.gradient_patches * PATCH;
 }
 
-/* The readout of a row, by half a warp. */
+/* The readout of a row, or what its head gives; by half a warp. */
 KERNEL_INLINE double read_out(const dense_buffers &buffers, const network_shape &f, int32_t type,
                               int64_t row) {
+    if (buffers.energies) return buffers.energies[row];
     double sum = 0;
     for (int k = lane_index() % HALF_WARP; k < f.output_patches; k += HALF_WARP)
         sum += ((const number *)buffers.readouts)[row * f.output_patches + k];

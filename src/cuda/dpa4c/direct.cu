@@ -102,8 +102,10 @@ struct dpa4c_centre {
         }
         __syncthreads();
         const bool fitted = args.terms.fitting_of[own.type] >= 0;
-        if (fitted) energy += run_with_gradient(args.fitting, x, args.in_block(args.for_fitting));
-        if (!settle_directly(job, args.results, c, energy, repeats) || !wants_forces(&job)) return;
+        if (fitted)
+            energy += fit_directly(job, args, c, own.type, args.fitting, x,
+                                   args.in_block(args.for_fitting));
+        if (!settle_directly(job, args, c, energy, repeats) || !wants_forces(&job)) return;
         for (int32_t k = thread; k < count; k += DIRECT_THREADS)
             outputs[k] = x[k];
         rows.run_back();

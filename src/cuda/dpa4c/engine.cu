@@ -2,6 +2,7 @@
 #include "base/real.h"
 #include "cuda/dpa4c/direct.cuh"
 #include "cuda/dpa4c/edge_kernels.cuh"
+#include "cuda/dpa4c/head.cuh"
 #include "cuda/dpa4c/lane_kernels.cuh"
 #include "cuda/dpa4c/tile_kernels.cuh"
 
@@ -98,6 +99,7 @@ static size_t carve_member(carver *from, const packed_dpa4c *m, dpa4c_chunk &c) 
                               slot_bytes(m->inputs.invariants.shape, true));
     c.whole = dense.fits_whole(&m->fitting, m->header.device, c.granule);
     dense.carve_buffers(from, &m->fitting, one_group(c), &c);
+    if (m->header.head.width) c.energies = CARVE(from, double, round_up(c.nrows, PATCH));
     return lasting;
 }
 
@@ -175,11 +177,16 @@ static cudaError_t start_member(const member_turn &turn) {
     TRY_CUDA(start(l, edges.kernels.sum, edges.sum.shape, m->edges, c, edges.sum.last_argument));
     TRY_CUDA(start(l, on_chip ? form_inputs<true> : form_inputs<false>, tiles, *l->job, m->inputs,
                    c, m->fitting.shape.input_patches, m->crowding_limit));
-    const dense_call call = {l, &m->fitting, m->header.device, one_group(c), c};
-    TRY_CUDA(dense.start_passes(&call, 0, m->fitting.nlayers * (back ? 2 : 1)));
+    dense_call call = {l, &m->fitting, m->header.device, one_group(c), c};
+    call.head.present = m->header.head.width > 0;
+    TRY_CUDA(start_fitting(dense, call, [&] {
+        return start(l, run_plain_heads, {tiles.blocks, HEAD_THREADS}, *l->job, c,
+                     tile_for(turn, call, !back));
+    }));
     tiles.shared_bytes = on_chip && back ? slot_bytes(invariants, true) : 0;
-    TRY_CUDA(start(l, on_chip ? pull_inputs<true> : pull_inputs<false>, tiles, *l->job, m->inputs,
-                   c, m->fitting.shape, m->terms, turn.results));
+    if (back || !call.head.present)
+        TRY_CUDA(start(l, on_chip ? pull_inputs<true> : pull_inputs<false>, tiles, *l->job,
+                       m->inputs, c, m->fitting.shape, m->terms, turn.results));
     if (back)
         TRY_CUDA(start(l, edges.kernels.pull, edges.pull.shape, *l->job, m->edges, c, turn.results,
                        edges.pull.last_argument));

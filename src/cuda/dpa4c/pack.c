@@ -54,14 +54,16 @@ static energy_terms pack_terms(packer *p, const dpa4c_model *m) {
 }
 
 static void pack_fitting(packer *p, const prepared_dpa4c *from, packed_network *net) {
+    const bool of_energy = !from->model->base.head.width;
+    const network *layers = of_energy ? &from->hidden : from->model->fitting;
     net->shape = (network_shape){
         .ntypes = 1,
         .input_patches = (int32_t)divide_up(from->hidden.layers->inputs, PATCH),
         .gradient_patches = (int32_t)divide_up(count_outputs(&from->invariants), PATCH)};
-    evm_lay_out_network(p, &from->hidden, true, net);
+    evm_lay_out_network(p, layers, of_energy, net);
     if (!p->image) return;
     evm_map_inputs(p, net, NULL);
-    evm_write_network(p, net, 0, &from->hidden, from->readout, from->readout_bias);
+    evm_write_network(p, net, 0, layers, from->readout, from->readout_bias);
 }
 
 static size_t lay_out(packer *p, const member *m, const prepared_model *prepared) {

@@ -35,7 +35,8 @@ static size_t whole_rows_limit(const envmat_workspace *ws) {
 
 /* What a potential's calls have for each frame, besides its cell and virial. */
 static size_t frame_doubles(const potential *p) {
-    return 1 + first_model(p)->fparam.count + 10 * p->nmembers + ENVMAT_DEVIATION_WIDTH;
+    const envmat_model *m = first_model(p);
+    return 1 + m->fparam.count + 2 * m->head.width + 10 * p->nmembers + ENVMAT_DEVIATION_WIDTH;
 }
 
 /* The pinned block holds any one row, whatever the limit. */

@@ -8,14 +8,23 @@ static const cuda_packing *const packings[ARCHITECTURE_COUNT] = {
     [ARCHITECTURE_DEEPPOT_SE] = &evm_cuda_pack_deeppot_se,
     [ARCHITECTURE_DPA4C] = &evm_cuda_pack_dpa4c};
 
+static head copy_head(packer *p, head h, int64_t ntypes) {
+    h.scale = COPY_OPTIONAL(p, h.scale, ntypes * h.width);
+    h.shift = COPY_OPTIONAL(p, h.shift, ntypes * h.width);
+    h.selected = COPY_OPTIONAL(p, h.selected, ntypes);
+    return h;
+}
+
 /* Returns the bytes of the embeddings' tables. */
 static size_t lay_out(packer *p, const potential *own, const member *m,
                       const prepared_model *prepared) {
+    packed_header *header = m->packed;
+    header->head = copy_head(p, m->model->head, m->model->ntypes);
     const size_t table_bytes = packings[m->model->architecture]->lay_out(p, m, prepared);
     neighbor_choice selectors[MOST_SELECTORS];
     for (int k = 0; k < own->nselectors; ++k)
         selectors[k] = copy_choice(p, *own->selectors[k], m->model->ntypes);
-    ((packed_header *)m->packed)->selectors = COPY(p, selectors, own->nselectors);
+    header->selectors = COPY(p, selectors, own->nselectors);
     return table_bytes;
 }
 

@@ -141,8 +141,9 @@ INLINE size_t largest_row_bytes(const envmat_plan *plan) {
     size_t bytes = nnei * ((4 * plan->descriptor.ncol + 14) * dtype_size(plan->precision) + 48);
     const potential *p = plan->potential;
     if (!p) return bytes;
+    const envmat_model *m = first_model(p);
     size_t evaluating =
-        (first_model(p)->ndescriptor + first_model(p)->aparam.count + 3 * nnei) * sizeof(double);
+        (m->ndescriptor + m->head.width + m->aparam.count + 3 * nnei) * sizeof(double);
     return MAX(bytes, evaluating);
 }
 

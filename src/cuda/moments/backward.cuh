@@ -92,7 +92,17 @@ KERNEL_INLINE void pull_descriptor(const packed_tables &t, int32_t live, const n
     }
 }
 
-/* The same for a part without an axis, whose D is a column of A. */
+/* Follows that, for a part whose A also goes to a head. */
+template <int SHARERS>
+KERNEL_INLINE void pull_vectors(const work_chunk &chunk, int64_t position, int32_t live,
+                                quartet *by_A) {
+    ROLLED
+    for (int c = tile_share<SHARERS>::sharer() * HALF_WARP + lane_index() % HALF_WARP; c < live;
+         c += SHARERS * HALF_WARP)
+        add_multiple(by_A[c], 1, chunk.by_vectors[position * chunk.vector_pitch + c]);
+}
+
+/* The same as pull_descriptor for a part without an axis, whose D is a column of A. */
 template <int SHARERS>
 KERNEL_INLINE void pull_column(const packed_tables &t, const number *by_D, quartet *by_A) {
     for (int c = tile_share<SHARERS>::sharer() * HALF_WARP + lane_index() % HALF_WARP;
@@ -218,6 +228,9 @@ static __global__ void __launch_bounds__(TILE_THREADS, tile_blocks(SHARERS))
         pull_descriptor<SHARERS>(t, live, by_D, A, by_A);
     else
         pull_column<SHARERS>(t, by_D, by_A);
+    if (chunk.by_vectors)
+        pull_vectors<SHARERS>(chunk, (int64_t)blockIdx.x * share::CENTRES + centre, live,
+                              in_place ? on_chip : by_A);
     ROLLED
     for (int k = sharer * HALF_WARP + lane_index() % HALF_WARP; k < patches * PATCH && comes_back;
          k += SHARERS * HALF_WARP)

@@ -29,6 +29,8 @@ struct work_chunk : edge_chunk, dense_buffers {
      * its patches that it touches. A zero ends them. */
     uint32_t *visits;
     quartet *embedded, *embedded_gradient; /* A and dE/dA: [position][channel_patches * PATCH] */
+    quartet *by_vectors; /* what a head adds to dE/dA: [position][vector_pitch]; or null */
+    int32_t vector_pitch;
 };
 
 KERNEL_INLINE int32_t patches_for(int32_t channels) {

@@ -6,6 +6,7 @@
 #include "cuda/edges/collect.cuh"
 #include "cuda/edges/energies.cuh"
 #include "cuda/edges/gather.cuh"
+#include "cuda/potential/value_sink.cuh"
 
 /* One member's turn at one chunk. Members take turns at the same scratch. */
 struct member_turn {
@@ -16,6 +17,7 @@ struct member_turn {
     char *scratch;
     size_t scratch_bytes;
     settle_args results;
+    value_sink values;
 };
 
 struct cuda_engine {
@@ -23,7 +25,8 @@ struct cuda_engine {
     cudaError_t (*fit)(const descriptor *search, int device, occupancy *o);
     /* For a chunk that has only its sizes. */
     size_t (*scratch_bytes)(const member *m, const edge_chunk &chunk);
-    /* Feeds the force sink with the energies and forces of the chunk's centres. */
+    /* Feeds the force sink with the energies and forces of the chunk's centres, and the value sink
+     * with their values. */
     cudaError_t (*start)(const member_turn &turn);
     /* Optional. If this member runs alone and says so, the chunk has no edge list. `start_search`
      * then comes before `start`, and runs the search with a consumer of the engine's own. */

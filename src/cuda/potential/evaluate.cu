@@ -3,6 +3,7 @@
 #include "cuda/potential/compare.cuh"
 #include "cuda/potential/engine.cuh"
 #include "cuda/potential/packed.h"
+#include "cuda/potential/values.cuh"
 #include "cuda/search/launch.cuh"
 
 /* [architecture][the member is mixed] */
@@ -76,6 +77,7 @@ struct evaluate_scratch {
     search_scratch search;
     force_sums sums; /* of all members that run */
     member_scratch results;
+    value_scratch values;
     edge_chunk chunk; /* the largest */
     size_t engine_bytes;
     char *for_engines;
@@ -87,6 +89,7 @@ static evaluate_scratch carve_scratch(carver *from, const scratch_sizes *sizes) 
     search_scratch search = carve_search(from, sizes);
     carve_lists(from, sizes, sizes->potential->skin, search); /* before all that calls may change */
     evaluate_scratch s = {search, carve_sums(from, &of_all), carve_members(from, sizes),
+                          carve_values(from, sizes, header_of(sizes->potential)->head),
                           largest_chunk(sizes)};
     carve_edge_chunk(from, sizes->descriptor->ntypes, s.chunk);
     s.engine_bytes = engine_bytes(sizes->potential, s.chunk);
@@ -170,8 +173,8 @@ static cudaError_t start_edges(const evaluation &e, const call_duties &duties) {
 static cudaError_t start_chunk(const evaluation &e, int pass) {
     const bool few = has_few_rows(&e.l);
     const call_duties duties = e.duties(few && pass == 0 && e.chunk.first_row == 0);
-    member_turn turn = {&e.l,          e.p->members,  e.chunk, {e.search, !few},
-                        e.for_engines, e.engine_bytes};
+    member_turn turn = {&e.l,          e.p->members,   e.chunk, {e.search, !few},
+                        e.for_engines, e.engine_bytes, {},      e.values};
     TRY_CUDA(e.fused ? engine_of(turn.member)->start_search(turn, duties) : start_edges(e, duties));
     if (!e.fused) turn.chunk.tallied = nullptr;
 
@@ -189,6 +192,8 @@ static cudaError_t start_chunk(const evaluation &e, int pass) {
                         model->fparam.count,
                         model->aparam.count,
                         model->ndescriptor};
+        if (model->head.width)
+            TRY_CUDA(start_selection(&for_member, turn.chunk, turn.values, turn.results));
         TRY_CUDA(engine_of(turn.member)->start(turn));
     }
     return cudaSuccess;
@@ -207,7 +212,8 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
 
 static cudaError_t end(const launcher *l) {
     const evaluation e(l);
-    TRY_CUDA(start_delivery(l, e.sums, &e.search));
+    TRY_CUDA(e.values.head.width ? start_value_delivery(l, e.sums, e.values, e.search)
+                                 : start_delivery(l, e.sums, &e.search));
     if (e.search.skin > 0) l->lists->left = true;
     return l->job->compared ? start_comparison(l, e.with_members(), e.sums) : cudaSuccess;
 }

@@ -9,6 +9,7 @@
 typedef struct packed_header {
     device_limits device;
     const neighbor_choice *selectors; /* the potential's, on the device */
+    struct head head;                 /* the model's, with its arrays there */
     void *block;                      /* all that the member has there */
 } packed_header;
 
