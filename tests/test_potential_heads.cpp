@@ -60,44 +60,86 @@ Input weighted(Input input, const Head &head) {
     return input;
 }
 
+NamedArrays of_first_type(NamedArrays arrays) {
+    arrays["fitting.network"] = integers({0, -1}, {2});
+    return arrays;
+}
+
+Part with_channels(int64_t channels) {
+    Part part;
+    part.channels = channels;
+    return part;
+}
+
+Part attending() {
+    Part part = part_of("se_e2_a", 4, {64, 0}, "mixed");
+    part.type_inputs = true;
+    part.layers = 1;
+    return part;
+}
+
+// Its second atom is 0.1 Å from the first along each axis.
+Input with_close_pair(Input input) {
+    for (int k = 0; k < 3; ++k)
+        input["coord"][3 + k] = input["coord"][k] + 0.1;
+    return input;
+}
+
+const Names VALUES = {"value", "atom_value"},
+            WEIGHED = {"value", "atom_value", "energy", "force", "virial", "atom_virial"};
+
+// A model with its head, for each way that a GPU has from the search to the values.
+std::vector<std::pair<NamedArrays, Head>> each_engine() {
+    return {{on_parts(POLAR, {with_channels(40)}), POLAR},
+            {on_parts(DIPOLE, {part_of("se_e2_r"), Part{}, attending()}), DIPOLE},
+            {with_head(Dpa4c{}.arrays(), MEAN, 0), MEAN}};
+}
+
 class PotentialHeads : public OnPotential {
   protected:
+    static Result plainly(const RandomModel &model, const Input &input) {
+        return Evaluator(target().reference(), model).evaluate(input, WEIGHED);
+    }
+
+    static void expect_near(const Result &got, const Result &expected) {
+        for (const auto &[name, values] : got.arrays)
+            EXPECT_TRUE(near(values, expected[name], accuracy())) << name;
+    }
+
     static Result check_head(const NamedArrays &arrays, const Head &head,
                              const Input &frames = usual_batch()) {
         SCOPED_TRACE(head.quantity + (head.flag ? ", with its flag" : ""));
         const RandomModel model(arrays);
         const Input input = weighted(frames, head);
-        const Names wanted = {"value", "atom_value", "energy", "force", "virial", "atom_virial"};
-        Result got = evaluate(model, input, wanted);
-        const Result expected = Evaluator(target().reference(), model).evaluate(input, wanted);
+        Result got = evaluate(model, input, WEIGHED);
+        const Result expected = plainly(model, input);
         EXPECT_TRUE(succeeded(got));
         EXPECT_GT(largest_of(got["force"]), 1e-3 * head.size) << "too weak to show an error";
         expect_same_report(got, expected);
-        for (const std::string &name : wanted)
-            EXPECT_TRUE(near(got[name], expected[name], accuracy())) << name;
-        EXPECT_EQ(evaluate(model, frames, {"value"})["value"], got["value"]);
+        expect_near(got, expected);
+        // Otherwise a GPU takes the neighbours in the order in which it finds them.
+        Evaluator ordered(target(), model);
+        ordered.deterministic = target().backend == ENVMAT_BACKEND_CUDA;
+        const Result alone = ordered.evaluate(frames, {"value"});
+        expect_near(alone, expected);
+        expect_identical(alone, ordered.deterministic ? ordered.evaluate(input, WEIGHED) : got);
         return got;
     }
 };
 
 } // namespace
 
-INSTANTIATE_TEST_SUITE_P(, PotentialHeads, testing::ValuesIn(host_targets()), mode_name);
+INSTANTIATE_TEST_SUITE_P(, PotentialHeads, testing::ValuesIn(every_target()), mode_name);
 
 TEST_P(PotentialHeads, EachQuantityOnAllChannelsAndOnFewer) {
-    Part wide;
-    wide.channels = 40;
     for (const Head &head : {DIPOLE, POLAR, DIAGONAL, DOS, MEAN})
-        for (const Part &part : {Part{}, wide})
+        for (const Part &part : {Part{}, with_channels(40)})
             check_head(on_parts(head, {part}), head);
 }
 
 TEST_P(PotentialHeads, OnHybridsAndAttention) {
-    Part attending = part_of("se_e2_a", 4, {64, 0}, "mixed"), wide;
-    attending.type_inputs = true;
-    attending.layers = 1;
-    wide.channels = 24;
-    const std::vector<Part> parts = {part_of("se_e2_r"), wide, attending, part_of("constant")};
+    const std::vector<Part> parts = {part_of("se_e2_r"), with_channels(24), attending(),
+                                     part_of("constant")};
     for (const Head &head : {DIPOLE, POLAR, DIAGONAL})
         check_head(on_parts(head, parts), head, usual_frame());
     check_head(on_parts(DOS, {part_of("se_e3", 3, {12, 12})}), DOS, usual_frame());
@@ -117,21 +159,88 @@ TEST_P(PotentialHeads, TheBoundsAreRelativeToValuesOfAnySize) {
 }
 
 TEST_P(PotentialHeads, ClosePairsSqueezedCrystalsAndGhosts) {
-    Input close = usual_frame();
-    for (int k = 0; k < 3; ++k)
-        close["coord"][3 + k] = close["coord"][k] + 0.1;
     Random random(2);
-    for (const Input &input :
-         {close, shaken_grid(random, 2, cube(1.8), 2), as_rank(usual_frame(), 5)})
+    for (const Input &input : {with_close_pair(usual_frame()), shaken_grid(random, 2, cube(1.8), 2),
+                               as_rank(usual_frame(), 5)})
         check_head(on_parts(POLAR), POLAR, input);
+}
+
+TEST_P(PotentialHeads, CrowdedCentresOfEveryFormAndOfOtherTypes) {
+    const Input close = with_close_pair(usual_frame());
+    for (const Head &head : {DIPOLE, POLAR, DIAGONAL, DOS})
+        for (const std::vector<Part> &parts :
+             {std::vector<Part>{with_channels(40)}, {part_of("se_e2_r"), Part{}, attending()}}) {
+            const Result got = check_head(of_first_type(on_parts(head, parts)), head, close);
+            EXPECT_EQ(got.report.crowded_rows,
+                      on_reference() ? 0 : (close["atype"][0] == 0) + (close["atype"][1] == 0));
+        }
+}
+
+// A GPU gathers their edges anew.
+TEST_P(PotentialHeads, RowsThatOverflow) {
+    Part open = part_of("se_e2_a", 4.5, {200, 200}, "all");
+    open.gate = 1;
+    Random random(1);
+    const Input dense = joined({shaken_grid(random, 3, cube(4.5), 2), usual_frame()});
+    for (const auto &[arrays, head] : {std::pair{on_parts(POLAR, {open}), POLAR},
+                                       {on_parts(DIPOLE, {Part{}, open}), DIPOLE},
+                                       {with_head(Dpa4c{}.arrays(), DOS, 0), DOS}}) {
+        const Result got = check_head(of_first_type(arrays), head, dense);
+        EXPECT_TRUE(got.report.crowded_rows > 0 || target().backend != ENVMAT_BACKEND_CUDA);
+    }
+}
+
+TEST_P(PotentialHeads, MoreValuesThanABlockHasThreads) {
+    const Head wide{"property", 300, true};
+    check_head(on_parts(wide), wide, long_batch());
+}
+
+// These sizes take a GPU through its ways to share out tiles, layers and a frame's sum.
+TEST_P(PotentialHeads, CopiesOfAFrameHaveCopiesOfItsValues) {
+    if (on_reference()) GTEST_SKIP() << "the reference compares all pairs";
+    for (const auto &[arrays, head] : each_engine()) {
+        const RandomModel model(arrays);
+        const Result one = plainly(model, weighted(usual_frame(), head));
+        for (const int side : {2, 3, 5}) {
+            SCOPED_TRACE(head.quantity + ", side " + std::to_string(side));
+            const int copies = side * side * side;
+            Result all = one;
+            for (int n = 1; n < copies; ++n) {
+                for (const char *name : {"atom_value", "force"})
+                    all.arrays[name].insert(all[name].end(), one[name].begin(), one[name].end());
+                if (head.quantity != "property")
+                    all.arrays["value"] = plus(all["value"], 1, one["value"]);
+            }
+            const Input input = weighted(tiled(usual_frame(), side, side, side), head);
+            expect_near(evaluate(model, input, VALUES), all);
+            expect_near(evaluate(model, input, {"value", "force"}), all);
+        }
+    }
+}
+
+TEST_P(PotentialHeads, ChunksAndHostArraysChangeNoBitAndAllocateNothingAfterReserve) {
+    for (const auto &[arrays, head] : each_engine()) {
+        const RandomModel model(of_first_type(arrays));
+        const Input input = weighted(with_close_pair(usual_batch()), head);
+        Evaluator whole(target(), model), chunked(target(), model, {17}, {0, 2000});
+        whole.deterministic = chunked.deterministic = true;
+        chunked.spot = [](const std::string &) { return Spot{ENVMAT_MEMORY_PAGEABLE}; };
+        const Result first = whole.evaluate(input, WEIGHED);
+        expect_near(first, plainly(model, input));
+        const envmat_capacity capacity{sizeof capacity, input.nframes(), input.atoms(), 0, 1};
+        ASSERT_EQ(envmat_reserve(chunked.workspace, &capacity, nullptr), ENVMAT_OK);
+        const uint64_t allocations = chunked.counters().allocations;
+        for (const Names &wanted : {WEIGHED, VALUES, Names{"atom_value"}, Names{"energy"}})
+            expect_identical(chunked.evaluate(input, wanted), first);
+        EXPECT_EQ(chunked.counters().allocations, allocations);
+    }
 }
 
 TEST_P(PotentialHeads, OtherTypesAndVirtualAtomsGiveZerosAndLeaveTheMean) {
     Input input = usual_frame();
     input["atype"][5] = -1;
-    for (NamedArrays arrays : {on_parts(MEAN), with_head(Dpa4c{}.arrays(), MEAN, 0)}) {
-        arrays["fitting.network"] = integers({0, -1}, {2});
-        const Result got = check_head(arrays, MEAN, input);
+    for (const NamedArrays &arrays : {on_parts(MEAN), with_head(Dpa4c{}.arrays(), MEAN, 0)}) {
+        const Result got = check_head(of_first_type(arrays), MEAN, input);
         double sum = 0, count = 0;
         for (int64_t i = 0; i < input.centres(); ++i) {
             EXPECT_EQ(got["atom_value"][2 * i] != 0, input["atype"][i] == 0);
@@ -149,6 +258,31 @@ TEST_P(PotentialHeads, AFrameAtFaultHasNoValue) {
     EXPECT_EQ(got.status, ENVMAT_ERROR_TYPE);
     for (int k = 0; k < 9; ++k)
         EXPECT_EQ(std::isnan(got["value"][k]), k / 3 == 1);
+}
+
+// An infinite parameter may leave a network's outputs finite.
+TEST_P(PotentialHeads, ACentreAtFaultHasNoValuesWhateverItsType) {
+    Dpa4c dpa4c;
+    dpa4c.naparam = 1;
+    const RandomModel model(of_first_type(with_head(dpa4c.arrays(), DOS, 0)));
+    for (const double type : {0, 1}) {
+        Input input = weighted(usual_batch(), DOS);
+        input["aparam"] = Random(7).values(input.centres());
+        input["atype"][30] = type;
+        input["aparam"][30] = INFINITY;
+        const Result got = evaluate(model, input, VALUES), expected = plainly(model, input);
+        EXPECT_TRUE(failed(got, ENVMAT_ERROR_NOT_FINITE, "atom 3"));
+        expect_near(got, expected);
+    }
+}
+
+TEST_P(PotentialHeads, AStrictModelHasNoValuesForRowsThatItCuts) {
+    const RandomModel model(on_parts(DIPOLE, {Part{}, part_of("se_e2_a", 4, {12, 12})}));
+    const Settings strict = {0, 3, true};
+    const Result got = Evaluator(target(), model, strict).evaluate(usual_batch(), VALUES);
+    EXPECT_EQ(got.status, ENVMAT_ERROR_CUT);
+    expect_near(got,
+                Evaluator(target().reference(), model, strict).evaluate(usual_batch(), VALUES));
 }
 
 TEST_P(PotentialHeads, VectorsAndTensorsTurnWithTheFrame) {
