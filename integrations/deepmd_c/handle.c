@@ -100,7 +100,7 @@ static bool choose_processor(handle *h, int gpu_rank) {
     envmat_error error;
     int32_t gpus = 0;
     if (!host_default_mode(&h->info.mode, &problem)) return fail(h, "%s", problem.text);
-    if (!h->info.tensor && !h->info.passes_messages && envmat_count_gpus(&gpus, &error))
+    if (!h->info.passes_messages && envmat_count_gpus(&gpus, &error))
         return fail(h, "%s. To run on the CPU instead, set CUDA_VISIBLE_DEVICES=-1", error.message);
     h->info.backend = gpus ? ENVMAT_BACKEND_CUDA : ENVMAT_BACKEND_CPU;
     h->info.device = gpus && gpu_rank > 0 ? gpu_rank % gpus : 0;
@@ -184,10 +184,10 @@ handle *open_handle(const char *const *paths, int count, int gpu_rank, const cha
     return open_models(new_handle(), paths, count, gpu_rank, contents, sizes);
 }
 
-handle *open_tensor_handle(const char *path) {
+handle *open_tensor_handle(const char *path, int gpu_rank) {
     handle *h = new_handle();
     h->info.tensor = true;
-    return open_models(h, &path, 1, 0, NULL, NULL);
+    return open_models(h, &path, 1, gpu_rank, NULL, NULL);
 }
 
 void close_handle(handle *h) {

@@ -86,7 +86,7 @@ typedef struct neighbor_list {
 /* These never return null. `contents` and `sizes` may be. */
 handle *open_handle(const char *const *paths, int count, int gpu_rank, const char *const *contents,
                     const int *sizes);
-handle *open_tensor_handle(const char *path);
+handle *open_tensor_handle(const char *path, int gpu_rank);
 handle *refused_handle(const char *function, const char *reason);
 void close_handle(handle *h);
 

@@ -116,15 +116,14 @@ GETTER(const char *, GetTypeMap, type_map_of(h))
 GETTER(const char *, CheckOK, take_error(h))
 
 ENVMAT_API handle *DP_NewDeepTensor(const char *path) {
-    return open_tensor_handle(path);
+    return open_tensor_handle(path, 0);
 }
 
 ENVMAT_API handle *DP_NewDeepTensorWithParam(const char *path, int gpu_rank, const char *scope) {
-    (void)gpu_rank;
     if (scope && *scope)
         return refused_handle("DP_NewDeepTensorWithParam with a name scope",
                               "envmat does not run DPLR");
-    return open_tensor_handle(path);
+    return open_tensor_handle(path, gpu_rank);
 }
 
 ENVMAT_API void DP_DeleteDeepTensor(handle *h) {

@@ -66,7 +66,7 @@ class Model:
 
     @property
     def runs_on_gpus(self) -> bool:
-        return self.quantity == "energy" and not self.passes_messages
+        return not self.passes_messages
 
     @property
     def shares_tables(self) -> bool:

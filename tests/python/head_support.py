@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from made_models import made_by
 from pair_support import arrays
+from support import need_gpu
 
 from envmat._model import Model
 
@@ -36,6 +37,13 @@ def models(tmp_path_factory):
     for name, content in TOYS.items():
         Model(content).save(folder / f"{name}.envmat")
     return folder
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def backend(request):
+    if request.param == "cuda":
+        need_gpu()
+    return request.param
 
 
 def made(name):

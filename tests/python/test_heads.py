@@ -8,9 +8,11 @@ import pytest
 from deepmd_c_client import frames
 from graph_support import Graph
 from head_support import assert_within, made
+from head_support import backend as backend
 from head_support import models as models
 from made_models import as_yaml, package, tree_of, unsigned
 from potential_support import TOLERANCE, both_modes, shared_model
+from support import need_gpu
 
 from envmat import Potential, Property
 from envmat.ase import Calculator
@@ -37,8 +39,11 @@ def check(path, results, tolerance, **options):
     more = {name: expected.pop(name) for name in ("fparam", "aparam") if name in expected}
     if isinstance(model, DeepTensor):
         found = dict(zip(FULL, model.eval_full(*frame, atomic=True, **more), strict=True))
-        assert np.array_equal(model.eval(*frame, **more), found["atom_value"])
-        assert np.array_equal(model.eval(*frame, atomic=False, **more), found["value"])
+        for name, atomic in {"atom_value": True, "value": False}.items():
+            alone = model.eval(*frame, atomic=atomic, **more)
+            assert_within(alone, expected[name], tolerance)
+            # A GPU takes the neighbours in the order in which it finds them.
+            assert options["backend"] == "cuda" or np.array_equal(alone, found[name])
     else:
         found = dict(zip(("value", "atom_value"), model.eval(*frame, True, **more), strict=True))
         assert len(model.eval(*frame, **more)) == 1
@@ -46,28 +51,37 @@ def check(path, results, tolerance, **options):
         assert_within(found[name], values, tolerance)
 
 
-@pytest.mark.parametrize("way", ["reference", "float64", "mixed"])
+def check_file(name, backend, precision):
+    tolerance = TOLERANCE["mixed" if FILES[name] in SINGLE else precision]
+    check(made(name), made(FILES[name]), tolerance, backend=backend, precision=precision)
+
+
 @pytest.mark.parametrize("name", FILES)
-def test_every_option_and_format(name, way):
-    options = {"backend": way} if way == "reference" else {"precision": way}
-    single = way == "mixed" or FILES[name] in SINGLE
-    check(made(name), made(FILES[name]), TOLERANCE["mixed" if single else "float64"], **options)
+def test_every_option_and_format_on_the_reference(name):
+    check_file(name, "reference", "float64")
+
+
+@both_modes
+@pytest.mark.parametrize("name", FILES)
+def test_every_option_and_format(name, backend, precision):
+    check_file(name, backend, precision)
 
 
 @pytest.mark.parametrize("name", cases.EXPORTABLE)
-def test_files_of_the_exportable_back_end_have_slots(name, tmp_path):
+def test_files_of_the_exportable_back_end_have_slots(name, backend, tmp_path):
     tree = unsigned(tree_of(made(f"{name}.dp")))
     for file in (as_yaml(tree, tmp_path), package(tree, "nlist", tmp_path)):
-        check(file, made(f"{name}.exportable.pt"), 1e-7)
+        check(file, made(f"{name}.exportable.pt"), 1e-7, backend=backend)
 
 
 @both_modes
 @pytest.mark.parametrize(
     ("name", "kind"), [("pbtio3_dipole", DeepDipole), ("water_polar", DeepPolar)]
 )
-def test_published_models(name, kind, precision):
+def test_published_models(name, kind, backend, precision):
     path = shared_model(name)
-    expected, model = np.load(path.with_name("expected.npz")), kind(path, precision=precision)
+    expected = np.load(path.with_name("expected.npz"))
+    model = kind(path, backend=backend, precision=precision)
     frame = expected["coord"], expected["cell"], expected["atype"].ravel()
     names = "property", "property_force", "property_virial", "atom_property"
     found = dict(zip(names, model.eval_full(*frame, atomic=True), strict=False))
@@ -125,8 +139,8 @@ def test_a_model_of_the_wrong_kind_is_named(models, door, name, words):
 
 
 @pytest.mark.parametrize("name", ["dipole", "polar", "gap"])
-def test_derivatives_by_positions_and_by_the_cell(models, name):
-    model, (coord, atype, cell) = Property(models / f"{name}.envmat"), frames(2)
+def test_derivatives_by_positions_and_by_the_cell(models, name, backend):
+    model, (coord, atype, cell) = Property(models / f"{name}.envmat", backend=backend), frames(2)
     random, step = np.random.default_rng(0), 1e-5
     way, strain = random.normal(size=coord.shape), random.normal(size=(3, 3))
     strain += strain.T
@@ -147,8 +161,8 @@ def test_derivatives_by_positions_and_by_the_cell(models, name):
     assert model(coord, atype, cell).force is None
 
 
-def test_unequal_frames_of_many_types_are_as_each_alone(models):
-    model, (coord, atype, cell) = Property(models / "many.envmat"), frames(4)
+def test_unequal_frames_of_many_types_are_as_each_alone(models, backend):
+    model, (coord, atype, cell) = Property(models / "many.envmat", backend=backend), frames(4)
     parts = [(coord[k, : 27 - k], atype[: 27 - k] + 3 * k, cell[k]) for k in range(4)]
     outputs = ["atom_value", "force"]
     joined = [np.concatenate(arrays) for arrays in list(zip(*parts, strict=True))[:2]]
@@ -160,8 +174,15 @@ def test_unequal_frames_of_many_types_are_as_each_alone(models):
         assert_within(getattr(whole, name), expected, 1e-7)
 
 
-def test_tensors_give_tensors(models):
+def test_deep_eval_takes_a_gpu_if_there_is_one(models):
+    need_gpu()
+    assert DeepEval(models / "dipole.envmat").potential._place(None) == ("cuda", 0)
+
+
+def test_tensors_give_tensors(models, backend):
     torch = pytest.importorskip("torch")
     model, given = Property(models / "gap.envmat"), frames(2)
-    found = model(*map(torch.as_tensor, given), outputs=["force"])
-    assert_within(found.force.numpy(), model(*given, outputs=["force"]).force, 1e-12)
+    found = model(*(torch.as_tensor(array, device=backend) for array in given), outputs=["force"])
+    assert found.force.device.type == backend
+    expected = Property(models / "gap.envmat", backend=backend)(*given, outputs=["force"])
+    assert_within(found.force.cpu().numpy(), expected.force, 1e-12)

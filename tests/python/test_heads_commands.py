@@ -10,6 +10,7 @@ from ase import units
 from cli_support import envmat, refusal
 from deepmd_c_client import frames
 from head_support import assert_within
+from head_support import backend as backend
 from head_support import models as models
 from support import SOURCE, run
 
@@ -51,9 +52,15 @@ def succeeds(*arguments):
     return done.out
 
 
-def test_a_table_and_an_array(models, tmp_path, capfd):
+def test_a_table_and_an_array(models, backend, tmp_path, capfd):
     command, expected = (
-        ("predict", models / "dipole.envmat", write_dump(tmp_path / "a.dump")),
+        (
+            "predict",
+            models / "dipole.envmat",
+            write_dump(tmp_path / "a.dump"),
+            "--backend",
+            backend,
+        ),
         right(models),
     )
     succeeds(*command, "--atomic")
@@ -102,11 +109,12 @@ def test_a_model_of_the_wrong_kind_is_named(models, tmp_path):
 
 @pytest.mark.parametrize("file", ["atomic_polarizability", "atom_polarizability"])
 @pytest.mark.parametrize("atoms", [ATYPE != 1, ATYPE >= 0], ids=["selected", "all"])
-def test_errors_against_labels(models, tmp_path, file, atoms):
+def test_errors_against_labels(models, backend, tmp_path, file, atoms):
     expected = right(models, "polar")
     offsets = np.array([0, 0, 0, 0.5, 0])[:, None, None]
     labels = {"polarizability": expected.value + 1.8, file: expected.atom_value[:, atoms] + offsets}
     command = "test", models / "polar.envmat", write_system(tmp_path / "data", **labels)
+    command += "--backend", backend
     found = json.loads(succeeds(*command, "--json", "--plot", tmp_path / "parity.png"))
     errors = [found[key] for key in ("rmse_t", "rmse_ta", "mae_a", "rmse_a")]
     assert errors == pytest.approx([1.8, 0.1, 0.1, 0.05**0.5], abs=1e-6)

@@ -11,6 +11,7 @@ from head_support import assert_within, made
 from head_support import models as models
 from lammps_cases import CLUSTER, SLAB, TRICLINIC, crystal, pair
 from lammps_support import deepmd_plugin, dumping, lammps, needs_plugin, read_dump
+from pair_support import device as device
 from pair_support import lmp as lmp
 from support import BUILD, deepmd_environment, deepmd_library, needs, reader_path, run
 
@@ -53,6 +54,16 @@ def test_the_stand_in_names_a_model_of_the_wrong_kind_and_a_fault(models):
     assert model.compute(coord, atype, cell)["atoms"].size == 3 * 18 and not model.error()
 
 
+@needs_stand_in
+@pytest.mark.parametrize("name", ["dipole", "polar"])
+def test_the_stand_in_on_the_processor_that_it_chooses(models, name):
+    (coord, atype, cell), path = frames(1), models / f"{name}.envmat"
+    found = Tensor(Library(OURS), path).compute(coord, atype, cell)
+    right = Property(path, backend="reference")(coord, atype, cell, outputs=["force"])
+    assert_within(found["total"].ravel(), right.value[0], 1e-7)
+    assert_within(found["force"].ravel(), right.force[0].swapaxes(0, 1).ravel(), 1e-7)
+
+
 def check_dump(folder, path, types=(0, 1, 2), group=(0, 1, 2), length=1, **more):
     model, found = Property(path, backend="reference"), list(read_dump(folder))
     assert len(found) == 3
@@ -69,16 +80,17 @@ def compute(name, words="", group="all"):
 @needs_plugin
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("box", [TRICLINIC, SLAB, CLUSTER], ids=["triclinic", "slab", "cluster"])
-def test_lammps_with_a_shorter_pair_style(lmp, models, tmp_path, box, ranks):
-    log = lmp(box + MOVING.format(2.0) + compute("dipole") + RUN, ranks)
+def test_lammps_with_a_shorter_pair_style(lmp, models, tmp_path, device, box, ranks):
+    log = lmp(box + MOVING.format(2.0) + compute("dipole", device) + RUN, ranks)
+    assert (" on the CPU" if "cpu" in device else " on GPU 0") in log
     assert "ghost atoms now reach 4.9" in log
     check_dump(tmp_path, models / "dipole.envmat")
 
 
 @needs_plugin
-def test_lammps_with_names_a_group_exclusions_and_fparam(lmp, models, tmp_path):
+def test_lammps_with_names_a_group_exclusions_and_fparam(lmp, models, tmp_path, device):
     before = crystal() + MOVING.format(2.0) + "neigh_modify exclude type 1 2\ngroup some type 1 3\n"
-    lmp(before + compute("dos", "Na NULL O fparam 300", "some") + RUN)
+    lmp(before + compute("dos", f"Na NULL O fparam 300 {device}", "some") + RUN)
     check_dump(tmp_path, models / "dos.envmat", (2, -1, 0), (0, 2), fparam=300)
 
 

@@ -17,15 +17,16 @@ ComputeValuesAtom::ComputeValuesAtom(LAMMPS *lmp, int count, char **arguments)
     : Compute(lmp, count, arguments), own(lmp, "Compute deeptensor/atom") {
     if (count < 4) own.refuse("name a model file, such as dipole.pb");
     if (std::strcmp(update->unit_style, "lj") == 0) own.refuse("a model needs units other than lj");
-    const Words known = {"precision", "strict", "fparam", "charge_spin"};
+    const Words known = {"precision", "device", "strict", "fparam", "charge_spin"};
     Words words(arguments + 3, arguments + count);
     const auto first_keyword =
         std::find_first_of(words.begin() + 1, words.end(), known.begin(), known.end());
     const Words elements(words.begin() + 1, first_keyword);
     const Keywords checked(own, Words(first_keyword, words.end()), known);
     words.erase(words.begin() + 1, first_keyword);
-    const PairOptions options(own, words, Device{});
+    PairOptions options(own, words, std::nullopt);
     const Models models(own, options.files, true);
+    options.assign_device(own, models);
     const envmat_potential_info &info = potential.emplace(own, options, models, elements).info;
 
     fparam = options.fparam.values;
