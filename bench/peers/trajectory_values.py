@@ -2,7 +2,8 @@
 envmat. Both run through DeepEval.eval, for each atom's values.
 
 The energy step is envmat's, with forces and virial, on the same descriptor, selected types and
-hidden layers. For one core, start this with `taskset -c 0`."""
+hidden layers. Both programs take a GPU if there is one. For one core, start this with
+`CUDA_VISIBLE_DEVICES=-1 taskset -c 0`."""
 
 import argparse
 import functools
@@ -50,7 +51,7 @@ def main() -> None:
         call(coord, cell, atype)
         times = timeit.repeat(functools.partial(call, coord, cell, atype), number=1, repeat=5)
         each = statistics.median(times) / len(coord)
-        print(f"{title:32}{1e6 * each:10.0f} µs a frame", flush=True)
+        print(f"{title:32}{1e6 * each:10.1f} µs a frame", flush=True)
         return each
 
     theirs = DeepEval(str(options.model))
@@ -63,7 +64,7 @@ def main() -> None:
             if not error <= bound:
                 raise SystemExit(f"the values differ by {error:.1e} of the largest")
             own = show(f"envmat, {precision}", run)
-            show("  an energy step", DeepPot(twin, precision=precision, backend="cpu").eval)
+            show("  an energy step", DeepPot(twin, precision=precision).eval)
             print(f"  {peer / own:.1f} times as fast as DeePMD-kit, within {error:.0e}")
 
 
