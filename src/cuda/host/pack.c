@@ -19,14 +19,22 @@ static graph_choices pack_graph_choices(packer *p, const member *m) {
     return made;
 }
 
+static head copy_head(packer *p, head h, int64_t ntypes) {
+    h.scale = COPY_OPTIONAL(p, h.scale, ntypes * h.width);
+    h.shift = COPY_OPTIONAL(p, h.shift, ntypes * h.width);
+    h.selected = COPY_OPTIONAL(p, h.selected, ntypes);
+    return h;
+}
+
 /* Returns the bytes of the embeddings' tables. */
 static size_t lay_out(packer *p, const potential *own, const member *m,
                       const prepared_model *prepared) {
+    packed_header *header = m->packed;
+    header->head = copy_head(p, m->model->head, m->model->ntypes);
     const size_t table_bytes = packings[m->model->architecture]->lay_out(p, m, prepared);
     neighbor_choice selectors[MOST_SELECTORS];
     for (int k = 0; k < own->nselectors; ++k)
         selectors[k] = copy_choice(p, *own->selectors[k], m->model->ntypes);
-    packed_header *header = m->packed;
     header->selectors = COPY(p, selectors, own->nselectors);
     if (m->model->program) header->choices = pack_graph_choices(p, m);
     return table_bytes;
