@@ -302,10 +302,3 @@ void expect_identical(const Result &got, const Result &expected) {
                           << ", and off by " << *a - *b;
     }
 }
-
-std::vector<Target> host_targets() {
-    std::vector<Target> found;
-    for (const Target &target : every_target())
-        if (target.backend != ENVMAT_BACKEND_CUDA) found.push_back(target);
-    return found;
-}

@@ -66,9 +66,6 @@ class OnPotential : public OnTarget {
     static Result check(const RandomModel &model, const Input &input);
 };
 
-// For models that run on the CPU alone.
-std::vector<Target> host_targets();
-
 // The target's name, with `mixed` for `f32`.
 std::string mode_name(const testing::TestParamInfo<Target> &instance);
 

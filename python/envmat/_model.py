@@ -65,10 +65,6 @@ class Model:
         return bool(_c.library.envmat_model_exchange_width(self.handle))
 
     @property
-    def runs_on_gpus(self) -> bool:
-        return not self.passes_messages
-
-    @property
     def shares_tables(self) -> bool:
         return shares_tables(self.text("architecture"))
 

@@ -432,8 +432,8 @@ class Potential:
 
     @property
     def runs_on_gpus(self) -> bool:
-        """Whether its models and its back end take arrays that lie on a GPU."""
-        return self._backend in (None, "cuda") and all(m.runs_on_gpus for m in self._models)
+        """Whether its back end takes arrays that lie on a GPU."""
+        return self._backend in (None, "cuda")
 
     @property
     def takes_charge_spin(self) -> bool:

@@ -24,9 +24,8 @@ ComputeValuesAtom::ComputeValuesAtom(LAMMPS *lmp, int count, char **arguments)
     const Words elements(words.begin() + 1, first_keyword);
     const Keywords checked(own, Words(first_keyword, words.end()), known);
     words.erase(words.begin() + 1, first_keyword);
-    PairOptions options(own, words, std::nullopt);
+    const PairOptions options(own, words, std::nullopt);
     const Models models(own, options.files, true);
-    options.assign_device(own, models);
     const envmat_potential_info &info = potential.emplace(own, options, models, elements).info;
 
     fparam = options.fparam.values;

@@ -59,7 +59,7 @@ class DeepEval:
             options.setdefault("precision", one_of("ENVMAT_PRECISION", word, MODES))
         loaded = Loaded.of(self._loaded or model_file, options.get("type_map"), options.get("head"))
         energy = loaded.model.quantity == "energy"
-        if loaded.model.runs_on_gpus and not options.keys() & {"backend", "device"} and _has_gpu():
+        if not options.keys() & {"backend", "device"} and _has_gpu():
             options["device"] = 0
         self.model_file = model_file
         self.potential = (Potential if energy else Property)(loaded, **options)

@@ -40,11 +40,15 @@ KERNEL_INLINE activated gelu_of(neuron x) {
     return gated(x, root * x * (1 + cubic * square), root * (1 + 3 * cubic * square));
 }
 
+/* Above the threshold it goes on as a tanh, which is 2 sigmoid(2 u) - 1. So one gate serves both.
+ */
 KERNEL_INLINE activated silut_of(neuron x, neuron_scalar threshold) {
-    const neuron below = neuron_min(neuron_of(threshold), x);
-    const activated joint = gated(below, below, neuron_of(1));
-    const activated tail = tanh_of(joint.slope * (x - below));
-    const activated y = {joint.value + tail.value, joint.slope * tail.slope};
+    const neuron t = neuron_of(threshold);
+    const activated joint = gated(t, t, neuron_of(1));
+    const activated gate = sigmoid_of(if_less(t, x, 2 * joint.slope * (x - t), x));
+    const activated y = {
+        if_less(t, x, neuron_fma(neuron_of(2), gate.value, joint.value - 1), x * gate.value),
+        if_less(t, x, 4 * joint.slope * gate.slope, neuron_fma(x, gate.slope, gate.value))};
     return y;
 }
 

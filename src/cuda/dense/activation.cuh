@@ -6,10 +6,10 @@
 #include "cuda/dense/patch.cuh"
 
 template <activation KIND>
-KERNEL_INLINE patch activate_unrolled(patch &values) {
+KERNEL_INLINE patch activate_unrolled(patch &values, number threshold = 0) {
     patch slopes;
     for (int k = 0; k < 8; ++k) {
-        const activated y = activate(KIND, 0, values.row[k / 4][k % 4]);
+        const activated y = activate(KIND, threshold, values.row[k / 4][k % 4]);
         values.row[k / 4][k % 4] = y.value;
         slopes.row[k / 4][k % 4] = y.slope;
     }

@@ -112,7 +112,7 @@ static int make_room(graph_run *run, envmat_error *error) {
     if (status == ENVMAT_ERROR_DEVICE_MEMORY)
         return explain_shortage(run, bytes, largest.rows, error);
     TRY(status);
-    REQUIRE(largest.edges <= UINT32_MAX, "a frame has more than 2^32 edges");
+    REQUIRE(largest.edges <= INT32_MAX, "a frame has more than 2^31 edges");
     share_out(run, region_data(ws, REGION_GRAPHS), &largest);
     return ENVMAT_OK;
 }

@@ -43,7 +43,7 @@ KERNEL_INLINE void run_angles(const instruction &own, const edge_geometry_rules 
         ROLLED
         for (int32_t k = lane_index(); k < arms; kept = k, k += WARP) {
             if (k != kept) second = arm_along(g, &span.edges[k]);
-            quartet &angle = quartet_at(row_of(rows, j * arms + k), 0);
+            number *angle = row_of(rows, j * arms + k);
             const number *mirror = row_of(rows, k * arms + j);
             if (back) {
                 pull_by_angles(pulls, &second, angle[ANGLE_COSINE] + mirror[ANGLE_COSINE],
@@ -53,7 +53,7 @@ KERNEL_INLINE void run_angles(const instruction &own, const edge_geometry_rules 
             quartet made = {};
             made[ANGLE_COSINE] = (number)angle_cosine(&first, &second);
             made[ANGLE_SWITCH] = (number)(first.weight.value * second.weight.value);
-            angle = made;
+            store_quartet(angle, 0, made);
         }
         for (int a = 0; a < ARM_PULLS && back; ++a)
             pulls[a] = warp_sum(pulls[a]);
@@ -69,8 +69,7 @@ static __device__ __noinline__ void run_geometry(const instruction &own,
         run_edge(own, g, k);
 }
 
-static __device__ __noinline__ void run_gather(const instruction &own, const incoming_edges &in) {
-    __builtin_assume(__isShared(&own));
+KERNEL_INLINE void run_gather(const instruction &own, const incoming_edges &in) {
     const row_span &span = span_in_hand();
     const int32_t across = own.width / 4;
     ROLLED
@@ -82,8 +81,8 @@ static __device__ __noinline__ void run_gather(const instruction &own, const inc
         quartet sum = {};
 #pragma unroll 8
         for (uint32_t k = 0; k < count; ++k)
-            sum += quartet_at(row_of(own.slots[SLOT_X], edges[k]), column);
-        quartet_at(row_of(own.slots[SLOT_OUT], row), column) = sum;
+            sum += quartet_at(row_of(own.slots[SLOT_X], (int32_t)edges[k]), column);
+        store_quartet(row_of(own.slots[SLOT_OUT], row), column, sum);
     }
 }
 
@@ -109,9 +108,7 @@ KERNEL_INLINE void run_on_node(const instruction &own, const job &job, const pro
         all.descriptor[(node - all.nodes) * m.ndescriptor + own.depth + k] = x[k];
 }
 
-static __device__ __noinline__ void run_on_nodes(const instruction &own, const job &job,
-                                                 const program_args &args) {
-    __builtin_assume(__isShared(&own));
+KERNEL_INLINE void run_on_nodes(const instruction &own, const job &job, const program_args &args) {
     constexpr int LANES = PROGRAM_THREADS / PATCH;
     const int32_t row = (int32_t)threadIdx.x / LANES;
     if (row >= span_in_hand().count[DOMAIN_NODES]) return;
@@ -119,7 +116,7 @@ static __device__ __noinline__ void run_on_nodes(const instruction &own, const j
         const number *x = row_of(own.slots[SLOT_X], row);
         number *out = row_for(own.slots[SLOT_OUT], row);
         for (int32_t k = (int32_t)threadIdx.x % LANES * 4; k < own.width; k += 4 * LANES)
-            quartet_at(out, k) = quartet_at(x, k);
+            store_quartet(out, k, quartet_at(x, k));
         return;
     }
     ROLLED

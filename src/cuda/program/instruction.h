@@ -81,6 +81,10 @@ enum { EDGE_PITCH = 8, ANGLE_PITCH = 4 };
 /* A pass takes at most these many patches of inputs. On angles it gives at most as many. */
 enum { WIDEST_PASS = 4 };
 
+INLINE bool is_silu(activation kind) {
+    return kind == ACTIVATION_SILU || kind == ACTIVATION_SILUT;
+}
+
 typedef struct instruction {
     enum action action;
     enum domain over; /* whose rows it goes through */
@@ -88,10 +92,10 @@ typedef struct instruction {
     int32_t depth; /* the patches of x */
     int32_t nterms;
     enum activation activation;
-    bool waits;                  /* for all before it; the others need no order among themselves */
-    float matrix_scale;          /* the stored matrix times this is the matrix */
-    const void *matrix, *turned; /* patches, [result][sum]; the second for a pass back */
-    const void *numbers;         /* the bias, or a table */
+    bool waits;          /* for all before it; the others need no order among themselves */
+    float matrix_scale;  /* the stored matrix times this is the matrix */
+    const void *matrix;  /* patches, [result][sum]; a pass has each result's transposes next */
+    const void *numbers; /* the bias, or a table */
     double threshold, scale;
     slot slots[SLOTS];
 } instruction;

@@ -47,8 +47,8 @@ KERNEL_INLINE void read_batch(const part_room &room, const instruction *from, in
     to[k].slots[n] = own;
 }
 
-KERNEL_INLINE uint32_t run_instruction(const instruction &own, const job &job,
-                                       const program_args &args, uint32_t dealt) {
+KERNEL_INLINE void run_instruction(const instruction &own, const job &job, const program_args &args,
+                                   uint32_t &dealt) {
     switch (own.action) {
     case DO_PRODUCT:
         return run_product(own, dealt);
@@ -65,22 +65,18 @@ KERNEL_INLINE uint32_t run_instruction(const instruction &own, const job &job,
 #if EVM_NUMBER_BITS == 32
     case DO_PASS:
     case DO_PASS_BACK:
-        return own.depth == WIDEST_PASS ? run_pass<WIDEST_PASS>(own, dealt)
-                                        : run_pass<WIDEST_PASS / 2>(own, dealt);
+        return run_pass(own, dealt);
 #endif
     case DO_EDGES:
     case DO_EDGES_BACK:
     case DO_ANGLES:
     case DO_ANGLES_BACK:
-        run_geometry(own, &args.constants.geometry);
-        break;
+        return run_geometry(own, &args.constants.geometry);
     case DO_GATHER:
-        run_gather(own, args.room.incoming);
-        break;
+        return run_gather(own, args.room.incoming);
     default:
-        run_on_nodes(own, job, args);
+        return run_on_nodes(own, job, args);
     }
-    return dealt;
 }
 
 static __global__ void __launch_bounds__(PROGRAM_THREADS, MIXED ? PROGRAM_BLOCKS : 1)
@@ -102,7 +98,7 @@ static __global__ void __launch_bounds__(PROGRAM_THREADS, MIXED ? PROGRAM_BLOCKS
             ROLLED
             for (int32_t k = 0; k < count; ++k) {
                 if (k && batch[k].waits) __syncthreads();
-                dealt = run_instruction(batch[k], job, args, dealt);
+                run_instruction(batch[k], job, args, dealt);
             }
         }
     }

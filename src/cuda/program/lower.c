@@ -113,7 +113,6 @@ static instruction from_step(const lowering *w, int32_t k, action doing) {
                          .activation = s->activation,
                          .matrix_scale = packed->matrix_scale,
                          .matrix = packed->matrix,
-                         .turned = packed->turned,
                          .numbers = packed->numbers,
                          .threshold = s->threshold,
                          .scale = s->scale};

@@ -10,10 +10,10 @@ static const void *pack_numbers(packer *p, const double *values, int64_t count) 
     return made;
 }
 
-static void pack_matrix(packer *p, const step *s, int32_t width, packed_step *to) {
+static void pack_matrix(packer *p, const step *s, int32_t width, bool fused, packed_step *to) {
     const int64_t across = width / PATCH, bytes = (int64_t)patch_bytes(p->mixed);
-    to->matrix = carve(&p->device, across * to->depth, bytes);
-    to->turned = carve(&p->device, across * to->depth, bytes);
+    to->matrix = carve(&p->device, 2 * across * to->depth, bytes);
+    to->turned = (const void *)((uintptr_t)to->matrix + across * to->depth * bytes);
     to->matrix_scale = evm_weight_scale(p->mixed, largest_of(s->weight, (int64_t)s->count * width));
     for (int64_t k = 0; k < to->depth && p->image; ++k)
         for (int64_t n = 0; n < across; ++n) {
@@ -21,9 +21,10 @@ static void pack_matrix(packer *p, const step *s, int32_t width, packed_step *to
             for (int64_t i = 0; i < MIN(s->count - k * PATCH, PATCH); ++i)
                 memcpy(patch.at[i], s->weight + (k * PATCH + i) * width + n * PATCH,
                        sizeof *patch.at);
-            evm_write_patch(p->mixed, &patch, to->matrix_scale,
-                            (char *)in_image(p, to->matrix) + (n * to->depth + k) * bytes,
-                            (char *)in_image(p, to->turned) + (k * across + n) * bytes);
+            char *own = (char *)in_image(p, to->matrix) + ((1 + fused) * n * to->depth + k) * bytes;
+            evm_write_patch(p->mixed, &patch, to->matrix_scale, own,
+                            fused ? own + to->depth * bytes
+                                  : (char *)in_image(p, to->turned) + (k * across + n) * bytes);
         }
 }
 
@@ -49,7 +50,7 @@ static packed_step pack_step(packer *p, listing *l, const envmat_model *m, int32
     const int32_t inputs = m->program->tensors[s->terms[0].tensor].width;
     made.depth =
         (int32_t)(fused ? round_up(inputs / PATCH, 2) : (size_t)divide_up(s->count, PATCH));
-    pack_matrix(p, s, width, &made);
+    pack_matrix(p, s, width, fused, &made);
     return made;
 }
 

@@ -8,7 +8,8 @@ static bool is_whole(term t, int32_t tensor) {
 static bool is_layer_on_groups(const program *p, int32_t k) {
     const step *s = &p->steps[k];
     const tensor *made = &p->tensors[k], *x = &p->tensors[s->terms[0].tensor];
-    if (s->kind != STEP_DENSE || !s->weight || s->nterms != 3 || largest_of(s->bias, made->width))
+    if (s->kind != STEP_DENSE || !s->weight || s->nterms != 3 || !is_silu(s->activation) ||
+        largest_of(s->bias, made->width))
         return false;
     const bool of_angles = s->terms[1].reading == READ_FIRST_ARM &&
                            s->terms[2].reading == READ_SECOND_ARM &&

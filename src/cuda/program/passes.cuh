@@ -1,6 +1,6 @@
 /* A pass is a layer on a centre's edges or angles, and the step that reads it:
  *
- *     y = activation(x matrix + its group's term + its member's term)
+ *     y = silut(x matrix + its group's term + its member's term)
  *
  * and then either each group's weighted sum of y, or a mix of x, y and perhaps a third. A warp
  * keeps a tile of x in registers, and y never reaches memory: the way back makes it again.
@@ -12,59 +12,71 @@
 #include "cuda/program/span.cuh"
 
 #if EVM_NUMBER_BITS == 32
-template <int DEPTH>
+/* What a pass is compiled for. An x of odd depth repeats its last patch, which meets only zeros. */
+template <int PATCHES, bool ON_ANGLES, bool WITH_SUM>
+struct pass_form {
+    static constexpr int DEPTH = PATCHES;
+    static constexpr bool ANGLES = ON_ANGLES, SUMS = WITH_SUM;
+
+    static __device__ int32_t column_of(const slot &s, int k) {
+        return column_in_patch() + (k + 1 < DEPTH ? k * PATCH : s.pitch - PATCH);
+    }
+};
+
+KERNEL_INLINE void add_half_products(float4 (&sums)[2], const word &a, const word &b) {
+    add_half_product(sums[0], a, b.x, b.y);
+    add_half_product(sums[1], a, b.z, b.w);
+}
+
+/* It goes through the patches of y, and its pointers with it. */
+template <typename Form>
 struct pass_tile {
-    operand x[DEPTH];
+    operand x[Form::DEPTH];
     float2 scale;
     int32_t rows[2];
     bool inside[2];
+    duo weights; /* of the sum, or 1; and 0 for a row that is not inside */
+    const word *matrix;
     const number *group_term, *member_terms[2];
 
-    /* An x of odd depth repeats its last patch, which meets only zeros. */
     __device__ __forceinline__ pass_tile(const instruction &own, int32_t members, int32_t group,
-                                         int32_t tile) {
-        const slot &from = own.slots[SLOT_X];
-        patch values[DEPTH];
-        float largest[2] = {};
+                                         int32_t tile)
+        : matrix(in_global((const word *)own.matrix) + lane_index()),
+          group_term(row_of(own.slots[SLOT_GROUP], group) + column_in_patch()) {
+        patch values[Form::DEPTH];
         for (int r = 0; r < 2; ++r) {
             const int32_t member = min(row_in_tile(tile, r), members - 1);
             inside[r] = row_in_tile(tile, r) < members;
             rows[r] = group * members + member;
-            for (int k = 0; k < DEPTH; ++k)
-                values[k].row[r] = quartet_at(row_of(from, rows[r]),
-                                              column_in_patch() +
-                                                  (k + 1 < DEPTH ? k * PATCH : from.pitch - PATCH));
-            member_terms[r] =
-                row_of(own.slots[SLOT_MEMBER], own.over == DOMAIN_EDGES
-                                                   ? in_global(span_in_hand().edges)[member].source
-                                                   : member) +
-                column_in_patch();
+            const number *from = row_of(own.slots[SLOT_X], rows[r]);
+            for (int k = 0; k < Form::DEPTH; ++k)
+                values[k].row[r] = quartet_at(from, Form::column_of(own.slots[SLOT_X], k));
+            const int32_t source =
+                Form::ANGLES ? member : in_global(span_in_hand().edges)[member].source;
+            member_terms[r] = row_of(own.slots[SLOT_MEMBER], source) + column_in_patch();
+            const number weight =
+                Form::SUMS ? (number)own.scale * *row_of(own.slots[SLOT_WEIGHTS], rows[r]) : 1;
+            weights[r] = inside[r] ? weight : 0;
         }
-        group_term = row_of(own.slots[SLOT_GROUP], group) + column_in_patch();
-        for (int k = 0; k < 2 * DEPTH; ++k)
+        float largest[2] = {};
+        for (int k = 0; k < 2 * Form::DEPTH; ++k)
             largest[k % 2] = fmaxf(largest_in(values[k / 2].row[k % 2]), largest[k % 2]);
         scale = row_scales(largest[0], largest[1]);
-        for (int k = 0; k < DEPTH; ++k)
+        for (int k = 0; k < Form::DEPTH; ++k)
             x[k] = to_operand(values[k], scale);
         scale = {scale.x * own.matrix_scale, scale.y * own.matrix_scale};
     }
 
-    /* Patch n of the activation's argument. The small products come first, since the tensor cores
-     * round toward zero. */
-    __device__ __forceinline__ patch argument(const word *matrix, int32_t n) const {
-        const quartet of_group = quartet_at(group_term, n * PATCH);
-        patch sum = {
-            {quartet_at(member_terms[0], n * PATCH), quartet_at(member_terms[1], n * PATCH)}};
+    __device__ __forceinline__ patch argument() const {
+        const quartet of_group = quartet_at(group_term, 0);
+        patch sum = {{quartet_at(member_terms[0], 0), quartet_at(member_terms[1], 0)}};
         float4 parts[2] = {};
-        word high[DEPTH];
-        for (int k = 0; k < DEPTH; ++k) {
-            const weights w = load_weights(matrix + (n * DEPTH + k) * WEIGHT_WORDS, lane_index());
-            high[k] = w.words[0];
+        for (int k = 0; k < Form::DEPTH; ++k) {
+            const struct weights w = load_weights(matrix + k * WEIGHT_WORDS, 0);
             add_half_products(parts, x[k].low, w.words[0]);
             add_half_products(parts, x[k].high, w.words[1]);
+            add_half_products(parts, x[k].high, w.words[0]);
         }
-        for (int k = 0; k < DEPTH; ++k)
-            add_half_products(parts, x[k].high, high[k]);
         for (int c = 0; c < 2; ++c) {
             const float found[2][2] = {{parts[c].x, parts[c].y}, {parts[c].z, parts[c].w}};
             for (int k = 0; k < 4; ++k) {
@@ -76,195 +88,234 @@ struct pass_tile {
         return sum;
     }
 
-    static __device__ __forceinline__ void add_half_products(float4 (&sums)[2], const word &a,
-                                                             const word &b) {
-        add_half_product(sums[0], a, b.x, b.y);
-        add_half_product(sums[1], a, b.z, b.w);
-    }
-
-    __device__ __forceinline__ duo weights_of(const instruction &own) const {
-        duo found;
-        for (int r = 0; r < 2; ++r)
-            found[r] =
-                inside[r] ? (number)own.scale * *row_of(own.slots[SLOT_WEIGHTS], rows[r]) : 0;
-        return found;
+    __device__ __forceinline__ void advance() {
+        matrix += 2 * Form::DEPTH * WEIGHT_WORDS;
+        group_term += PATCH;
+        for (const number *&term : member_terms)
+            term += PATCH;
     }
 };
 
-/* Starts to bring a later tile's rows into the second cache. */
+/* Starts to bring a tile's rows into the second cache, if there are so many. */
 KERNEL_INLINE void prefetch_tile(const slot &s, int32_t first_row, int32_t rows) {
     constexpr int LINE = 128 / sizeof(number);
     if (lane_index() * LINE < min(rows - first_row, PATCH) * s.pitch)
         prefetch(row_of(s, first_row) + lane_index() * LINE);
 }
 
-template <int DEPTH, bool SUMS>
-static __device__ __noinline__ uint32_t pass_up(const instruction &own, uint32_t dealt) {
-    __builtin_assume(__isShared(&own));
-    const slot &x = own.slots[SLOT_X], &third = own.slots[SLOT_THIRD], &out = own.slots[SLOT_OUT];
-    const row_groups g(own.over);
-    const int32_t tasks = g.groups * g.tiles, across = own.width / PATCH;
-    const word *matrix = in_global((const word *)own.matrix);
-    const activator activate(own);
+template <typename Form>
+KERNEL_INLINE void sum_tile(const instruction &own, pass_tile<Form> &t, number threshold,
+                            number *sums) {
     ROLLED
-    for (int32_t task = first_task(dealt, tasks); task < tasks; task += PROGRAM_WARPS) {
-        const int32_t group = task / g.tiles, tile = task % g.tiles;
-        const pass_tile<DEPTH> t(own, g.members, group, tile);
-        prefetch_tile(x, (group + PROGRAM_WARPS / 2) * g.members + tile * PATCH,
-                      g.groups * g.members);
-        const duo weights = SUMS ? t.weights_of(own) : duo{};
-        number *sums = row_of(out, task);
-        ROLLED
-        for (int32_t n = 0; n < across; ++n) {
-            const int32_t column = column_in_patch(n);
-            patch rest;
-            for (int r = 0; r < 2 && !SUMS; ++r) {
-                rest.row[r] =
-                    quartet_at(row_of(x, t.rows[r]), column) * quartet_at(x.factors, column);
-                if (third.pitch)
-                    rest.row[r] += quartet_at(row_of(third, t.rows[r]), column) *
-                                   quartet_at(third.factors, column);
-            }
-            patch y = t.argument(matrix, n);
-            activate(y);
-            quartet sum = {};
-            for (int r = 0; r < 2; ++r) {
-                add_multiple(sum, weights[r], y.row[r]);
-                if (!SUMS) rest.row[r] += y.row[r] * quartet_at(own.numbers, column);
-                if (!SUMS && t.inside[r]) quartet_at(row_of(out, t.rows[r]), column) = rest.row[r];
-            }
-            if (SUMS) store_column_sums(sums + n * PATCH, sum);
+    for (int32_t left = own.width; left; left -= PATCH, sums += PATCH, t.advance()) {
+        patch y = t.argument();
+        activate_silut(y, threshold);
+        quartet sum = {};
+        for (int r = 0; r < 2; ++r)
+            add_multiple(sum, t.weights[r], y.row[r]);
+        store_column_sums(sums, sum);
+    }
+}
+
+template <typename Form>
+KERNEL_INLINE void mix_tile(const instruction &own, pass_tile<Form> &t, number threshold) {
+    const slot &x = own.slots[SLOT_X], &third = own.slots[SLOT_THIRD];
+    UNROLLED
+    for (int n = 0; n < Form::DEPTH; ++n, t.advance()) {
+        if (n + 1 == Form::DEPTH && n * PATCH == own.width) break;
+        const int32_t column = column_in_patch(n);
+        patch mix;
+        for (int r = 0; r < 2; ++r)
+            mix.row[r] = quartet_at(row_of(x, t.rows[r]), column) * quartet_at(x.factors, column);
+        for (int r = 0; r < 2 && third.pitch; ++r)
+            add_product(mix.row[r], quartet_at(row_of(third, t.rows[r]), column),
+                        quartet_at(third.factors, column));
+        const quartet factors = quartet_at(own.numbers, column);
+        patch y = t.argument();
+        activate_silut(y, threshold);
+        for (int r = 0; r < 2; ++r) {
+            add_product(mix.row[r], y.row[r], factors);
+            if (t.inside[r])
+                store_quartet(row_of(own.slots[SLOT_OUT], t.rows[r]), column, mix.row[r]);
         }
     }
-    return dealt;
+}
+
+/* A warp keeps one tile of members at a time, and goes through some of the groups. */
+struct tile_turns {
+    row_groups g;
+    int32_t warp, tiles, sharers; /* the last two at a time, and of each of those */
+
+    __device__ __forceinline__ tile_turns(domain over, uint32_t &dealt)
+        : g(over), warp(first_task(dealt, over == DOMAIN_ANGLES ? 0 : g.tiles)),
+          tiles(max(min(g.tiles, PROGRAM_WARPS), 1)), sharers(PROGRAM_WARPS / tiles) {}
+
+    __device__ bool joins(int32_t tile) const { return tile < g.tiles && warp < tiles * sharers; }
+
+    __device__ void prefetch_next(const slot &s, int32_t group, int32_t tile) const {
+        prefetch_tile(s, (group + sharers) * g.members + tile * PATCH, g.groups * g.members);
+    }
+};
+
+template <typename Form>
+KERNEL_INLINE void pass_up(const instruction &own, const tile_turns &turns) {
+    const row_groups &g = turns.g;
+    const number threshold = threshold_of(own);
+    ROLLED
+    for (int32_t tile = turns.warp % turns.tiles; turns.joins(tile); tile += turns.tiles) {
+        ROLLED
+        for (int32_t group = turns.warp / turns.tiles; group < g.groups; group += turns.sharers) {
+            if (Form::ANGLES) turns.prefetch_next(own.slots[SLOT_X], group, tile);
+            pass_tile<Form> t(own, g.members, Form::ANGLES ? group : 0, tile);
+            if (Form::SUMS)
+                sum_tile(own, t, threshold, row_of(own.slots[SLOT_OUT], group * g.tiles + tile));
+            else
+                mix_tile(own, t, threshold);
+        }
+    }
 }
 
 /* Where each warp adds up the gradients of its second arms' terms. */
-KERNEL_INLINE word *member_sums(int32_t warp, int32_t n) {
-    __shared__ word sums[PROGRAM_WARPS][WIDEST_PASS][WEIGHT_WORDS];
-    return sums[warp][n];
+KERNEL_INLINE word *member_sums(int32_t warp) {
+    __shared__ word sums[PROGRAM_WARPS][WIDEST_PASS * WEIGHT_WORDS];
+    return sums[warp] + lane_index();
 }
 
-template <int DEPTH, bool SUMS>
-KERNEL_INLINE void take_tile_back(const instruction &own, const activator &activate,
-                                  const row_groups &g, int32_t group, int32_t tile) {
-    const slot &out = own.slots[SLOT_OUT], &by_out = own.slots[SLOT_BY_OUT];
-    const slot &by_member = own.slots[SLOT_BY_MEMBER], &by_group = own.slots[SLOT_BY_GROUP];
-    const pass_tile<DEPTH> t(own, g.members, group, tile);
-    const int32_t across = own.width / PATCH;
-    const duo weights = SUMS ? t.weights_of(own) : duo{{(number)t.inside[0], (number)t.inside[1]}};
-    duo by_weights = {};
-    patch by_x[DEPTH] = {};
+/* Adds what the mix passes on, and stores the gradient of x. */
+template <typename Form>
+KERNEL_INLINE void leave_tile(const instruction &own, const pass_tile<Form> &t,
+                              const patch (&by_x)[Form::DEPTH]) {
+    const slot &out = own.slots[SLOT_OUT];
+    for (int r = 0; r < 2; ++r) {
+        number *to = row_of(out, t.rows[r]);
+        quartet sums[Form::DEPTH];
+        for (int k = 0; k < Form::DEPTH; ++k) {
+            const int32_t column = Form::column_of(out, k);
+            sums[k] = out.adds && t.inside[r] ? quartet_at(to, column) : quartet{};
+            add_multiple(sums[k], own.matrix_scale, by_x[k].row[r]);
+            if (!Form::SUMS)
+                add_product(sums[k], quartet_at(row_of(own.slots[SLOT_BY_OUT], t.rows[r]), column),
+                            quartet_at(own.slots[SLOT_X].factors, column));
+        }
+        for (int k = 0; k < Form::DEPTH; ++k)
+            if (t.inside[r] && (k + 1 < Form::DEPTH || k * PATCH < out.pitch))
+                store_quartet(to, column_in_patch(k), sums[k]);
+    }
+}
+
+template <typename Form>
+KERNEL_INLINE void take_tile_back(const instruction &own, const tile_turns &turns, number threshold,
+                                  int32_t group, int32_t tile) {
+    const slot &by_member = own.slots[SLOT_BY_MEMBER], &by_weights = own.slots[SLOT_BY_WEIGHTS];
+    pass_tile<Form> t(own, turns.g.members, group, tile);
+    const number *by_out[2];
+    for (int r = 0; r < 2; ++r)
+        by_out[r] = row_of(own.slots[SLOT_BY_OUT], Form::SUMS ? group : t.rows[r]);
+    number *by_group = row_of(own.slots[SLOT_BY_GROUP], group * turns.g.tiles + tile);
+    word *kept = member_sums(turns.warp);
+    const bool of_group = own.slots[SLOT_BY_GROUP].pitch;
+    const int32_t width = own.width;
+    duo products = {};
+    patch by_x[Form::DEPTH] = {};
     ROLLED
-    for (int32_t n = 0; n < across; ++n) {
-        const int32_t column = column_in_patch(n);
+    for (int32_t first = 0; first < width; first += PATCH, kept += WEIGHT_WORDS, t.advance()) {
+        const int32_t column = first + column_in_patch();
         patch by_y;
         for (int r = 0; r < 2; ++r) {
-            by_y.row[r] = quartet_at(row_of(by_out, SUMS ? group : t.rows[r]), column);
-            if (!SUMS) by_y.row[r] = by_y.row[r] * quartet_at(own.numbers, column);
+            by_y.row[r] = quartet_at(by_out[r], column);
+            if (!Form::SUMS) by_y.row[r] = by_y.row[r] * quartet_at(own.numbers, column);
         }
-        patch y = t.argument(in_global((const word *)own.matrix), n), by = activate(y);
-        for (int r = 0; r < 2; ++r) {
-            if (SUMS) by_weights[r] += inner(by_y.row[r], y.row[r]);
-            for (int k = 0; k < 4; ++k)
-                by.row[r][k] *= weights[r] * by_y.row[r][k];
+        patch y = t.argument(), by = activate_silut(y, threshold);
+        for (int k = 0; k < 8; ++k) {
+            products[k / 4] = fmaf(by_y.row[k / 4][k % 4], y.row[k / 4][k % 4], products[k / 4]);
+            by.row[k / 4][k % 4] *= t.weights[k / 4] * by_y.row[k / 4][k % 4];
         }
         quartet both = by.row[0];
         both += by.row[1];
-        if (by_group.pitch)
-            store_column_sums(row_of(by_group, group * g.tiles + tile) + n * PATCH, both);
-        if (own.over == DOMAIN_ANGLES) {
-            word *kept = member_sums((int32_t)threadIdx.x / WARP, n);
-            patch sum = load_patch(kept, lane_index());
+        store_column_sums(of_group ? by_group + first : nullptr, both);
+        if (Form::ANGLES) {
+            patch sum = load_patch(kept, 0);
             add_patch(sum, by);
-            store_patch(kept, lane_index(), sum);
+            store_patch(kept, 0, sum);
         }
-        for (int r = 0; r < 2 && own.over == DOMAIN_EDGES && by_member.pitch; ++r)
-            if (t.inside[r])
-                deposit(quartet_at(row_of(by_member, t.rows[r]), column), by.row[r],
-                        by_member.adds);
+        for (int r = 0; r < 2 && !Form::ANGLES; ++r)
+            if (t.inside[r] && by_member.pitch)
+                deposit(row_of(by_member, t.rows[r]), column, by.row[r], by_member.adds);
         const operand a = to_operand(by);
-        for (int k = 0; k < DEPTH; ++k)
-            add_product(
-                by_x[k], a,
-                load_weights(in_global((const word *)own.turned) + (k * across + n) * WEIGHT_WORDS,
-                             lane_index()));
+        for (int k = 0; k < Form::DEPTH; ++k)
+            add_product(by_x[k], a, load_weights(t.matrix + (Form::DEPTH + k) * WEIGHT_WORDS, 0));
     }
-    for (int r = 0; r < 2; ++r) {
-        if (SUMS) by_weights[r] = lane_sum<4>(by_weights[r]);
-        if (!t.inside[r]) continue;
-        quartet sums[DEPTH] = {};
-        for (int k = 0; k < DEPTH; ++k) {
-            const int32_t column = column_in_patch() + min(k * PATCH, out.pitch - PATCH);
-            if (out.adds) sums[k] = quartet_at(row_of(out, t.rows[r]), column);
-            add_multiple(sums[k], own.matrix_scale, by_x[k].row[r]);
-            if (!SUMS)
-                sums[k] += quartet_at(row_of(by_out, t.rows[r]), column) *
-                           quartet_at(own.slots[SLOT_X].factors, column);
-        }
-        if (SUMS && lane_index() % 4 == 0 && own.slots[SLOT_BY_WEIGHTS].pitch)
-            *row_of(own.slots[SLOT_BY_WEIGHTS], t.rows[r]) += (number)own.scale * by_weights[r];
-        for (int k = 0; k < DEPTH; ++k)
-            if (k * PATCH < out.pitch)
-                quartet_at(row_of(out, t.rows[r]), column_in_patch(k)) = sums[k];
-    }
+    leave_tile(own, t, by_x);
+    if (!Form::SUMS) return;
+    const int r = lane_index() % 2;
+    const number product = spread_sums(products.at, 4);
+    /* No other lane adds to it. The atomic only spares the wait for its old value. */
+    if (lane_index() % 4 < 2 && (r ? t.inside[1] : t.inside[0]) && by_weights.pitch)
+        atomicAdd(row_of(by_weights, r ? t.rows[1] : t.rows[0]), (number)own.scale * product);
 }
 
-/* The warps of one tile, which are `tiles` apart, share the patches of its members' sums. */
-KERNEL_INLINE void add_up_members(const instruction &own, int32_t members, int32_t tile,
-                                  int32_t tiles, int32_t sharers) {
+/* The warps of one tile share the patches of its members' sums. */
+KERNEL_INLINE void add_up_members(const instruction &own, const tile_turns &turns, int32_t tile) {
     const slot &out = own.slots[SLOT_BY_MEMBER];
-    const int32_t warp = (int32_t)threadIdx.x / WARP;
     ROLLED
-    for (int32_t n = warp / tiles; n < own.width / PATCH && out.pitch; n += sharers) {
+    for (int32_t n = turns.warp / turns.tiles; n * PATCH < own.width && out.pitch;
+         n += turns.sharers) {
         patch sum = {};
-        for (int32_t k = 0; k < sharers; ++k)
-            add_patch(sum, load_patch(member_sums(warp % tiles + k * tiles, n), lane_index()));
-        for (int r = 0; r < 2; ++r)
-            if (row_in_tile(tile, r) < members)
-                deposit(quartet_at(row_of(out, row_in_tile(tile, r)), column_in_patch(n)),
-                        sum.row[r], out.adds);
-    }
-}
-
-/* A warp keeps one tile of members, and goes through some of the groups. */
-template <int DEPTH, bool SUMS>
-static __device__ __noinline__ uint32_t pass_back(const instruction &own, uint32_t dealt) {
-    __builtin_assume(__isShared(&own));
-    const row_groups g(own.over);
-    const bool of_angles = own.over == DOMAIN_ANGLES;
-    const int32_t warp =
-        of_angles ? uniform((int32_t)threadIdx.x / WARP) : first_task(dealt, g.tiles);
-    const int32_t tiles = max(min(g.tiles, PROGRAM_WARPS), 1), sharers = PROGRAM_WARPS / tiles;
-    const activator activate(own);
-    ROLLED
-    for (int32_t first = 0; first < g.tiles; first += tiles) {
-        const int32_t tile = first + warp % tiles;
-        const bool joins = tile < g.tiles && warp < tiles * sharers;
-        for (int32_t n = 0; n < WIDEST_PASS && of_angles; ++n)
-            store_patch(member_sums(warp, n), lane_index(), {});
         ROLLED
-        for (int32_t group = warp / tiles; group < g.groups && joins; group += sharers) {
-            const int32_t row = group * g.members + tile * PATCH, rows = g.groups * g.members;
-            prefetch_tile(own.slots[SLOT_X], row + sharers * g.members, rows);
-            if (!SUMS) prefetch_tile(own.slots[SLOT_BY_OUT], row + sharers * g.members, rows);
-            if (own.slots[SLOT_OUT].adds) prefetch_tile(own.slots[SLOT_OUT], row, rows);
-            take_tile_back<DEPTH, SUMS>(own, activate, g, group, tile);
-        }
-        if (!of_angles) continue;
-        __syncthreads();
-        if (joins) add_up_members(own, g.members, tile, tiles, sharers);
-        __syncthreads();
+        for (int32_t k = 0; k < turns.sharers; ++k)
+            add_patch(sum, load_patch(member_sums(turns.warp % turns.tiles + k * turns.tiles),
+                                      n * WEIGHT_WORDS));
+        for (int r = 0; r < 2; ++r)
+            if (row_in_tile(tile, r) < turns.g.members)
+                deposit(row_of(out, row_in_tile(tile, r)), column_in_patch(n), sum.row[r],
+                        out.adds);
     }
-    return dealt;
 }
 
-template <int DEPTH>
-KERNEL_INLINE uint32_t run_pass(const instruction &own, uint32_t dealt) {
-    const bool sums = own.slots[SLOT_WEIGHTS].pitch;
-    if (own.action == DO_PASS)
-        return sums ? pass_up<DEPTH, true>(own, dealt) : pass_up<DEPTH, false>(own, dealt);
-    return sums ? pass_back<DEPTH, true>(own, dealt) : pass_back<DEPTH, false>(own, dealt);
+template <typename Form>
+KERNEL_INLINE void pass_back(const instruction &own, const tile_turns &turns) {
+    const row_groups &g = turns.g;
+    const number threshold = threshold_of(own);
+    ROLLED
+    for (int32_t first = 0; first < g.tiles; first += turns.tiles) {
+        const int32_t tile = first + turns.warp % turns.tiles;
+        for (int32_t n = 0; n < WIDEST_PASS && Form::ANGLES; ++n)
+            store_patch(member_sums(turns.warp), n * WEIGHT_WORDS, {});
+        ROLLED
+        for (int32_t group = turns.warp / turns.tiles; group < g.groups && turns.joins(tile);
+             group += turns.sharers) {
+            if (Form::ANGLES) turns.prefetch_next(own.slots[SLOT_X], group, tile);
+            if (Form::ANGLES && !Form::SUMS)
+                turns.prefetch_next(own.slots[SLOT_BY_OUT], group, tile);
+            take_tile_back<Form>(own, turns, threshold, Form::ANGLES ? group : 0, tile);
+        }
+        if (!Form::ANGLES) continue;
+        __syncthreads();
+        if (turns.joins(tile)) add_up_members(own, turns, tile);
+        __syncthreads();
+    }
+}
+
+template <typename Form>
+KERNEL_INLINE void run_pass_as(const instruction &own, const tile_turns &turns) {
+    own.action == DO_PASS ? pass_up<Form>(own, turns) : pass_back<Form>(own, turns);
+}
+
+template <int DEPTH, bool ANGLES>
+KERNEL_INLINE void run_pass_on(const instruction &own, const tile_turns &turns) {
+    own.slots[SLOT_WEIGHTS].pitch ? run_pass_as<pass_form<DEPTH, ANGLES, true>>(own, turns)
+                                  : run_pass_as<pass_form<DEPTH, ANGLES, false>>(own, turns);
+}
+
+KERNEL_INLINE void run_pass(const instruction &own, uint32_t &dealt) {
+    constexpr int HALF = WIDEST_PASS / 2;
+    const tile_turns turns(own.over, dealt);
+    if (own.over == DOMAIN_ANGLES)
+        own.depth == HALF ? run_pass_on<HALF, true>(own, turns)
+                          : run_pass_on<WIDEST_PASS, true>(own, turns);
+    else
+        own.depth == HALF ? run_pass_on<HALF, false>(own, turns)
+                          : run_pass_on<WIDEST_PASS, false>(own, turns);
 }
 #endif
 

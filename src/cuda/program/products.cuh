@@ -52,8 +52,14 @@ KERNEL_INLINE void add_terms(patch (&sums)[PRODUCT_PATCHES], const instruction &
         }
 }
 
-static __device__ __noinline__ uint32_t run_product(const instruction &own, uint32_t dealt) {
-    __builtin_assume(__isShared(&own));
+KERNEL_INLINE patch activate_product(const instruction &own, patch &values) {
+    if (is_silu(own.activation)) return activate_silut(values, threshold_of(own));
+    packed_layer layer = {};
+    layer.activation = own.activation;
+    return activate_patch(layer, values);
+}
+
+KERNEL_INLINE void run_product(const instruction &own, uint32_t &dealt) {
     const slot &out = own.slots[SLOT_OUT], &slopes = own.slots[SLOT_SLOPES];
     const int32_t count = span_in_hand().count[own.over], last = (own.width - 1) / PATCH;
     const int32_t across = last / PRODUCT_PATCHES + 1, tasks = (count + PATCH - 1) / PATCH * across;
@@ -71,16 +77,15 @@ static __device__ __noinline__ uint32_t run_product(const instruction &own, uint
         UNROLLED
         for (int n = 0; n < PRODUCT_PATCHES; ++n) {
             patch found = {};
-            if (own.activation != ACTIVATION_LINEAR) found = activator(own)(sums[n]);
+            if (own.activation != ACTIVATION_LINEAR) found = activate_product(own, sums[n]);
             for (int r = 0; r < 2; ++r) {
                 if (row_in_tile(tile, r) >= count || column_in_patch(first + n) >= own.width)
                     continue;
-                deposit(quartet_at(row_of(out, rows[r]), columns[n]), sums[n].row[r], out.adds);
-                if (slopes.pitch) quartet_at(row_of(slopes, rows[r]), columns[n]) = found.row[r];
+                deposit(row_of(out, rows[r]), columns[n], sums[n].row[r], out.adds);
+                if (slopes.pitch) store_quartet(row_of(slopes, rows[r]), columns[n], found.row[r]);
             }
         }
     }
-    return dealt;
 }
 
 /* Rows that lie at even steps. */
@@ -108,8 +113,7 @@ KERNEL_INLINE row_run readers_of(int32_t row, int way, domain over) {
 }
 
 /* Its `count` is the domain of `out`, unless that has a row for each group. */
-static __device__ __noinline__ uint32_t run_spread(const instruction &own, uint32_t dealt) {
-    __builtin_assume(__isShared(&own));
+KERNEL_INLINE void run_spread(const instruction &own, uint32_t &dealt) {
     const slot &out = own.slots[SLOT_OUT], &x = own.slots[SLOT_X], &gate = own.slots[SLOT_GATE];
     const int32_t across = own.width / 4;
     const int32_t items = across * (out.reading == READ_TILES ? row_groups(own.over).groups
@@ -127,9 +131,8 @@ static __device__ __noinline__ uint32_t run_spread(const instruction &own, uint3
             sum += gated ? term * quartet_at(row_of(gate, run.first + k * run.step), column) : term;
         }
         before += x.factors ? sum * quartet_at(x.factors, column) : sum;
-        quartet_at(row_of(out, row), column) = before;
+        store_quartet(row_of(out, row), column, before);
     }
-    return dealt;
 }
 
 #endif

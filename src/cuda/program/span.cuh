@@ -52,12 +52,28 @@ KERNEL_INLINE T *in_global(T *pointer) {
     return pointer;
 }
 
-KERNEL_INLINE quartet &quartet_at(const void *numbers, int64_t place) {
-    return *in_global((quartet *)((number *)numbers + place));
+/* As whole words, which the compiler does not split. */
+struct quartet_words {
+    word at[sizeof(quartet) / sizeof(word)];
+};
+
+KERNEL_INLINE quartet quartet_at(const void *numbers, int32_t place) {
+    const quartet_words words =
+        *in_global((const quartet_words *)((const number *)numbers + place));
+    quartet found;
+    memcpy(&found, &words, sizeof found);
+    return found;
 }
 
-KERNEL_INLINE number *row_of(const slot &s, int64_t row) {
-    return in_global((number *)s.rows.at + row * s.pitch);
+KERNEL_INLINE void store_quartet(number *numbers, int32_t place, const quartet &value) {
+    quartet_words words;
+    memcpy(&words, &value, sizeof value);
+    *in_global((quartet_words *)(numbers + place)) = words;
+}
+
+KERNEL_INLINE number *row_of(const slot &s, int32_t row) {
+    return in_global(
+        (number *)((char *)s.rows.at + (int64_t)row * (s.pitch * (int)sizeof(number))));
 }
 
 KERNEL_INLINE quartet operator*(quartet a, const quartet &b) {
@@ -71,9 +87,14 @@ KERNEL_INLINE void operator+=(quartet &a, const quartet &b) {
         a[k] += b[k];
 }
 
-KERNEL_INLINE void deposit(quartet &to, quartet value, bool adds) {
-    if (adds) value += to;
-    to = value;
+KERNEL_INLINE void add_product(quartet &sum, const quartet &a, const quartet &b) {
+    for (int k = 0; k < 4; ++k)
+        sum[k] = fma(a[k], b[k], sum[k]);
+}
+
+KERNEL_INLINE void deposit(number *numbers, int32_t place, quartet value, bool adds) {
+    value += adds ? quartet_at(numbers, place) : quartet{};
+    store_quartet(numbers, place, value);
 }
 
 /* The lane's two rows of a tile, and its first column in a patch. */
@@ -96,17 +117,18 @@ KERNEL_INLINE number *row_for(const slot &s, int32_t row) {
     case READ_NEIGHBOR:
         return row_of(s, in_global(span.edges)[row].source);
     case READ_FIRST_ARM:
-        return row_of(s, row / arms);
+        return row_of(s, (int32_t)(row / arms));
     case READ_SECOND_ARM:
-        return row_of(s, row % arms);
+        return row_of(s, (int32_t)(row % arms));
     case READ_OWN_ATOM:
-        return row_of(s, span.nodes[row].first_atom + span.nodes[row].index);
+        return row_of(s, (int32_t)span.nodes[row].first_atom + span.nodes[row].index);
     default:
         return ((uint32_t)row < arms) == (s.reading == READ_ON_ARMS) ? row_of(s, row) : nullptr;
     }
 }
 
-/* Sums the lanes' quartets over a tile's rows, into the patch's columns at `to`. */
+/* Sums the lanes' quartets over a tile's rows, into the patch's columns at `to` unless that is
+ * null. */
 KERNEL_INLINE void store_column_sums(number *to, const quartet &own) {
     const bool upper = lane_index() & 16, odd = lane_index() & 8;
     number pair[2];
@@ -115,31 +137,22 @@ KERNEL_INLINE void store_column_sums(number *to, const quartet &own) {
                   __shfl_xor_sync(ALL_LANES, upper ? own[k] : own[k + 2], 16);
     number sum = (odd ? pair[1] : pair[0]) + __shfl_xor_sync(ALL_LANES, odd ? pair[0] : pair[1], 8);
     sum += __shfl_xor_sync(ALL_LANES, sum, 4);
-    if (!(lane_index() & 4)) to[column_in_patch() + lane_index() / 8] = sum;
+    if (to && !(lane_index() & 4)) in_global(to)[column_in_patch() + lane_index() / 8] = sum;
 }
 
-/* Nearly all of silut's arguments lie below its threshold, where it is silu. */
-struct activator {
-    packed_layer layer = {};
-    number limit;
+/* Where the step's silu or silut stops being silu. */
+KERNEL_INLINE number threshold_of(const instruction &own) {
+    return own.activation == ACTIVATION_SILUT ? (number)own.threshold : FLT_MAX;
+}
 
-    __device__ explicit activator(const instruction &own) {
-        layer.activation = own.activation;
-        layer.threshold = own.threshold;
-        limit = own.activation == ACTIVATION_SILUT  ? (number)own.threshold
-                : own.activation == ACTIVATION_SILU ? INFINITY
-                                                    : NAN;
-    }
-
-    /* Replaces `values` by their activations, and returns the slopes. */
-    __device__ __forceinline__ patch operator()(patch &values) const {
-        number largest = values.row[0][0];
-        for (int k = 1; k < 8; ++k)
-            largest = fmax(values.row[k / 4][k % 4], largest);
-        if (__all_sync(ALL_LANES, largest <= limit))
-            return activate_unrolled<ACTIVATION_SILU>(values);
-        return activate_patch(layer, values);
-    }
-};
+/* Replaces `values` by their silut, and returns the slopes. Most lie below the threshold. */
+KERNEL_INLINE patch activate_silut(patch &values, number threshold) {
+    number largest = values.row[0][0];
+    for (int k = 1; k < 8; ++k)
+        largest = fmax(values.row[k / 4][k % 4], largest);
+    if (__any_sync(ALL_LANES, largest > threshold))
+        return activate_unrolled<ACTIVATION_SILUT>(values, threshold);
+    return activate_unrolled<ACTIVATION_SILU>(values);
+}
 
 #endif

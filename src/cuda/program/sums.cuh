@@ -5,8 +5,7 @@
 #include "cuda/program/span.cuh"
 
 /* A warp takes a patch of one group's columns. */
-static __device__ __noinline__ uint32_t run_sum(const instruction &own, uint32_t dealt) {
-    __builtin_assume(__isShared(&own));
+KERNEL_INLINE void run_sum(const instruction &own, uint32_t &dealt) {
     const slot &x = own.slots[SLOT_X], &weights = own.slots[SLOT_WEIGHTS];
     const row_groups g(own.over);
     const int32_t across = own.width / PATCH, tasks = g.groups * across, last = own.count - 1;
@@ -29,12 +28,10 @@ static __device__ __noinline__ uint32_t run_sum(const instruction &own, uint32_t
                 store_column_sums(row_of(own.slots[SLOT_OUT], group) + c * own.width + n * PATCH,
                                   sums[c]);
     }
-    return dealt;
 }
 
 /* Eight lanes take a row. */
-static __device__ __noinline__ uint32_t run_sum_back(const instruction &own, uint32_t dealt) {
-    __builtin_assume(__isShared(&own));
+KERNEL_INLINE void run_sum_back(const instruction &own, uint32_t &dealt) {
     constexpr int LANES = 8, ROWS = WARP / LANES;
     const slot &out = own.slots[SLOT_OUT];
     const int32_t count = span_in_hand().count[own.over], tasks = (count + ROWS - 1) / ROWS;
@@ -60,7 +57,7 @@ static __device__ __noinline__ uint32_t run_sum_back(const instruction &own, uin
                 products[c] += inner(by, value);
                 add_multiple(sum, weights[c], by);
             }
-            if (stores) deposit(quartet_at(by_x, column), sum, adds);
+            if (stores) deposit(by_x, column, sum, adds);
         }
         number product = 0;
         for (int c = 0; c < MOST_SUMS; ++c) {
@@ -70,11 +67,9 @@ static __device__ __noinline__ uint32_t run_sum_back(const instruction &own, uin
         if (inside && lane_index() % LANES <= last && own.slots[SLOT_BY_WEIGHTS].pitch)
             by_weights[lane_index() % LANES] += (number)own.scale * product;
     }
-    return dealt;
 }
 
-static __device__ __noinline__ uint32_t run_gram(const instruction &own, uint32_t dealt) {
-    __builtin_assume(__isShared(&own));
+KERNEL_INLINE void run_gram(const instruction &own, uint32_t &dealt) {
     const int32_t width = own.width / own.count, across = own.width / 4;
     const int32_t items = span_in_hand().count[own.over] * across;
 #pragma unroll 2
@@ -85,14 +80,12 @@ static __device__ __noinline__ uint32_t run_gram(const instruction &own, uint32_
         for (int a = 0; a < 3; ++a)
             add_multiple(sum, H[a * width + column / width] / 3,
                          quartet_at(H, a * width + column % width));
-        quartet_at(row_of(own.slots[SLOT_OUT], row), column) = sum;
+        store_quartet(row_of(own.slots[SLOT_OUT], row), column, sum);
     }
-    return dealt;
 }
 
 /* Four lanes take a row of H. Its first columns also get what they gave as the left factor. */
-static __device__ __noinline__ uint32_t run_gram_back(const instruction &own, uint32_t dealt) {
-    __builtin_assume(__isShared(&own));
+KERNEL_INLINE void run_gram_back(const instruction &own, uint32_t &dealt) {
     const slot &out = own.slots[SLOT_OUT];
     const int32_t width = own.width / own.count, count = 3 * span_in_hand().count[own.over];
     const int32_t tasks = (4 * count + WARP - 1) / WARP;
@@ -108,7 +101,7 @@ static __device__ __noinline__ uint32_t run_gram_back(const instruction &own, ui
             quartet sum = {};
             for (int32_t m = 0; m < own.count; ++m)
                 add_multiple(sum, H[m] / 3, quartet_at(by_out, m * width + column));
-            deposit(quartet_at(by_H, column), sum, out.adds);
+            deposit(by_H, column, sum, out.adds);
         }
         for (int32_t m = 0; m < own.count; ++m) {
             number product = 0;
@@ -119,7 +112,6 @@ static __device__ __noinline__ uint32_t run_gram_back(const instruction &own, ui
             if (inside && m / 4 % 4 == lane_index() % 4) by_H[m] += product / 3;
         }
     }
-    return dealt;
 }
 
 #endif
