@@ -56,7 +56,7 @@
  * - The list of steps is cut into stages: of atoms, of one centre with its edges and angles at a
  *   time, or of an exchange with ghosts.
  * - Only what passes from one layer to the next is kept. The way back repeats a centre's stage in
- *   the caches.
+ *   the caches. A GPU keeps only some layers' of a deep model, and makes the others again.
  * - A neighbour's gradient goes to the edge and is gathered from there, so each sum has one order
  *   for any number of threads.
  * - The whole graph is counted before the first exchange, because a call cannot start again once
