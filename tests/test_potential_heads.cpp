@@ -78,8 +78,10 @@ Part attending() {
     return part;
 }
 
-// Its second atom is 0.1 Å from the first along each axis.
+// Its first two atoms differ in type, and by 0.1 Å along each axis.
 Input with_close_pair(Input input) {
+    input["atype"][0] = 0;
+    input["atype"][1] = 1;
     for (int k = 0; k < 3; ++k)
         input["coord"][3 + k] = input["coord"][k] + 0.1;
     return input;
@@ -171,8 +173,7 @@ TEST_P(PotentialHeads, CrowdedCentresOfEveryFormAndOfOtherTypes) {
         for (const std::vector<Part> &parts :
              {std::vector<Part>{with_channels(40)}, {part_of("se_e2_r"), Part{}, attending()}}) {
             const Result got = check_head(of_first_type(on_parts(head, parts)), head, close);
-            EXPECT_EQ(got.report.crowded_rows,
-                      on_reference() ? 0 : (close["atype"][0] == 0) + (close["atype"][1] == 0));
+            EXPECT_EQ(got.report.crowded_rows, on_reference() ? 0 : 1);
         }
 }
 
