@@ -9,6 +9,16 @@ struct Dpa3 {
     Names flags;
     bool state = false;
     double threshold = 0.7;
+    // Mixes keep the old features and add little, as after training. Otherwise a deep model is
+    // chaotic.
+    bool residual = false;
+
+    void draw_mix(ArrayDrawer &d, const std::string &name, int64_t rows, int64_t width) const {
+        Values mix = d.random.values(rows * width, -0.5, 0.5);
+        for (int64_t k = 0; k < rows * width && residual; ++k)
+            mix[k] = k < width ? 1 : mix[k] / 8;
+        d.arrays[name] = reals(mix, {rows, width});
+    }
 
     void draw_layer(ArrayDrawer &d, const std::string &name) const {
         d.affine(name + "node_self", node, node);
@@ -16,13 +26,13 @@ struct Dpa3 {
         for (int64_t k = 0; k < messages; ++k)
             d.affine(name + "message." + std::to_string(k), 2 * node + edge, node);
         d.affine(name + "edge_self", 2 * node + edge, edge);
-        d.table(name + "node_mix", 3 + messages, node);
-        d.table(name + "edge_mix", angle ? 3 : 2, edge);
+        draw_mix(d, name + "node_mix", 3 + messages, node);
+        draw_mix(d, name + "edge_mix", angle ? 3 : 2, edge);
         if (!angle) return;
         d.affine(name + "angle_message", angle + node + 2 * edge, edge);
         d.affine(name + "angle_self", angle + node + 2 * edge, angle);
         d.affine(name + "edge_angle", edge, edge);
-        d.table(name + "angle_mix", 2, angle);
+        draw_mix(d, name + "angle_mix", 2, angle);
     }
 
     static void draw_choice(ArrayDrawer &d, const std::string &name, double rcut, int64_t sel) {

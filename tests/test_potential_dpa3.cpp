@@ -72,6 +72,7 @@ TEST_P(PotentialDpa3, PublishedWidthsAndManyLayers) {
     for (Dpa3 each : {Dpa3{128, 64, 32, 3, 1, 60, 20}, Dpa3{20, 48, 48, 3}, Dpa3{10, 6, 4, 9}}) {
         SCOPED_TRACE(each.edge);
         each.threshold = 10;
+        each.residual = each.layers > 3 && mixed();
         EXPECT_GT(largest_of(check(RandomModel(each.arrays()), input)["force"]), 0.01);
     }
 }

@@ -6,7 +6,8 @@
  *   if_less(a, b, yes, no)      yes where a < b
  *   decay(x)                    exp(-|x|)
  *   neuron_inverse(x), neuron_log1p(x)     for x from 1 to 2, and from 0 to 1
- *   tanh_of(x)                  an `activated`, which is a value and a slope */
+ *   tanh_of(x)                  an `activated`, which is a value and a slope
+ * One whose inverse takes any number, infinity too, says so, and has growth(x), which is exp(x). */
 #ifndef ENVMAT_COMMON_DENSE_ACTIVATION_H
 #define ENVMAT_COMMON_DENSE_ACTIVATION_H
 
@@ -20,8 +21,13 @@
 #include "models/network.h"
 
 KERNEL_INLINE activated sigmoid_of(neuron x) {
+#ifdef NEURON_OVERFLOWS_QUIETLY
+    const neuron value = neuron_inverse(1 + growth(-x));
+    const activated y = {value, neuron_fma(-value, value, value)};
+#else
     const neuron small = decay(x), large = neuron_inverse(1 + small);
     const activated y = {if_less(x, neuron_of(0), small * large, large), small * large * large};
+#endif
     return y;
 }
 

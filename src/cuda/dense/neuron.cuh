@@ -23,13 +23,19 @@ struct activated {
     number value, slope;
 };
 
+#if EVM_NUMBER_BITS == 32
+#define NEURON_OVERFLOWS_QUIETLY
+#endif
+
+KERNEL_INLINE float growth(float x) {
+    float power = 1.44269504F * x;
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
+    return power;
+}
+
 /* exp(-|x|). The library's has branches in float64, which keep a lane's eight from overlapping. */
 KERNEL_INLINE number decay(number given) {
-    if (MIXED) {
-        float power = -1.44269504F * fabsf((float)given);
-        asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
-        return power;
-    }
+    if (MIXED) return growth(-fabsf((float)given));
     constexpr double ROUNDER = 0x1.8p52, LN2_HIGH = 0x1.62e4p-1,
                      LN2_LOW = 1.42860682030941723212e-6;
     const double x = MAX(-700, -fabs(given));

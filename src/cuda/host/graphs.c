@@ -57,7 +57,7 @@ static part_room carve_room(carver *from, const member *m, graph_part part) {
         room.pools[k] = carve(from, room.rows[k] * p->widths[k], number_bytes(m));
     }
     room.block_bytes = from->used - shared;
-    const int64_t resident = p->header.device.processors * (m->mixed ? PROGRAM_BLOCKS : 1);
+    const int64_t resident = resident_program_blocks(p, m->mixed, false);
     const int64_t affordable = (int64_t)(MOST_BLOCK_BYTES / MAX(room.block_bytes, 1));
     room.blocks = (int32_t)MAX(MIN(MIN(resident, affordable), part.rows), 1);
     carve(from, room.blocks - 1, room.block_bytes);
@@ -212,7 +212,7 @@ static int run_all(graph_run *run, envmat_error *error) {
 
 int evm_run_graphs(cuda_call *call, envmat_error *error) {
     graph_run run = {call, &call->request->job.layout, .running = MAX(call->job.compared, 1)};
-    if (!runs_programs(&call->job)) return ENVMAT_OK;
+    if (!call->launcher.graphs) return ENVMAT_OK;
     const int status = run_all(&run, error);
     /* The call's last kernel, which would clear the tally, will not run. */
     if (status) cudaMemsetAsync(call->launcher.tally, 0, sizeof(tally), call->ws->stream);

@@ -192,7 +192,7 @@ static int run_in_chunks(cuda_call *call, const pipeline *p, envmat_error *error
 
 int evm_run_pipeline(cuda_call *call, const pipeline *p, envmat_error *error) {
     envmat_workspace *ws = call->ws;
-    const bool apart = p->buffer_bytes || runs_programs(&call->job);
+    const bool apart = p->buffer_bytes || call->launcher.graphs;
     if (apart) TRY(run_timed(call, begin_stage, error));
     TRY(evm_run_graphs(call, error));
     if (p->buffer_bytes) return run_in_chunks(call, p, error);

@@ -162,22 +162,35 @@ static cudaError_t begin(const launcher *l) {
 }
 
 /* The list, and the selectors' marks on it. */
-static cudaError_t start_edges(const evaluation &e, const call_duties &duties) {
+static cudaError_t start_edges(const evaluation &e, const call_duties &duties, bool repeated) {
     const edge_chunk &c = e.chunk;
-    TRY_CUDA(start_search(&e.l, e.search, edge_collector{{duties}, c}, c.first_row,
+    search_scratch search = e.search;
+    search.repeated = repeated;
+    TRY_CUDA(start_search(&e.l, search, edge_collector{{duties}, c}, c.first_row,
                           c.first_row + c.nrows));
-    const choose_args args = {e.search, header_of(e.p)->selectors, e.p->nselectors,
-                              e.search.repeated};
+    const choose_args args = {search, header_of(e.p)->selectors, e.p->nselectors, repeated};
     return start(&e.l, choose_neighbors, warp_for_each(e.p->nselectors ? c.nrows : 1), *e.l.job, c,
                  args);
 }
 
+/* A small call has no kernel before its first search, which therefore clears the sums. */
+static call_duties duties_of_chunk(const evaluation &e, bool repeated) {
+    return e.duties(has_few_rows(&e.l) && !repeated && e.chunk.first_row == 0);
+}
+
+static bool is_whole(const evaluation &e) {
+    return e.chunk.nrows == e.l.job->layout.nrows;
+}
+
 static cudaError_t start_chunk(const evaluation &e, int pass) {
-    const bool few = has_few_rows(&e.l);
-    const call_duties duties = e.duties(few && pass == 0 && e.chunk.first_row == 0);
-    member_turn turn = {&e.l,          e.p->members,   e.chunk, {e.search, !few},
+    const bool repeated = pass > 0 || e.l.graphs; /* whose edges were counted first */
+    const call_duties duties = duties_of_chunk(e, repeated);
+    member_turn turn = {&e.l,          e.p->members,   e.chunk, {e.search, !has_few_rows(&e.l)},
                         e.for_engines, e.engine_bytes, {},      e.values};
-    TRY_CUDA(e.fused ? engine_of(turn.member)->start_search(turn, duties) : start_edges(e, duties));
+    if (e.fused)
+        TRY_CUDA(engine_of(turn.member)->start_search(turn, duties));
+    else if (pass > 0 || !e.l.graphs || !is_whole(e))
+        TRY_CUDA(start_edges(e, duties, repeated));
     if (!e.fused) turn.chunk.tallied = nullptr;
 
     const job whole = e.with_members();
@@ -212,15 +225,15 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
     return cudaSuccess;
 }
 
-/* The chunks search again afterwards, and are the ones that count for the report. */
+/* A call of one chunk keeps its edge list from the count to the end. */
 static cudaError_t fill_graphs(const launcher *l, const graph *graphs, bool listing) {
     evaluation e(l);
-    e.search.repeated = true;
     const int64_t most = e.chunk.nrows, rows = l->job->layout.nrows;
     for (int64_t first = 0; first < rows; first += most) {
         e.chunk.first_row = (int32_t)first;
         e.chunk.nrows = (int32_t)MIN(rows - first, most);
-        if (!listing || rows > most) TRY_CUDA(start_edges(e, e.duties(false)));
+        if (!listing || !is_whole(e))
+            TRY_CUDA(start_edges(e, duties_of_chunk(e, listing), listing));
         for (int k = 0; k < MAX(l->job->compared, 1); ++k)
             if (graphs[k].nodes)
                 TRY_CUDA(start(l, take_rows, warp_for_each(e.chunk.nrows), *l->job, e.chunk,

@@ -12,9 +12,10 @@ static cudaError_t start_launch(const launcher *l, const packed_program *p, cons
     const program_args args = {p->constants,          *room,    p->instructions + own.first,
                                own.end - own.first,   own.rows, (uint32_t)spans,
                                room->claimed + number};
-    const int64_t resident = p->header.device.processors * (MIXED ? PROGRAM_BLOCKS : 1);
-    const int64_t blocks = MIN(own.rows == OF_CENTRES ? room->blocks : resident, spans);
-    return start(l, run_launch, {blocks, PROGRAM_THREADS}, *l->job, args);
+    int64_t blocks = MIN(resident_program_blocks(p, MIXED, own.back), spans);
+    if (own.rows == OF_CENTRES) blocks = MIN(room->blocks, blocks);
+    return start(l, own.back ? run_launch<true> : run_launch<false>, {blocks, PROGRAM_THREADS},
+                 *l->job, args);
 }
 
 const program_kernels VARIANT(evm_cuda_runner) = {list_incoming, start_launch};

@@ -47,6 +47,7 @@ KERNEL_INLINE void read_batch(const part_room &room, const instruction *from, in
     to[k].slots[n] = own;
 }
 
+template <bool BACK>
 KERNEL_INLINE void run_instruction(const instruction &own, const job &job, const program_args &args,
                                    uint32_t &dealt) {
     switch (own.action) {
@@ -55,17 +56,17 @@ KERNEL_INLINE void run_instruction(const instruction &own, const job &job, const
     case DO_SPREAD:
         return run_spread(own, dealt);
     case DO_SUM:
-        return run_sum(own, dealt);
+        return BACK ? void() : run_sum(own, dealt);
     case DO_SUM_BACK:
-        return run_sum_back(own, dealt);
+        return BACK ? run_sum_back(own, dealt) : void();
     case DO_GRAM:
-        return run_gram(own, dealt);
+        return BACK ? void() : run_gram(own, dealt);
     case DO_GRAM_BACK:
-        return run_gram_back(own, dealt);
+        return BACK ? run_gram_back(own, dealt) : void();
 #if EVM_NUMBER_BITS == 32
     case DO_PASS:
     case DO_PASS_BACK:
-        return run_pass(own, dealt);
+        return run_pass<BACK>(own, dealt);
 #endif
     case DO_EDGES:
     case DO_EDGES_BACK:
@@ -73,13 +74,16 @@ KERNEL_INLINE void run_instruction(const instruction &own, const job &job, const
     case DO_ANGLES_BACK:
         return run_geometry(own, &args.constants.geometry);
     case DO_GATHER:
-        return run_gather(own, args.room.incoming);
+        return BACK ? run_gather(own, args.room.incoming) : void();
     default:
         return run_on_nodes(own, job, args);
     }
 }
 
-static __global__ void __launch_bounds__(PROGRAM_THREADS, MIXED ? PROGRAM_BLOCKS : 1)
+template <bool BACK>
+static __global__ void __launch_bounds__(PROGRAM_THREADS, !MIXED ? 1
+                                                          : BACK ? BLOCKS_BACK
+                                                                 : BLOCKS_UP)
     run_launch(const __grid_constant__ job job, const __grid_constant__ program_args args) {
     __shared__ instruction batch[BATCH];
     __shared__ uint32_t claim;
@@ -98,7 +102,7 @@ static __global__ void __launch_bounds__(PROGRAM_THREADS, MIXED ? PROGRAM_BLOCKS
             ROLLED
             for (int32_t k = 0; k < count; ++k) {
                 if (k && batch[k].waits) __syncthreads();
-                run_instruction(batch[k], job, args, dealt);
+                run_instruction<BACK>(batch[k], job, args, dealt);
             }
         }
     }

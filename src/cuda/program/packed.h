@@ -44,8 +44,12 @@ typedef struct part_room {
     uint32_t *claimed; /* for each launch, the rows that blocks have taken */
 } part_room;
 
-/* Of a multiprocessor, in mixed mode. Registers allow half as many in float64. */
-enum { PROGRAM_BLOCKS = 2 };
+/* Of a multiprocessor, in mixed mode. In float64, one takes all its registers. */
+enum { BLOCKS_UP = 2, BLOCKS_BACK = 2 };
+
+INLINE int32_t resident_program_blocks(const packed_program *p, bool mixed, bool back) {
+    return p->header.device.processors * (!mixed ? 1 : back ? BLOCKS_BACK : BLOCKS_UP);
+}
 
 typedef struct program_kernels {
     cudaError_t (*list_incoming)(const launcher *l, const part_room *room);

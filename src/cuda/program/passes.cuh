@@ -13,10 +13,11 @@
 
 #if EVM_NUMBER_BITS == 32
 /* What a pass is compiled for. An x of odd depth repeats its last patch, which meets only zeros. */
-template <int PATCHES, bool ON_ANGLES, bool WITH_SUM>
+template <int PATCHES, bool ON_ANGLES, bool WITH_SUM, bool BACK>
 struct pass_form {
     static constexpr int DEPTH = PATCHES;
     static constexpr bool ANGLES = ON_ANGLES, SUMS = WITH_SUM;
+    static constexpr bool IN_BACK = BACK; /* its launch goes back */
 
     static __device__ int32_t column_of(const slot &s, int k) {
         return column_in_patch() + (k + 1 < DEPTH ? k * PATCH : s.pitch - PATCH);
@@ -54,6 +55,7 @@ struct pass_tile {
             const int32_t source =
                 Form::ANGLES ? member : in_global(span_in_hand().edges)[member].source;
             member_terms[r] = row_of(own.slots[SLOT_MEMBER], source) + column_in_patch();
+            if (!Form::ANGLES) fetch_soon<4>(member_terms[r] - column_in_patch(), own.width);
             const number weight =
                 Form::SUMS ? (number)own.scale * *row_of(own.slots[SLOT_WEIGHTS], rows[r]) : 1;
             weights[r] = inside[r] ? weight : 0;
@@ -95,13 +97,6 @@ struct pass_tile {
             term += PATCH;
     }
 };
-
-/* Starts to bring a tile's rows into the second cache, if there are so many. */
-KERNEL_INLINE void prefetch_tile(const slot &s, int32_t first_row, int32_t rows) {
-    constexpr int LINE = 128 / sizeof(number);
-    if (lane_index() * LINE < min(rows - first_row, PATCH) * s.pitch)
-        prefetch(row_of(s, first_row) + lane_index() * LINE);
-}
 
 template <typename Form>
 KERNEL_INLINE void sum_tile(const instruction &own, pass_tile<Form> &t, number threshold,
@@ -152,8 +147,22 @@ struct tile_turns {
 
     __device__ bool joins(int32_t tile) const { return tile < g.tiles && warp < tiles * sharers; }
 
-    __device__ void prefetch_next(const slot &s, int32_t group, int32_t tile) const {
-        prefetch_tile(s, (group + sharers) * g.members + tile * PATCH, g.groups * g.members);
+    /* All that a tile reads, but for the members' terms and the matrix. */
+    template <typename Form>
+    __device__ __forceinline__ void fetch(const instruction &own, int32_t group, int32_t tile,
+                                          bool back) const {
+        if (group >= g.groups) return;
+        const int32_t row = group * g.members + tile * PATCH;
+        const int32_t rows = min(g.members - tile * PATCH, PATCH);
+        const auto fetch_rows = [&](int which) {
+            fetch_soon(row_of(own.slots[which], row), rows * own.slots[which].pitch);
+        };
+        if (Form::ANGLES) fetch_rows(SLOT_X);
+        fetch_soon(row_of(own.slots[SLOT_GROUP], group), own.width);
+        if (Form::SUMS && Form::ANGLES) fetch_rows(SLOT_WEIGHTS);
+        if (Form::SUMS && back) fetch_soon(row_of(own.slots[SLOT_BY_OUT], group), own.width);
+        if (!Form::SUMS) fetch_rows(back ? SLOT_BY_OUT : SLOT_THIRD);
+        if (back && own.slots[SLOT_OUT].adds) fetch_rows(SLOT_OUT);
     }
 };
 
@@ -165,7 +174,7 @@ KERNEL_INLINE void pass_up(const instruction &own, const tile_turns &turns) {
     for (int32_t tile = turns.warp % turns.tiles; turns.joins(tile); tile += turns.tiles) {
         ROLLED
         for (int32_t group = turns.warp / turns.tiles; group < g.groups; group += turns.sharers) {
-            if (Form::ANGLES) turns.prefetch_next(own.slots[SLOT_X], group, tile);
+            turns.fetch<Form>(own, Form::ANGLES ? group + turns.sharers : 0, tile, false);
             pass_tile<Form> t(own, g.members, Form::ANGLES ? group : 0, tile);
             if (Form::SUMS)
                 sum_tile(own, t, threshold, row_of(own.slots[SLOT_OUT], group * g.tiles + tile));
@@ -249,9 +258,8 @@ KERNEL_INLINE void take_tile_back(const instruction &own, const tile_turns &turn
     if (!Form::SUMS) return;
     const int r = lane_index() % 2;
     const number product = spread_sums(products.at, 4);
-    /* No other lane adds to it. The atomic only spares the wait for its old value. */
     if (lane_index() % 4 < 2 && (r ? t.inside[1] : t.inside[0]) && by_weights.pitch)
-        atomicAdd(row_of(by_weights, r ? t.rows[1] : t.rows[0]), (number)own.scale * product);
+        add_unawaited(row_of(by_weights, r ? t.rows[1] : t.rows[0]), (number)own.scale * product);
 }
 
 /* The warps of one tile share the patches of its members' sums. */
@@ -284,9 +292,7 @@ KERNEL_INLINE void pass_back(const instruction &own, const tile_turns &turns) {
         ROLLED
         for (int32_t group = turns.warp / turns.tiles; group < g.groups && turns.joins(tile);
              group += turns.sharers) {
-            if (Form::ANGLES) turns.prefetch_next(own.slots[SLOT_X], group, tile);
-            if (Form::ANGLES && !Form::SUMS)
-                turns.prefetch_next(own.slots[SLOT_BY_OUT], group, tile);
+            turns.fetch<Form>(own, Form::ANGLES ? group + turns.sharers : 0, tile, true);
             take_tile_back<Form>(own, turns, threshold, Form::ANGLES ? group : 0, tile);
         }
         if (!Form::ANGLES) continue;
@@ -298,24 +304,38 @@ KERNEL_INLINE void pass_back(const instruction &own, const tile_turns &turns) {
 
 template <typename Form>
 KERNEL_INLINE void run_pass_as(const instruction &own, const tile_turns &turns) {
-    own.action == DO_PASS ? pass_up<Form>(own, turns) : pass_back<Form>(own, turns);
+    const bool back = Form::IN_BACK && own.action == DO_PASS_BACK;
+    const slot &members = own.slots[SLOT_MEMBER];
+    if (Form::ANGLES) {
+        turns.fetch<Form>(own, turns.warp / turns.tiles, turns.warp % turns.tiles, back);
+        fetch_soon<PROGRAM_THREADS>(members.rows.at, turns.g.members * members.pitch);
+    }
+    constexpr int32_t BLOCK = Form::DEPTH * PATCH * PATCH;
+    ROLLED
+    for (int32_t n = (int32_t)threadIdx.x / WARP; n * PATCH < own.width; n += PROGRAM_WARPS)
+        fetch_soon((const number *)own.matrix + 2 * n * BLOCK, back ? 2 * BLOCK : BLOCK);
+    if (back)
+        pass_back<Form>(own, turns);
+    else if (!Form::IN_BACK || !Form::SUMS) /* sums are kept */
+        pass_up<Form>(own, turns);
 }
 
-template <int DEPTH, bool ANGLES>
+template <int DEPTH, bool ANGLES, bool BACK>
 KERNEL_INLINE void run_pass_on(const instruction &own, const tile_turns &turns) {
-    own.slots[SLOT_WEIGHTS].pitch ? run_pass_as<pass_form<DEPTH, ANGLES, true>>(own, turns)
-                                  : run_pass_as<pass_form<DEPTH, ANGLES, false>>(own, turns);
+    own.slots[SLOT_WEIGHTS].pitch ? run_pass_as<pass_form<DEPTH, ANGLES, true, BACK>>(own, turns)
+                                  : run_pass_as<pass_form<DEPTH, ANGLES, false, BACK>>(own, turns);
 }
 
+template <bool BACK>
 KERNEL_INLINE void run_pass(const instruction &own, uint32_t &dealt) {
     constexpr int HALF = WIDEST_PASS / 2;
     const tile_turns turns(own.over, dealt);
     if (own.over == DOMAIN_ANGLES)
-        own.depth == HALF ? run_pass_on<HALF, true>(own, turns)
-                          : run_pass_on<WIDEST_PASS, true>(own, turns);
+        own.depth == HALF ? run_pass_on<HALF, true, BACK>(own, turns)
+                          : run_pass_on<WIDEST_PASS, true, BACK>(own, turns);
     else
-        own.depth == HALF ? run_pass_on<HALF, false>(own, turns)
-                          : run_pass_on<WIDEST_PASS, false>(own, turns);
+        own.depth == HALF ? run_pass_on<HALF, false, BACK>(own, turns)
+                          : run_pass_on<WIDEST_PASS, false, BACK>(own, turns);
 }
 #endif
 

@@ -18,6 +18,12 @@ KERNEL_INLINE void multiply_tile(patch (&sums)[PRODUCT_PATCHES], const instructi
     for (int n = 0; n < PRODUCT_PATCHES; ++n)
         matrix[n] = in_global((const word *)own.matrix) +
                     (int64_t)min(first + n, last) * depth * WEIGHT_WORDS;
+    for (int n = 0; n < PRODUCT_PATCHES && depth > 2; ++n)
+        fetch_soon(matrix[n], depth * PATCH * PATCH);
+    for (int r = 0; r < 2 && depth > 2; ++r) {
+        fetch_soon<4>(from[r] - column, depth * PATCH);
+        if (gated) fetch_soon<4>(gates[r] - column, depth * PATCH);
+    }
 #pragma unroll 2
     for (int32_t k = 0; k < depth; ++k) {
         patch factor; /* where x is narrow, it repeats columns that meet only zeros */
@@ -119,6 +125,13 @@ KERNEL_INLINE void run_spread(const instruction &own, uint32_t &dealt) {
     const int32_t items = across * (out.reading == READ_TILES ? row_groups(own.over).groups
                                                               : span_in_hand().count[own.count]);
     const bool gated = gate.pitch;
+    const int32_t sources = out.reading == READ_TILES || out.reading == READ_ON_ARMS
+                                ? 0
+                                : span_in_hand().count[own.over];
+    if (sources * across > PROGRAM_THREADS) {
+        fetch_soon<PROGRAM_THREADS>(x.rows.at, sources * x.pitch);
+        fetch_soon<PROGRAM_THREADS>(gate.rows.at, sources * gate.pitch);
+    }
     ROLLED
     for (int32_t item = first_item(dealt, items); item < items; item += PROGRAM_THREADS) {
         const int32_t row = item / across, column = item % across * 4;

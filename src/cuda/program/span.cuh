@@ -76,6 +76,17 @@ KERNEL_INLINE number *row_of(const slot &s, int32_t row) {
         (number *)((char *)s.rows.at + (int64_t)row * (s.pitch * (int)sizeof(number))));
 }
 
+/* Asks for these numbers to be brought into the first cache. `SHARERS` threads make the same call.
+ */
+template <int SHARERS = WARP>
+KERNEL_INLINE void fetch_soon(const void *numbers, int32_t count,
+                              int32_t own = threadIdx.x % SHARERS) {
+    constexpr int SECTOR = 32 / sizeof(number);
+    ROLLED
+    for (int32_t k = own * SECTOR; k < count; k += SHARERS * SECTOR)
+        asm volatile("prefetch.global.L1 [%0];" ::"l"((const number *)numbers + k));
+}
+
 KERNEL_INLINE quartet operator*(quartet a, const quartet &b) {
     for (int k = 0; k < 4; ++k)
         a[k] *= b[k];
@@ -90,6 +101,11 @@ KERNEL_INLINE void operator+=(quartet &a, const quartet &b) {
 KERNEL_INLINE void add_product(quartet &sum, const quartet &a, const quartet &b) {
     for (int k = 0; k < 4; ++k)
         sum[k] = fma(a[k], b[k], sum[k]);
+}
+
+/* No other thread may add to it meanwhile. The atomic only spares the wait for its old value. */
+KERNEL_INLINE void add_unawaited(number *to, number value) {
+    atomicAdd(to, value);
 }
 
 KERNEL_INLINE void deposit(number *numbers, int32_t place, quartet value, bool adds) {

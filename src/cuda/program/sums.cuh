@@ -14,7 +14,7 @@ KERNEL_INLINE void run_sum(const instruction &own, uint32_t &dealt) {
     for (int32_t task = first_task(dealt, tasks); task < tasks; task += PROGRAM_WARPS) {
         const int32_t group = task / across, n = task % across;
         quartet sums[MOST_SUMS] = {};
-#pragma unroll 4
+#pragma unroll 6
         for (int32_t member = lane_index() / 4; member < g.members; member += PATCH / 2) {
             const int32_t row = group * g.members + member;
             const quartet term = quartet_at(row_of(x, edges ? in_global(edges)[row].source : row),
@@ -36,8 +36,16 @@ KERNEL_INLINE void run_sum_back(const instruction &own, uint32_t &dealt) {
     const slot &out = own.slots[SLOT_OUT];
     const int32_t count = span_in_hand().count[own.over], tasks = (count + ROWS - 1) / ROWS;
     const int32_t members = row_groups(own.over).members, last = own.count - 1, width = own.width;
+    const int32_t first = first_task(dealt, tasks);
     ROLLED
-    for (int32_t task = first_task(dealt, tasks); task < tasks; task += PROGRAM_WARPS) {
+    for (int32_t row = first * ROWS + lane_index() / LANES; row < count;
+         row += PROGRAM_WARPS * ROWS) {
+        fetch_soon<LANES>(row_for(own.slots[SLOT_X], row), width);
+        fetch_soon<LANES>(row_of(own.slots[SLOT_WEIGHTS], row), 1);
+        if (out.adds) fetch_soon<LANES>(row_of(out, row), width);
+    }
+    ROLLED
+    for (int32_t task = first; task < tasks; task += PROGRAM_WARPS) {
         const bool inside = task * ROWS + lane_index() / LANES < count;
         const int32_t row = min(task * ROWS + lane_index() / LANES, count - 1);
         const number *x = row_for(own.slots[SLOT_X], row);
@@ -65,7 +73,7 @@ KERNEL_INLINE void run_sum_back(const instruction &own, uint32_t &dealt) {
             if (lane_index() % LANES == c) product = sum;
         }
         if (inside && lane_index() % LANES <= last && own.slots[SLOT_BY_WEIGHTS].pitch)
-            by_weights[lane_index() % LANES] += (number)own.scale * product;
+            add_unawaited(by_weights + lane_index() % LANES, (number)own.scale * product);
     }
 }
 
