@@ -69,16 +69,25 @@ static inline cudaError_t start_selection(const launcher *l, edge_chunk &chunk,
  * barrier follows the sum of column 0. */
 template <typename Visitor>
 KERNEL_INLINE void sum_columns(const double *rows, int32_t count, int32_t pitch, Visitor give) {
+    constexpr int AHEAD = 16; /* loads that are under way */
     __shared__ double partial[PLAIN_THREADS];
     const int across = min(pitch, PLAIN_THREADS), down = PLAIN_THREADS / across;
     const int thread = (int)threadIdx.x;
     ROLLED
     for (int32_t first = 0; first < pitch; first += across) {
         const int32_t k = first + thread % across;
+        const int32_t end = k < pitch && thread < across * down ? count : 0;
         double sum = 0;
-        for (int64_t i = thread / across; i < count && k < pitch && thread < across * down;
-             i += down)
-            sum += rows[i * pitch + k];
+        ROLLED
+        for (int64_t i = thread / across; i < end; i += AHEAD * down) {
+            double terms[AHEAD];
+            for (int n = 0; n < AHEAD; ++n)
+                terms[n] = i + n * down < end ? rows[(i + n * down) * pitch + k] : 0;
+            for (int half = AHEAD / 2; half; half /= 2)
+                for (int n = 0; n < half; ++n)
+                    terms[n] += terms[n + half];
+            sum += terms[0];
+        }
         partial[thread] = sum;
         __syncthreads();
         for (int n = 1; n < down && thread < across; ++n)
