@@ -57,7 +57,7 @@ static part_room carve_room(carver *from, const member *m, graph_part part) {
         room.pools[k] = carve(from, room.rows[k] * p->widths[k], number_bytes(m));
     }
     room.block_bytes = from->used - shared;
-    const int64_t resident = resident_program_blocks(p, m->mixed, false);
+    const int64_t resident = resident_program_blocks(p, m->mixed);
     const int64_t affordable = (int64_t)(MOST_BLOCK_BYTES / MAX(room.block_bytes, 1));
     room.blocks = (int32_t)MAX(MIN(MIN(resident, affordable), part.rows), 1);
     carve(from, room.blocks - 1, room.block_bytes);

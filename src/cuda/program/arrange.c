@@ -82,8 +82,10 @@ void evm_arrange_listing(listing *l) {
         free_from[pool] = take_for(l, columns[domain_of_pool(pool)] / GRAIN + 1, sizeof(int32_t));
     order_in_waves(l, lives);
     if (l->failed) return;
-    for (int32_t k = 1; k < l->nbuffers; ++k)
-        place_buffer(l, &l->buffers[k], &lives[k], free_from);
+    for (int wide = 0; wide < 2; ++wide) /* a narrow one among the others would leave gaps */
+        for (int32_t k = 1; k < l->nbuffers; ++k)
+            if ((l->buffers[k].width >= PATCH) == wide)
+                place_buffer(l, &l->buffers[k], &lives[k], free_from);
     for (instruction *own = l->instructions; own < l->instructions + l->ninstructions; ++own)
         for (slot *s = own->slots; s < own->slots + SLOTS; ++s)
             settle_slot(l, lives, s);

@@ -50,6 +50,7 @@ enum {
     SLOT_BY_GROUP,
     SLOT_BY_MEMBER,
     SLOT_THIRD,
+    SLOT_SUMS, /* a row for each tile; on the way back, the gradient of each group's */
     SLOTS = SLOT_TERMS + MOST_TERMS
 };
 
@@ -78,8 +79,8 @@ typedef enum action {
 /* The geometry's rows are not padded to a patch. */
 enum { EDGE_PITCH = 8, ANGLE_PITCH = 4 };
 
-/* A pass takes at most these many patches of inputs. On angles it gives at most as many. */
-enum { WIDEST_PASS = 4 };
+/* In patches: the most that a pass takes, and the most that one on angles gives. */
+enum { DEEPEST_PASS = 4, WIDEST_PASS = 6 };
 
 INLINE bool is_silu(activation kind) {
     return kind == ACTIVATION_SILU || kind == ACTIVATION_SILUT;
@@ -87,9 +88,9 @@ INLINE bool is_silu(activation kind) {
 
 typedef struct instruction {
     enum action action;
-    enum domain over; /* whose rows it goes through */
-    int32_t width, count;
-    int32_t depth; /* the patches of x */
+    enum domain over;     /* whose rows it goes through */
+    int32_t width, count; /* of a pass, the second is the columns that it sums; it mixes the rest */
+    int32_t depth;        /* the patches of x */
     int32_t nterms;
     enum activation activation;
     bool waits;          /* for all before it; the others need no order among themselves */

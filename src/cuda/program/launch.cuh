@@ -60,7 +60,7 @@ KERNEL_INLINE void run_instruction(const instruction &own, const job &job, const
     case DO_SUM_BACK:
         return BACK ? run_sum_back(own, dealt) : void();
     case DO_GRAM:
-        return BACK ? void() : run_gram(own, dealt);
+        return BACK ? void() : run_gram(own);
     case DO_GRAM_BACK:
         return BACK ? run_gram_back(own, dealt) : void();
 #if EVM_NUMBER_BITS == 32
@@ -81,9 +81,7 @@ KERNEL_INLINE void run_instruction(const instruction &own, const job &job, const
 }
 
 template <bool BACK>
-static __global__ void __launch_bounds__(PROGRAM_THREADS, !MIXED ? 1
-                                                          : BACK ? BLOCKS_BACK
-                                                                 : BLOCKS_UP)
+static __global__ void __launch_bounds__(PROGRAM_THREADS, MIXED ? PROGRAM_BLOCKS : 1)
     run_launch(const __grid_constant__ job job, const __grid_constant__ program_args args) {
     __shared__ instruction batch[BATCH];
     __shared__ uint32_t claim;

@@ -29,10 +29,17 @@ typedef struct packed_step {
     int32_t depth;
 } packed_step;
 
+/* A step's part in a pass. Each number is that of a step, or 0 for none. */
+typedef struct pass_role {
+    bool fused;      /* it is a dense step, which runs with the one step that reads it */
+    int32_t layer;   /* it is that reader, of this dense step */
+    int32_t partner; /* such a sum and such a mix may share a pass, and then name each other */
+} pass_role;
+
 typedef struct packed_steps {
     const program *program;
     packed_step *at;
-    bool *fused; /* each is a dense step that runs in a pass, with the one step that reads it */
+    pass_role *roles;
     const void *seeds, *energy_bias; /* tables: the energy's gradient, and float64 */
 } packed_steps;
 
@@ -42,7 +49,7 @@ INLINE void *take_for(listing *l, int64_t count, size_t size) {
     return taken;
 }
 
-void evm_find_passes(const program *p, bool *fused);
+void evm_find_passes(const program *p, pass_role *roles);
 void evm_lower_program(const packed_steps *steps, listing *l);
 void evm_arrange_listing(listing *l);
 

@@ -88,9 +88,17 @@ static version new_version(lowering *w, int32_t k) {
     return (version){new_buffer(w, w->p->tensors[k].domain, stored_width(w, k)), w->l->nlaunches};
 }
 
+static slot new_value(lowering *w, int32_t k) {
+    w->tensors[k].value = new_version(w, k);
+    return writes(w->tensors[k].value.buffer);
+}
+
+static bool goes_back(const lowering *w) {
+    return w->l->launches[w->l->nlaunches - 1].back;
+}
+
 static bool is_at_hand(const lowering *w, int32_t k, version v) {
-    return v.buffer && (w->tensors[k].kept || v.launch == w->l->nlaunches ||
-                        !w->l->launches[w->l->nlaunches - 1].back);
+    return v.buffer && (w->tensors[k].kept || v.launch == w->l->nlaunches || !goes_back(w));
 }
 
 static void lower_step(lowering *w, int32_t k);
@@ -118,47 +126,60 @@ static instruction from_step(const lowering *w, int32_t k, action doing) {
                          .scale = s->scale};
 }
 
-/* The dense step that runs in a pass with step k, or -1. */
-static int32_t layer_before(const lowering *w, int32_t k) {
-    const step *s = &w->p->steps[k];
-    for (const term *t = s->terms; t < s->terms + s->nterms; ++t)
-        if (w->steps->fused[t->tensor]) return t->tensor;
-    return -1;
+/* The steps that end a pass; 0 for one that it lacks. */
+typedef struct pass_ends {
+    int32_t sum, mix;
+} pass_ends;
+
+static pass_ends ends_of(const lowering *w, int32_t k, bool shared) {
+    const int32_t partner = shared ? w->steps->roles[k].partner : 0;
+    return w->p->steps[k].kind == STEP_SUM ? (pass_ends){k, partner} : (pass_ends){partner, k};
 }
 
-static instruction pass_to(lowering *w, int32_t k, action doing) {
-    const step *s = &w->p->steps[k], *layer = &w->p->steps[layer_before(w, k)];
-    instruction pass = from_step(w, layer_before(w, k), doing);
+static int32_t first_layer(const lowering *w, pass_ends ends) {
+    return w->steps->roles[ends.sum ? ends.sum : ends.mix].layer;
+}
+
+static instruction pass_to(lowering *w, pass_ends ends, action doing) {
+    const step *layer = &w->p->steps[first_layer(w, ends)];
+    instruction pass = from_step(w, first_layer(w, ends), doing);
     pass.slots[SLOT_X] = value_of(w, layer->terms[0]);
     pass.slots[SLOT_GROUP] = value_of(w, layer->terms[1]);
     pass.slots[SLOT_MEMBER] = value_of(w, layer->terms[2]);
-    pass.scale = s->scale;
-    if (s->kind == STEP_SUM) pass.slots[SLOT_WEIGHTS] = value_of(w, s->terms[1]);
-    pass.slots[SLOT_X].factors = w->steps->at[k].factors[0];
-    pass.numbers = w->steps->at[k].factors[1];
+    pass.count = ends.sum ? pass.width : 0;
+    pass.width = pass.count + (ends.mix ? w->p->tensors[ends.mix].width : 0);
+    if (ends.sum) {
+        pass.scale = w->p->steps[ends.sum].scale;
+        pass.slots[SLOT_WEIGHTS] = value_of(w, w->p->steps[ends.sum].terms[1]);
+    }
+    if (ends.mix) {
+        pass.slots[SLOT_X].factors = w->steps->at[ends.mix].factors[0];
+        pass.numbers = w->steps->at[ends.mix].factors[1];
+    }
     return pass;
 }
 
-/* Emits a pass that leaves a row for each tile in slot `which`, and then their sum. */
-static void emit_with_sum(lowering *w, instruction pass, int which, slot sums) {
-    const int32_t tiles = new_buffer(w, pass.over, pass.width);
-    pass.slots[which] = writes(tiles);
+/* Emits a pass and, if there are `sums`, the sum of what its tiles leave in slot `which`. */
+static void emit_pass(lowering *w, instruction pass, int which, int32_t width, slot sums) {
+    if (sums.rows.buffer) pass.slots[which] = writes(new_buffer(w, pass.over, width));
     emit(w, pass);
-    emit(w, (instruction){DO_SPREAD, pass.over, pass.width,
-                          .slots = {read_with(sums, READ_TILES), reads(tiles)}});
+    if (sums.rows.buffer)
+        emit(w, (instruction){
+                    DO_SPREAD, pass.over, width,
+                    .slots = {read_with(sums, READ_TILES), reads(pass.slots[which].rows.buffer)}});
 }
 
-static void lower_pass(lowering *w, int32_t k, slot out) {
-    const step *s = &w->p->steps[k];
-    instruction pass = pass_to(w, k, DO_PASS);
-    if (s->kind == STEP_SUM) {
-        emit_with_sum(w, pass, SLOT_OUT, out);
-        return;
+/* The way back has kept the sum, and makes only the mix again. */
+static void lower_pass(lowering *w, int32_t k) {
+    const pass_ends ends = ends_of(w, k, !goes_back(w));
+    instruction pass = pass_to(w, ends, DO_PASS);
+    if (ends.mix) {
+        const step *mix = &w->p->steps[ends.mix];
+        if (mix->nterms > 2) pass.slots[SLOT_THIRD] = value_of(w, mix->terms[2]);
+        pass.slots[SLOT_THIRD].factors = w->steps->at[ends.mix].factors[2];
+        pass.slots[SLOT_OUT] = new_value(w, ends.mix);
     }
-    if (s->nterms > 2) pass.slots[SLOT_THIRD] = value_of(w, s->terms[2]);
-    pass.slots[SLOT_THIRD].factors = w->steps->at[k].factors[2];
-    pass.slots[SLOT_OUT] = out;
-    emit(w, pass);
+    emit_pass(w, pass, SLOT_SUMS, pass.count, ends.sum ? new_value(w, ends.sum) : reads(0));
 }
 
 static void lower_step(lowering *w, int32_t k) {
@@ -169,13 +190,12 @@ static void lower_step(lowering *w, int32_t k) {
         [STEP_EXCHANGE] = DO_SEND};
     const step *s = &w->p->steps[k];
     tensor_state *own = &w->tensors[k];
-    own->value = new_version(w, k);
-    if (layer_before(w, k) >= 0) {
-        lower_pass(w, k, writes(own->value.buffer));
+    if (w->steps->roles[k].layer) {
+        lower_pass(w, k);
         return;
     }
     instruction made = from_step(w, k, actions[s->kind]);
-    made.slots[SLOT_OUT] = writes(own->value.buffer);
+    made.slots[SLOT_OUT] = new_value(w, k);
     for (int32_t n = 0; n < s->nterms; ++n) {
         slot x = value_of(w, s->terms[n]);
         x.factors = w->steps->at[k].factors[n];
@@ -188,7 +208,7 @@ static void lower_step(lowering *w, int32_t k) {
         made.width /= s->count;
     }
     if (s->kind == STEP_DENSE && s->activation != ACTIVATION_LINEAR && w->p->tensors[k].varies &&
-        (own->kept || w->l->launches[w->l->nlaunches - 1].back)) {
+        (own->kept || goes_back(w))) {
         own->slopes = new_version(w, k);
         made.slots[SLOT_SLOPES] = writes(own->slopes.buffer);
     }
@@ -272,19 +292,19 @@ static void reverse_dense(lowering *w, int32_t k) {
 }
 
 static void reverse_pass(lowering *w, int32_t k) {
-    const step *s = &w->p->steps[k], *layer = &w->p->steps[layer_before(w, k)];
-    if (s->kind == STEP_MIX && s->nterms > 2) spread(w, k, 2, reads(0));
-    instruction pass = pass_to(w, k, DO_PASS_BACK);
-    pass.slots[SLOT_BY_OUT] = gradient_of(w, k);
+    const pass_ends ends = ends_of(w, k, true);
+    const step *layer = &w->p->steps[first_layer(w, ends)];
+    if (ends.mix && w->p->steps[ends.mix].nterms > 2) spread(w, ends.mix, 2, reads(0));
+    instruction pass = pass_to(w, ends, DO_PASS_BACK);
+    if (ends.mix) pass.slots[SLOT_BY_OUT] = gradient_of(w, ends.mix);
+    if (ends.sum) {
+        pass.slots[SLOT_SUMS] = gradient_of(w, ends.sum);
+        pass.slots[SLOT_BY_WEIGHTS] = share_for(w, w->p->steps[ends.sum].terms[1], 1, false);
+    }
     pass.slots[SLOT_OUT] =
         share_for(w, layer->terms[0], w->p->tensors[layer->terms[0].tensor].width, true);
-    if (s->kind == STEP_SUM) pass.slots[SLOT_BY_WEIGHTS] = share_for(w, s->terms[1], 1, false);
     pass.slots[SLOT_BY_MEMBER] = share_for(w, layer->terms[2], pass.width, true);
-    const slot by_group = share_for(w, layer->terms[1], pass.width, true);
-    if (by_group.rows.buffer)
-        emit_with_sum(w, pass, SLOT_BY_GROUP, by_group);
-    else
-        emit(w, pass);
+    emit_pass(w, pass, SLOT_BY_GROUP, pass.width, share_for(w, layer->terms[1], pass.width, true));
 }
 
 static void reverse_exchange(lowering *w, int32_t k) {
@@ -319,7 +339,7 @@ static void reverse_reduction(lowering *w, int32_t k) {
 
 static void reverse_step(lowering *w, int32_t k) {
     const step_kind kind = w->p->steps[k].kind;
-    if (layer_before(w, k) >= 0) {
+    if (w->steps->roles[k].layer) {
         reverse_pass(w, k);
     } else if (kind == STEP_EXCHANGE) {
         reverse_exchange(w, k);
@@ -355,10 +375,12 @@ static void choose_kept(lowering *w) {
     }
 }
 
-/* Also begins the launch that it belongs to. */
+/* A shared pass runs when the first of its ends is reached. This also begins the step's launch. */
 static bool takes_a_turn(lowering *w, int32_t k, bool back) {
     const stage_kind kind = w->p->stages[w->p->tensors[k].stage].kind;
-    if (w->steps->fused[k] || w->tensors[k].alias != k || (back && !w->p->tensors[k].varies))
+    const pass_role role = w->steps->roles[k];
+    if (role.fused || (role.partner && back == (role.partner > k)) || w->tensors[k].alias != k ||
+        (back && !w->p->tensors[k].varies))
         return false;
     if (!back || kind != STAGE_OF_EXCHANGE)
         begin_launch(w, kind == STAGE_OF_CENTRES ? OF_CENTRES : OF_NODES, back);

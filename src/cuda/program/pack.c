@@ -10,25 +10,52 @@ static const void *pack_numbers(packer *p, const double *values, int64_t count) 
     return made;
 }
 
-static void pack_matrix(packer *p, const step *s, int32_t width, bool fused, packed_step *to) {
+static double largest_weight(const program *own, int32_t k) {
+    return largest_of(own->steps[k].weight, (int64_t)own->steps[k].count * own->tensors[k].width);
+}
+
+/* Passes are compiled for even depths. */
+static void pack_matrix(packer *p, const packed_steps *steps, int32_t k, double largest) {
+    const step *s = &steps->program->steps[k];
+    const tensor *tensors = steps->program->tensors;
+    const bool fused = steps->roles[k].fused;
+    const int32_t width = tensors[k].width;
+    packed_step *to = &steps->at[k];
+    to->depth = (int32_t)(fused ? 2 * divide_up(tensors[s->terms[0].tensor].width, 2 * PATCH)
+                                : divide_up(s->count, PATCH));
     const int64_t across = width / PATCH, bytes = (int64_t)patch_bytes(p->mixed);
     to->matrix = carve(&p->device, 2 * across * to->depth, bytes);
     to->turned = (const void *)((uintptr_t)to->matrix + across * to->depth * bytes);
-    to->matrix_scale = evm_weight_scale(p->mixed, largest_of(s->weight, (int64_t)s->count * width));
-    for (int64_t k = 0; k < to->depth && p->image; ++k)
+    to->matrix_scale = evm_weight_scale(p->mixed, largest);
+    for (int64_t d = 0; d < to->depth && p->image; ++d)
         for (int64_t n = 0; n < across; ++n) {
             plain_patch patch = {0};
-            for (int64_t i = 0; i < MIN(s->count - k * PATCH, PATCH); ++i)
-                memcpy(patch.at[i], s->weight + (k * PATCH + i) * width + n * PATCH,
+            for (int64_t i = 0; i < MIN(s->count - d * PATCH, PATCH); ++i)
+                memcpy(patch.at[i], s->weight + (d * PATCH + i) * width + n * PATCH,
                        sizeof *patch.at);
-            char *own = (char *)in_image(p, to->matrix) + ((1 + fused) * n * to->depth + k) * bytes;
+            char *own = (char *)in_image(p, to->matrix) + ((1 + fused) * n * to->depth + d) * bytes;
             evm_write_patch(p->mixed, &patch, to->matrix_scale, own,
                             fused ? own + to->depth * bytes
-                                  : (char *)in_image(p, to->turned) + (k * across + n) * bytes);
+                                  : (char *)in_image(p, to->turned) + (d * across + n) * bytes);
         }
 }
 
-static packed_step pack_step(packer *p, listing *l, const envmat_model *m, int32_t k, bool fused) {
+/* The two layers of a shared pass lie in a row, with one scale. */
+static void pack_matrices(packer *p, const packed_steps *steps) {
+    const program *own = steps->program;
+    for (int32_t k = 0; k < own->nsteps; ++k) {
+        const pass_role role = steps->roles[k];
+        if (own->steps[k].kind == STEP_DENSE && own->steps[k].weight && !role.fused)
+            pack_matrix(p, steps, k, largest_weight(own, k));
+        if (!role.layer || role.partner > k) continue;
+        const int32_t next = role.partner ? steps->roles[role.partner].layer : role.layer;
+        const double largest = fmax(largest_weight(own, role.layer), largest_weight(own, next));
+        pack_matrix(p, steps, role.layer, largest);
+        if (role.partner) pack_matrix(p, steps, next, largest);
+    }
+}
+
+static packed_step pack_step(packer *p, listing *l, const envmat_model *m, int32_t k) {
     const step *s = &m->program->steps[k];
     const int32_t width = m->program->tensors[k].width;
     packed_step made = {0};
@@ -43,14 +70,8 @@ static packed_step pack_step(packer *p, listing *l, const envmat_model *m, int32
     }
     for (int32_t n = 0; n < s->nterms && s->kind == STEP_MIX; ++n)
         made.factors[n] = pack_numbers(p, s->terms[n].factors, width);
-    if (s->kind != STEP_DENSE) return made;
-    if (largest_of(s->bias, width)) made.numbers = pack_numbers(p, s->bias, width);
-    if (!s->weight) return made;
-    /* Passes are compiled for even depths. */
-    const int32_t inputs = m->program->tensors[s->terms[0].tensor].width;
-    made.depth =
-        (int32_t)(fused ? round_up(inputs / PATCH, 2) : (size_t)divide_up(s->count, PATCH));
-    pack_matrix(p, s, width, fused, &made);
+    if (s->kind == STEP_DENSE && largest_of(s->bias, width))
+        made.numbers = pack_numbers(p, s->bias, width);
     return made;
 }
 
@@ -58,12 +79,13 @@ static packed_steps pack_steps(packer *p, listing *l, const envmat_model *m) {
     const program *own = m->program;
     const int64_t width = own->tensors[own->energy].width;
     packed_steps steps = {own, take_for(l, own->nsteps, sizeof *steps.at),
-                          .fused = take_for(l, own->nsteps, sizeof(bool))};
+                          .roles = take_for(l, own->nsteps, sizeof *steps.roles)};
     double *seeds = take_for(l, own->ntypes * width, sizeof *seeds);
     if (l->failed) return steps;
-    if (p->mixed && !p->general_only) evm_find_passes(own, steps.fused);
+    if (p->mixed && !p->general_only) evm_find_passes(own, steps.roles);
     for (int32_t k = 0; k < own->nsteps; ++k)
-        steps.at[k] = pack_step(p, l, m, k, steps.fused[k]);
+        steps.at[k] = pack_step(p, l, m, k);
+    pack_matrices(p, &steps);
     for (int32_t t = 0; t < own->ntypes; ++t)
         seeds[t * width] = own->fitting_of[t] >= 0;
     steps.seeds = pack_numbers(p, seeds, own->ntypes * width);

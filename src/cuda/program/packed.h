@@ -45,10 +45,10 @@ typedef struct part_room {
 } part_room;
 
 /* Of a multiprocessor, in mixed mode. In float64, one takes all its registers. */
-enum { BLOCKS_UP = 2, BLOCKS_BACK = 2 };
+enum { PROGRAM_BLOCKS = 2 };
 
-INLINE int32_t resident_program_blocks(const packed_program *p, bool mixed, bool back) {
-    return p->header.device.processors * (!mixed ? 1 : back ? BLOCKS_BACK : BLOCKS_UP);
+INLINE int32_t resident_program_blocks(const packed_program *p, bool mixed) {
+    return p->header.device.processors * (mixed ? PROGRAM_BLOCKS : 1);
 }
 
 typedef struct program_kernels {

@@ -19,7 +19,7 @@ static bool is_layer_on_groups(const program *p, int32_t k) {
     return made->domain == (of_angles ? DOMAIN_ANGLES : DOMAIN_EDGES) && (of_angles || of_edges) &&
            is_whole(s->terms[0], s->terms[0].tensor) && x->domain == made->domain && x->varies &&
            p->steps[s->terms[0].tensor].kind != STEP_EDGES &&
-           p->steps[s->terms[0].tensor].kind != STEP_ANGLES && x->width <= WIDEST_PASS * PATCH;
+           p->steps[s->terms[0].tensor].kind != STEP_ANGLES && x->width <= DEEPEST_PASS * PATCH;
 }
 
 static bool can_end_pass(const program *p, const step *reader, int32_t k) {
@@ -30,12 +30,38 @@ static bool can_end_pass(const program *p, const step *reader, int32_t k) {
            reader->terms[2].reading == READ_SAME && p->tensors[x].width == p->tensors[k].width;
 }
 
-void evm_find_passes(const program *p, bool *fused) {
-    for (int32_t k = 0; k < p->nsteps; ++k) {
+/* The mix comes first. Its layer takes the same x, and the next columns of the same terms. */
+static bool can_share_pass(const program *p, const pass_role *roles, int32_t mix, int32_t sum) {
+    const step *mixed = &p->steps[roles[mix].layer], *summed = &p->steps[roles[sum].layer];
+    const tensor *first = &p->tensors[roles[sum].layer];
+    bool can = p->steps[mix].kind == STEP_MIX && p->steps[sum].kind == STEP_SUM &&
+               !roles[mix].partner && !roles[sum].partner && p->steps[sum].terms[1].tensor < mix &&
+               mixed->activation == summed->activation && mixed->threshold == summed->threshold &&
+               (first->domain == DOMAIN_EDGES ||
+                first->width + p->tensors[mix].width <= WIDEST_PASS * PATCH);
+    for (int32_t n = 0; n < 3; ++n)
+        can &= mixed->terms[n].tensor == summed->terms[n].tensor &&
+               mixed->terms[n].column == summed->terms[n].column + (n ? first->width : 0);
+    for (const step *s = p->steps + mix; s < p->steps + sum; ++s)
+        for (const term *t = s->terms; t < s->terms + s->nterms; ++t)
+            can &= t->tensor != mix;
+    return can;
+}
+
+void evm_find_passes(const program *p, pass_role *roles) {
+    for (int32_t k = 1; k < p->nsteps; ++k) {
         if (p->tensors[k].carried || !is_layer_on_groups(p, k)) continue;
-        int32_t readers = 0;
-        for (const step *s = p->steps + k; s < p->steps + p->stages[p->tensors[k].stage].end; ++s)
-            for (const term *t = s->terms; t < s->terms + s->nterms; ++t)
-                if (t->tensor == k) fused[k] = !readers++ && can_end_pass(p, s, k);
+        int32_t readers = 0, reader = 0;
+        for (int32_t n = k; n < p->stages[p->tensors[k].stage].end; ++n)
+            for (const term *t = p->steps[n].terms; t < p->steps[n].terms + p->steps[n].nterms; ++t)
+                if (t->tensor == k && !readers++) reader = n;
+        roles[k].fused = readers == 1 && can_end_pass(p, &p->steps[reader], k);
+        if (roles[k].fused) roles[reader].layer = k;
     }
+    for (int32_t sum = 0; sum < p->nsteps; ++sum)
+        for (int32_t mix = p->stages[p->tensors[sum].stage].first; mix < sum; ++mix)
+            if (roles[mix].layer && roles[sum].layer && can_share_pass(p, roles, mix, sum)) {
+                roles[mix].partner = sum;
+                roles[sum].partner = mix;
+            }
 }

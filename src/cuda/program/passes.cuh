@@ -1,9 +1,10 @@
-/* A pass is a layer on a centre's edges or angles, and the step that reads it:
+/* A pass is a layer on a centre's edges or angles, with the steps that read it:
  *
  *     y = silut(x matrix + its group's term + its member's term)
  *
- * and then either each group's weighted sum of y, or a mix of x, y and perhaps a third. A warp
- * keeps a tile of x in registers, and y never reaches memory: the way back makes it again.
+ * The first columns of y go into each group's weighted sum, and the others into a mix with x and
+ * perhaps a third. Either part may be missing. A warp keeps a tile of x in registers, and y never
+ * reaches memory: the way back makes it again.
  *
  * Sums over a group leave a row for each tile, which DO_SPREAD adds up. Mixed mode only. */
 #ifndef ENVMAT_CUDA_PROGRAM_PASSES_CUH
@@ -13,11 +14,10 @@
 
 #if EVM_NUMBER_BITS == 32
 /* What a pass is compiled for. An x of odd depth repeats its last patch, which meets only zeros. */
-template <int PATCHES, bool ON_ANGLES, bool WITH_SUM, bool BACK>
+template <int PATCHES, bool ON_ANGLES>
 struct pass_form {
     static constexpr int DEPTH = PATCHES;
-    static constexpr bool ANGLES = ON_ANGLES, SUMS = WITH_SUM;
-    static constexpr bool IN_BACK = BACK; /* its launch goes back */
+    static constexpr bool ANGLES = ON_ANGLES;
 
     static __device__ int32_t column_of(const slot &s, int k) {
         return column_in_patch() + (k + 1 < DEPTH ? k * PATCH : s.pitch - PATCH);
@@ -36,7 +36,7 @@ struct pass_tile {
     float2 scale;
     int32_t rows[2];
     bool inside[2];
-    duo weights; /* of the sum, or 1; and 0 for a row that is not inside */
+    duo weights; /* of the sum; 0 for a row that is not inside */
     const word *matrix;
     const number *group_term, *member_terms[2];
 
@@ -55,10 +55,11 @@ struct pass_tile {
             const int32_t source =
                 Form::ANGLES ? member : in_global(span_in_hand().edges)[member].source;
             member_terms[r] = row_of(own.slots[SLOT_MEMBER], source) + column_in_patch();
-            if (!Form::ANGLES) fetch_soon<4>(member_terms[r] - column_in_patch(), own.width);
-            const number weight =
-                Form::SUMS ? (number)own.scale * *row_of(own.slots[SLOT_WEIGHTS], rows[r]) : 1;
-            weights[r] = inside[r] ? weight : 0;
+            for (int first = 0; first < 256 && !Form::ANGLES; first += 128)
+                fetch_soon<4>(member_terms[r] - column_in_patch() + first, own.width - first);
+            weights[r] = 0;
+            if (own.count && inside[r])
+                weights[r] = (number)own.scale * *row_of(own.slots[SLOT_WEIGHTS], rows[r]);
         }
         float largest[2] = {};
         for (int k = 0; k < 2 * Form::DEPTH; ++k)
@@ -102,7 +103,7 @@ template <typename Form>
 KERNEL_INLINE void sum_tile(const instruction &own, pass_tile<Form> &t, number threshold,
                             number *sums) {
     ROLLED
-    for (int32_t left = own.width; left; left -= PATCH, sums += PATCH, t.advance()) {
+    for (int32_t left = own.count; left; left -= PATCH, sums += PATCH, t.advance()) {
         patch y = t.argument();
         activate_silut(y, threshold);
         quartet sum = {};
@@ -117,7 +118,7 @@ KERNEL_INLINE void mix_tile(const instruction &own, pass_tile<Form> &t, number t
     const slot &x = own.slots[SLOT_X], &third = own.slots[SLOT_THIRD];
     UNROLLED
     for (int n = 0; n < Form::DEPTH; ++n, t.advance()) {
-        if (n + 1 == Form::DEPTH && n * PATCH == own.width) break;
+        if (n + 1 == Form::DEPTH && n * PATCH == x.pitch) break;
         const int32_t column = column_in_patch(n);
         patch mix;
         for (int r = 0; r < 2; ++r)
@@ -147,7 +148,7 @@ struct tile_turns {
 
     __device__ bool joins(int32_t tile) const { return tile < g.tiles && warp < tiles * sharers; }
 
-    /* All that a tile reads, but for the members' terms and the matrix. */
+    /* The rows that a tile has to itself. */
     template <typename Form>
     __device__ __forceinline__ void fetch(const instruction &own, int32_t group, int32_t tile,
                                           bool back) const {
@@ -158,10 +159,7 @@ struct tile_turns {
             fetch_soon(row_of(own.slots[which], row), rows * own.slots[which].pitch);
         };
         if (Form::ANGLES) fetch_rows(SLOT_X);
-        fetch_soon(row_of(own.slots[SLOT_GROUP], group), own.width);
-        if (Form::SUMS && Form::ANGLES) fetch_rows(SLOT_WEIGHTS);
-        if (Form::SUMS && back) fetch_soon(row_of(own.slots[SLOT_BY_OUT], group), own.width);
-        if (!Form::SUMS) fetch_rows(back ? SLOT_BY_OUT : SLOT_THIRD);
+        if (back || !Form::ANGLES) fetch_rows(back ? SLOT_BY_OUT : SLOT_THIRD);
         if (back && own.slots[SLOT_OUT].adds) fetch_rows(SLOT_OUT);
     }
 };
@@ -176,18 +174,16 @@ KERNEL_INLINE void pass_up(const instruction &own, const tile_turns &turns) {
         for (int32_t group = turns.warp / turns.tiles; group < g.groups; group += turns.sharers) {
             turns.fetch<Form>(own, Form::ANGLES ? group + turns.sharers : 0, tile, false);
             pass_tile<Form> t(own, g.members, Form::ANGLES ? group : 0, tile);
-            if (Form::SUMS)
-                sum_tile(own, t, threshold, row_of(own.slots[SLOT_OUT], group * g.tiles + tile));
-            else
-                mix_tile(own, t, threshold);
+            sum_tile(own, t, threshold, row_of(own.slots[SLOT_SUMS], group * g.tiles + tile));
+            if (own.width > own.count) mix_tile(own, t, threshold);
         }
     }
 }
 
 /* Where each warp adds up the gradients of its second arms' terms. */
 KERNEL_INLINE word *member_sums(int32_t warp) {
-    __shared__ word sums[PROGRAM_WARPS][WIDEST_PASS * WEIGHT_WORDS];
-    return sums[warp] + lane_index();
+    static_assert(PROGRAM_WARPS * WIDEST_PASS * WEIGHT_WORDS <= ROOM_WORDS);
+    return shared_room() + warp * WIDEST_PASS * WEIGHT_WORDS + lane_index();
 }
 
 /* Adds what the mix passes on, and stores the gradient of x. */
@@ -202,7 +198,7 @@ KERNEL_INLINE void leave_tile(const instruction &own, const pass_tile<Form> &t,
             const int32_t column = Form::column_of(out, k);
             sums[k] = out.adds && t.inside[r] ? quartet_at(to, column) : quartet{};
             add_multiple(sums[k], own.matrix_scale, by_x[k].row[r]);
-            if (!Form::SUMS)
+            if (own.width > own.count)
                 add_product(sums[k], quartet_at(row_of(own.slots[SLOT_BY_OUT], t.rows[r]), column),
                             quartet_at(own.slots[SLOT_X].factors, column));
         }
@@ -212,54 +208,75 @@ KERNEL_INLINE void leave_tile(const instruction &own, const pass_tile<Form> &t,
     }
 }
 
+/* What a tile gives back, patch by patch. */
 template <typename Form>
-KERNEL_INLINE void take_tile_back(const instruction &own, const tile_turns &turns, number threshold,
-                                  int32_t group, int32_t tile) {
-    const slot &by_member = own.slots[SLOT_BY_MEMBER], &by_weights = own.slots[SLOT_BY_WEIGHTS];
-    pass_tile<Form> t(own, turns.g.members, group, tile);
-    const number *by_out[2];
-    for (int r = 0; r < 2; ++r)
-        by_out[r] = row_of(own.slots[SLOT_BY_OUT], Form::SUMS ? group : t.rows[r]);
-    number *by_group = row_of(own.slots[SLOT_BY_GROUP], group * turns.g.tiles + tile);
-    word *kept = member_sums(turns.warp);
-    const bool of_group = own.slots[SLOT_BY_GROUP].pitch;
-    const int32_t width = own.width;
-    duo products = {};
-    patch by_x[Form::DEPTH] = {};
-    ROLLED
-    for (int32_t first = 0; first < width; first += PATCH, kept += WEIGHT_WORDS, t.advance()) {
-        const int32_t column = first + column_in_patch();
-        patch by_y;
-        for (int r = 0; r < 2; ++r) {
-            by_y.row[r] = quartet_at(by_out[r], column);
-            if (!Form::SUMS) by_y.row[r] = by_y.row[r] * quartet_at(own.numbers, column);
-        }
-        patch y = t.argument(), by = activate_silut(y, threshold);
-        for (int k = 0; k < 8; ++k) {
-            products[k / 4] = fmaf(by_y.row[k / 4][k % 4], y.row[k / 4][k % 4], products[k / 4]);
-            by.row[k / 4][k % 4] *= t.weights[k / 4] * by_y.row[k / 4][k % 4];
-        }
+struct tile_gradients {
+    patch by_x[Form::DEPTH];
+    number *by_group; /* null if nothing needs it */
+    word *kept;
+
+    /* `by` is the gradient of the patch's argument. */
+    __device__ __forceinline__ void take(const instruction &own, const pass_tile<Form> &t,
+                                         int32_t first, const patch &by) {
+        const slot &by_member = own.slots[SLOT_BY_MEMBER];
         quartet both = by.row[0];
         both += by.row[1];
-        store_column_sums(of_group ? by_group + first : nullptr, both);
+        store_column_sums(by_group ? by_group + first : nullptr, both);
         if (Form::ANGLES) {
-            patch sum = load_patch(kept, 0);
+            patch sum = load_patch(kept, first / PATCH * WEIGHT_WORDS);
             add_patch(sum, by);
-            store_patch(kept, 0, sum);
+            store_patch(kept, first / PATCH * WEIGHT_WORDS, sum);
         }
         for (int r = 0; r < 2 && !Form::ANGLES; ++r)
             if (t.inside[r] && by_member.pitch)
-                deposit(row_of(by_member, t.rows[r]), column, by.row[r], by_member.adds);
+                deposit(row_of(by_member, t.rows[r]), first + column_in_patch(), by.row[r],
+                        by_member.adds);
         const operand a = to_operand(by);
         for (int k = 0; k < Form::DEPTH; ++k)
             add_product(by_x[k], a, load_weights(t.matrix + (Form::DEPTH + k) * WEIGHT_WORDS, 0));
     }
-    leave_tile(own, t, by_x);
-    if (!Form::SUMS) return;
+};
+
+template <typename Form>
+KERNEL_INLINE void take_tile_back(const instruction &own, const tile_turns &turns, number threshold,
+                                  int32_t group, int32_t tile) {
+    const slot &by_weights = own.slots[SLOT_BY_WEIGHTS], &by_group = own.slots[SLOT_BY_GROUP];
+    pass_tile<Form> t(own, turns.g.members, group, tile);
+    tile_gradients<Form> found = {{},
+                                  by_group.pitch ? row_of(by_group, group * turns.g.tiles + tile)
+                                                 : nullptr,
+                                  member_sums(turns.warp)};
+    const number *by_sums = row_of(own.slots[SLOT_SUMS], group) + column_in_patch();
+    const int32_t summed = own.count, width = own.width;
+    duo products = {};
+    ROLLED
+    for (int32_t first = 0; first < summed; first += PATCH, t.advance()) {
+        const quartet by_sum = quartet_at(by_sums, first);
+        patch y = t.argument(), by = activate_silut(y, threshold);
+        for (int k = 0; k < 8; ++k) {
+            products[k / 4] = fmaf(by_sum[k % 4], y.row[k / 4][k % 4], products[k / 4]);
+            by.row[k / 4][k % 4] *= t.weights[k / 4] * by_sum[k % 4];
+        }
+        found.take(own, t, first, by);
+    }
     const int r = lane_index() % 2;
     const number product = spread_sums(products.at, 4);
     if (lane_index() % 4 < 2 && (r ? t.inside[1] : t.inside[0]) && by_weights.pitch)
         add_unawaited(row_of(by_weights, r ? t.rows[1] : t.rows[0]), (number)own.scale * product);
+    ROLLED
+    for (int32_t first = summed; first < width; first += PATCH, t.advance()) {
+        const int32_t column = first - summed + column_in_patch();
+        patch by_y = {};
+        for (int n = 0; n < 2; ++n)
+            if (t.inside[n])
+                by_y.row[n] = quartet_at(row_of(own.slots[SLOT_BY_OUT], t.rows[n]), column);
+        const quartet factors = quartet_at(own.numbers, column);
+        patch y = t.argument(), by = activate_silut(y, threshold);
+        for (int n = 0; n < 2; ++n)
+            by.row[n] = by.row[n] * by_y.row[n] * factors;
+        found.take(own, t, first, by);
+    }
+    leave_tile(own, t, found.by_x);
 }
 
 /* The warps of one tile share the patches of its members' sums. */
@@ -302,40 +319,41 @@ KERNEL_INLINE void pass_back(const instruction &own, const tile_turns &turns) {
     }
 }
 
+/* What all tiles read. */
 template <typename Form>
-KERNEL_INLINE void run_pass_as(const instruction &own, const tile_turns &turns) {
-    const bool back = Form::IN_BACK && own.action == DO_PASS_BACK;
-    const slot &members = own.slots[SLOT_MEMBER];
-    if (Form::ANGLES) {
-        turns.fetch<Form>(own, turns.warp / turns.tiles, turns.warp % turns.tiles, back);
-        fetch_soon<PROGRAM_THREADS>(members.rows.at, turns.g.members * members.pitch);
-    }
+KERNEL_INLINE void fetch_common(const instruction &own, const row_groups &g, bool back) {
+    const auto fetch_rows = [&](int which, int32_t rows) {
+        const slot &s = own.slots[which];
+        fetch_soon<PROGRAM_THREADS>(s.rows.at, rows * s.pitch - s.column);
+    };
+    fetch_rows(SLOT_GROUP, g.groups);
+    fetch_rows(SLOT_WEIGHTS, g.groups * g.members);
+    if (Form::ANGLES) fetch_rows(SLOT_MEMBER, g.members);
+    if (back) fetch_rows(SLOT_SUMS, g.groups);
     constexpr int32_t BLOCK = Form::DEPTH * PATCH * PATCH;
-    ROLLED
     for (int32_t n = (int32_t)threadIdx.x / WARP; n * PATCH < own.width; n += PROGRAM_WARPS)
-        fetch_soon((const number *)own.matrix + 2 * n * BLOCK, back ? 2 * BLOCK : BLOCK);
-    if (back)
-        pass_back<Form>(own, turns);
-    else if (!Form::IN_BACK || !Form::SUMS) /* sums are kept */
-        pass_up<Form>(own, turns);
+        for (int k = 0; k <= back; ++k)
+            fetch_soon((const number *)own.matrix + (2 * n + k) * BLOCK, BLOCK);
 }
 
-template <int DEPTH, bool ANGLES, bool BACK>
-KERNEL_INLINE void run_pass_on(const instruction &own, const tile_turns &turns) {
-    own.slots[SLOT_WEIGHTS].pitch ? run_pass_as<pass_form<DEPTH, ANGLES, true, BACK>>(own, turns)
-                                  : run_pass_as<pass_form<DEPTH, ANGLES, false, BACK>>(own, turns);
+template <typename Form, bool BACK>
+KERNEL_INLINE void run_pass_as(const instruction &own, const tile_turns &turns) {
+    const bool back = BACK && own.action == DO_PASS_BACK;
+    fetch_common<Form>(own, turns.g, back);
+    back ? pass_back<Form>(own, turns) : pass_up<Form>(own, turns);
 }
 
+/* A launch that goes BACK has passes of both ways. */
 template <bool BACK>
 KERNEL_INLINE void run_pass(const instruction &own, uint32_t &dealt) {
-    constexpr int HALF = WIDEST_PASS / 2;
+    constexpr int HALF = DEEPEST_PASS / 2;
     const tile_turns turns(own.over, dealt);
     if (own.over == DOMAIN_ANGLES)
-        own.depth == HALF ? run_pass_on<HALF, true, BACK>(own, turns)
-                          : run_pass_on<WIDEST_PASS, true, BACK>(own, turns);
+        own.depth == HALF ? run_pass_as<pass_form<HALF, true>, BACK>(own, turns)
+                          : run_pass_as<pass_form<DEEPEST_PASS, true>, BACK>(own, turns);
     else
-        own.depth == HALF ? run_pass_on<HALF, false, BACK>(own, turns)
-                          : run_pass_on<WIDEST_PASS, false, BACK>(own, turns);
+        own.depth == HALF ? run_pass_as<pass_form<HALF, false>, BACK>(own, turns)
+                          : run_pass_as<pass_form<DEEPEST_PASS, false>, BACK>(own, turns);
 }
 #endif
 

@@ -7,36 +7,72 @@
 /* Patches of the result that share the work of splitting x. */
 constexpr int PRODUCT_PATCHES = 2;
 
-KERNEL_INLINE void multiply_tile(patch (&sums)[PRODUCT_PATCHES], const instruction &own,
-                                 const int32_t rows[2], int32_t first, int32_t last) {
-    const slot &x = own.slots[SLOT_X], &gate = own.slots[SLOT_GATE];
-    const int32_t depth = own.depth, column = min(column_in_patch(), x.pitch - 4);
-    const number *from[2] = {row_of(x, rows[0]) + column, row_of(x, rows[1]) + column};
-    const number *gates[2] = {row_of(gate, rows[0]) + column, row_of(gate, rows[1]) + column};
-    const bool gated = gate.pitch;
-    const word *matrix[PRODUCT_PATCHES];
-    for (int n = 0; n < PRODUCT_PATCHES; ++n)
-        matrix[n] = in_global((const word *)own.matrix) +
-                    (int64_t)min(first + n, last) * depth * WEIGHT_WORDS;
-    for (int n = 0; n < PRODUCT_PATCHES && depth > 2; ++n)
-        fetch_soon(matrix[n], depth * PATCH * PATCH);
-    for (int r = 0; r < 2 && depth > 2; ++r) {
-        fetch_soon<4>(from[r] - column, depth * PATCH);
-        if (gated) fetch_soon<4>(gates[r] - column, depth * PATCH);
+/* The lane's rows of x, which its gate multiplies if it has one. */
+struct gated_rows {
+    const number *from[2], *gates[2];
+    bool gated;
+
+    /* A narrow x repeats columns, which meet only zeros. */
+    __device__ __forceinline__ gated_rows(const instruction &own, int32_t tile) {
+        const slot &x = own.slots[SLOT_X], &gate = own.slots[SLOT_GATE];
+        const int32_t column = min(column_in_patch(), x.pitch - 4);
+        gated = gate.pitch;
+        for (int r = 0; r < 2; ++r) {
+            const int32_t row = min(row_in_tile(tile, r), span_in_hand().count[own.over] - 1);
+            from[r] = row_of(x, row) + column;
+            gates[r] = row_of(gate, row) + column;
+        }
     }
-#pragma unroll 2
-    for (int32_t k = 0; k < depth; ++k) {
-        patch factor; /* where x is narrow, it repeats columns that meet only zeros */
-        weights w[PRODUCT_PATCHES];
-        for (int n = 0; n < PRODUCT_PATCHES; ++n)
-            w[n] = load_weights(matrix[n] + k * WEIGHT_WORDS, lane_index());
+
+    __device__ __forceinline__ operand operator()(int32_t k) const {
+        patch factor;
         for (int r = 0; r < 2; ++r) {
             factor.row[r] = quartet_at(from[r], k * PATCH);
             if (gated) factor.row[r] = factor.row[r] * quartet_at(gates[r], k * PATCH);
         }
-        const operand a = to_operand(factor);
-        for (int n = 0; n < PRODUCT_PATCHES; ++n)
-            add_product(sums[n], a, w[n]);
+        return to_operand(factor);
+    }
+};
+
+/* A long sum over few rows would leave most warps idle, and the others splitting the same x. So all
+ * split it first, if it fits. */
+KERNEL_INLINE bool share_operands(const instruction &own, int32_t tiles) {
+    constexpr int LEAST_DEPTH = 6;
+    const int32_t depth = own.depth;
+    if (depth < LEAST_DEPTH || tiles * depth > ROOM_WORDS / OPERAND_WORDS) return false;
+    ROLLED
+    for (int32_t tile = 0; tile < tiles; ++tile) {
+        const gated_rows x(own, tile);
+#pragma unroll 2
+        for (int32_t k = uniform((int32_t)threadIdx.x / WARP); k < depth; k += PROGRAM_WARPS)
+            store_operand(shared_room() + (tile * depth + k) * OPERAND_WORDS, lane_index(), x(k));
+    }
+    __syncthreads();
+    return true;
+}
+
+template <int AHEAD, typename Operands>
+KERNEL_INLINE void multiply_tile(patch (&sums)[PRODUCT_PATCHES], const instruction &own,
+                                 int32_t first, int32_t last, Operands operand_at) {
+    const int32_t depth = own.depth;
+    const word *matrix[PRODUCT_PATCHES];
+    for (int n = 0; n < PRODUCT_PATCHES; ++n)
+        matrix[n] = in_global((const word *)own.matrix) +
+                    (int64_t)min(first + n, last) * depth * WEIGHT_WORDS + lane_index();
+    ROLLED
+    for (int32_t start = 0; start < depth; start += AHEAD) {
+        weights w[AHEAD][PRODUCT_PATCHES];
+        UNROLLED
+        for (int k = 0; k < AHEAD; ++k)
+            for (int n = 0; n < PRODUCT_PATCHES; ++n)
+                w[k][n] = load_weights(matrix[n] + min(start + k, depth - 1) * WEIGHT_WORDS, 0);
+        UNROLLED
+        for (int k = 0; k < AHEAD; ++k) {
+            if (start + k >= depth) break;
+            const operand a = operand_at(start + k);
+            for (int n = 0; n < PRODUCT_PATCHES; ++n)
+                add_product(sums[n], a, w[k][n]);
+        }
     }
     for (patch &sum : sums)
         rescale(sum, &own.matrix_scale);
@@ -68,7 +104,9 @@ KERNEL_INLINE patch activate_product(const instruction &own, patch &values) {
 KERNEL_INLINE void run_product(const instruction &own, uint32_t &dealt) {
     const slot &out = own.slots[SLOT_OUT], &slopes = own.slots[SLOT_SLOPES];
     const int32_t count = span_in_hand().count[own.over], last = (own.width - 1) / PATCH;
-    const int32_t across = last / PRODUCT_PATCHES + 1, tasks = (count + PATCH - 1) / PATCH * across;
+    const int32_t across = last / PRODUCT_PATCHES + 1, tiles = (count + PATCH - 1) / PATCH,
+                  tasks = tiles * across;
+    const bool shared = share_operands(own, tiles);
     ROLLED
     for (int32_t task = first_task(dealt, tasks); task < tasks; task += PROGRAM_WARPS) {
         const int32_t tile = task / across, first = task % across * PRODUCT_PATCHES;
@@ -78,7 +116,13 @@ KERNEL_INLINE void run_product(const instruction &own, uint32_t &dealt) {
         for (int n = 0; n < PRODUCT_PATCHES; ++n)
             columns[n] = min(column_in_patch(first + n), own.width - 4);
         patch sums[PRODUCT_PATCHES] = {};
-        if (own.matrix) multiply_tile(sums, own, rows, first, last);
+        const word *operands = shared_room() + tile * own.depth * OPERAND_WORDS;
+        if (shared)
+            multiply_tile<4>(sums, own, first, last, [=](int32_t k) {
+                return load_operand(operands + k * OPERAND_WORDS, lane_index());
+            });
+        else if (own.matrix)
+            multiply_tile<2>(sums, own, first, last, gated_rows(own, tile));
         add_terms(sums, own, rows, columns);
         UNROLLED
         for (int n = 0; n < PRODUCT_PATCHES; ++n) {
@@ -92,6 +136,7 @@ KERNEL_INLINE void run_product(const instruction &own, uint32_t &dealt) {
             }
         }
     }
+    if (shared) __syncthreads();
 }
 
 /* Rows that lie at even steps. */

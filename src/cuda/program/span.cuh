@@ -76,15 +76,20 @@ KERNEL_INLINE number *row_of(const slot &s, int32_t row) {
         (number *)((char *)s.rows.at + (int64_t)row * (s.pitch * (int)sizeof(number))));
 }
 
-/* Asks for these numbers to be brought into the first cache. `SHARERS` threads make the same call.
+/* Asks for up to a cache line of these numbers for each of `SHARERS` threads, which all call this.
  */
 template <int SHARERS = WARP>
-KERNEL_INLINE void fetch_soon(const void *numbers, int32_t count,
-                              int32_t own = threadIdx.x % SHARERS) {
-    constexpr int SECTOR = 32 / sizeof(number);
-    ROLLED
-    for (int32_t k = own * SECTOR; k < count; k += SHARERS * SECTOR)
-        asm volatile("prefetch.global.L1 [%0];" ::"l"((const number *)numbers + k));
+KERNEL_INLINE void fetch_soon(const void *numbers, int32_t count) {
+    const int32_t own = (int32_t)(threadIdx.x % SHARERS * (128 / sizeof(number)));
+    if (own < count) asm volatile("prefetch.global.L1 [%0];" ::"l"((const number *)numbers + own));
+}
+
+/* An instruction that uses this ends with a barrier. */
+constexpr int ROOM_WORDS = 3072;
+
+KERNEL_INLINE word *shared_room() {
+    extern __shared__ word room[];
+    return room;
 }
 
 KERNEL_INLINE quartet operator*(quartet a, const quartet &b) {

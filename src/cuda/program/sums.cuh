@@ -37,11 +37,13 @@ KERNEL_INLINE void run_sum_back(const instruction &own, uint32_t &dealt) {
     const int32_t count = span_in_hand().count[own.over], tasks = (count + ROWS - 1) / ROWS;
     const int32_t members = row_groups(own.over).members, last = own.count - 1, width = own.width;
     const int32_t first = first_task(dealt, tasks);
-    ROLLED
+    fetch_soon<PROGRAM_THREADS>(own.slots[SLOT_WEIGHTS].rows.at,
+                                (count - 1) * own.slots[SLOT_WEIGHTS].pitch);
+    fetch_soon<PROGRAM_THREADS>(own.slots[SLOT_BY_OUT].rows.at, own.count * width);
+#pragma unroll 4
     for (int32_t row = first * ROWS + lane_index() / LANES; row < count;
          row += PROGRAM_WARPS * ROWS) {
         fetch_soon<LANES>(row_for(own.slots[SLOT_X], row), width);
-        fetch_soon<LANES>(row_of(own.slots[SLOT_WEIGHTS], row), 1);
         if (out.adds) fetch_soon<LANES>(row_of(out, row), width);
     }
     ROLLED
@@ -77,18 +79,25 @@ KERNEL_INLINE void run_sum_back(const instruction &own, uint32_t &dealt) {
     }
 }
 
-KERNEL_INLINE void run_gram(const instruction &own, uint32_t &dealt) {
-    const int32_t width = own.width / own.count, across = own.width / 4;
-    const int32_t items = span_in_hand().count[own.over] * across;
-#pragma unroll 2
-    for (int32_t item = first_item(dealt, items); item < items; item += PROGRAM_THREADS) {
-        const int32_t row = item / across, column = item % across * 4;
-        const number *H = row_of(own.slots[SLOT_X], row);
-        quartet sum = {};
+constexpr number THIRD = (number)1 / 3;
+static_assert(PROGRAM_THREADS == PATCH * HALF_WARP);
+
+/* Half a warp takes a row. */
+KERNEL_INLINE void run_gram(const instruction &own) {
+    const int32_t width = own.width / own.count, row = (int32_t)threadIdx.x / HALF_WARP;
+    if (row >= span_in_hand().count[own.over]) return;
+    const number *H = row_of(own.slots[SLOT_X], row);
+    number *out = row_of(own.slots[SLOT_OUT], row);
+    for (int32_t column = lane_index() % HALF_WARP * 4; column < width; column += 4 * HALF_WARP) {
+        quartet lines[3];
         for (int a = 0; a < 3; ++a)
-            add_multiple(sum, H[a * width + column / width] / 3,
-                         quartet_at(H, a * width + column % width));
-        store_quartet(row_of(own.slots[SLOT_OUT], row), column, sum);
+            lines[a] = quartet_at(H, a * width + column);
+        for (int32_t m = 0; m < own.count; ++m) {
+            quartet sum = {};
+            for (int a = 0; a < 3; ++a)
+                add_multiple(sum, THIRD * H[a * width + m], lines[a]);
+            store_quartet(out, m * width + column, sum);
+        }
     }
 }
 
@@ -104,11 +113,13 @@ KERNEL_INLINE void run_gram_back(const instruction &own, uint32_t &dealt) {
         const number *H = row_of(own.slots[SLOT_X], row) + line % 3 * width;
         const number *by_out = row_of(own.slots[SLOT_BY_OUT], row);
         number *by_H = row_of(out, row) + line % 3 * width;
+        fetch_soon<4>(H, width);
+        fetch_soon<4>(by_out + line % 3 * width, width);
 #pragma unroll 2
         for (int32_t column = column_in_patch(); column < width && inside; column += PATCH) {
             quartet sum = {};
             for (int32_t m = 0; m < own.count; ++m)
-                add_multiple(sum, H[m] / 3, quartet_at(by_out, m * width + column));
+                add_multiple(sum, THIRD * H[m], quartet_at(by_out, m * width + column));
             deposit(by_H, column, sum, out.adds);
         }
         for (int32_t m = 0; m < own.count; ++m) {
@@ -117,7 +128,7 @@ KERNEL_INLINE void run_gram_back(const instruction &own, uint32_t &dealt) {
             for (int32_t column = column_in_patch(); column < width; column += PATCH)
                 product += inner(quartet_at(by_out, m * width + column), quartet_at(H, column));
             product = lane_sum<4>(product);
-            if (inside && m / 4 % 4 == lane_index() % 4) by_H[m] += product / 3;
+            if (inside && m / 4 % 4 == lane_index() % 4) by_H[m] += THIRD * product;
         }
     }
 }

@@ -14,17 +14,34 @@ typedef struct layer_wiring {
     const dpa3_model *m;
     const dpa3_layer *l;
     term edges, angles; /* their geometry */
-    term neighbors;     /* each atom's features, and their products for each edge_affine */
-    int32_t columns[MOST_MESSAGES + 1];
-    term for_edges[MOST_MESSAGES + 1], for_angles[2]; /* the centre's products, with the biases */
+    /* Each of these serves all affines of its kind, side by side. */
+    term neighbors;             /* each atom's features, and then their products */
+    term for_edges, for_angles; /* the centre's products, with the biases */
+    term first_arms, second_arms;
 } layer_wiring;
 
-static const affine *edge_affine(const layer_wiring *v, int32_t k) {
-    return k ? &v->l->messages[k - 1] : &v->l->edge_self;
+typedef struct affine_list {
+    int32_t count;
+    const affine *at[MOST_MESSAGES + 1];
+} affine_list;
+
+static affine_list edge_affines(const layer_wiring *v) {
+    affine_list all = {0};
+    for (int32_t k = 0; k <= v->m->nmessages; ++k)
+        all.at[all.count++] = k < v->m->nmessages ? &v->l->messages[k] : &v->l->edge_self;
+    return all;
 }
 
-static const affine *angle_affine(const layer_wiring *v, int32_t k) {
-    return k ? &v->l->angle_self : &v->l->angle_message;
+static affine_list angle_affines(const layer_wiring *v) {
+    return (affine_list){2, {&v->l->angle_message, &v->l->angle_self}};
+}
+
+/* Where the outputs of affine k start, when they lie side by side. */
+static int32_t column_of(const affine_list *all, int32_t k) {
+    int32_t column = 0;
+    while (k--)
+        column += padded_width(all->at[k]->outputs);
+    return column;
 }
 
 static weight_block rows_of(const affine *a, int32_t first, int32_t count) {
@@ -55,49 +72,63 @@ static term mixed(wiring *w, domain over, int32_t width, const double *rows, con
     return evm_add_step(w, over, width, s);
 }
 
+/* Some rows of each affine, after `own` columns that pass x on as it is. The centre's products,
+ * which are the nodes' without those, take the biases. */
+static term side_by_side(wiring *w, domain over, term x, affine_list all, int32_t first,
+                         int32_t count, int32_t own, const term *plus) {
+    const int32_t start = padded_width(own), width = start + column_of(&all, all.count);
+    double *weight = evm_new_weights(w, count, width), *bias = evm_new_weights(w, 1, width);
+    if (w->failed) return x;
+    evm_put_block(weight, width, 0, 0, (weight_block){NULL, own, own, 0});
+    for (int32_t k = 0; k < all.count; ++k) {
+        const affine *a = all.at[k];
+        const int32_t column = start + column_of(&all, k);
+        evm_put_block(weight, width, 0, column, rows_of(a, first, count));
+        if (over == DOMAIN_NODES && !own)
+            evm_put_block(bias, width, 0, column, (weight_block){a->bias, 1, a->outputs, 0});
+    }
+    step s = evm_product(w, x, (weight_block){weight, count, width, width}, bias);
+    if (plus) add_term(&s, *plus);
+    return evm_add_step(w, over, width, s);
+}
+
 static void prepare_nodes(layer_wiring *v, term node) {
-    const int32_t n = v->m->node_width, count = v->m->nmessages + 1;
-    int32_t width = padded_width(n);
-    for (int32_t k = 0; k < count; ++k) {
-        const affine *a = edge_affine(v, k);
-        v->for_edges[k] = linear_part(v->w, DOMAIN_NODES, node, rows_of(a, 0, n), a->bias);
-        v->columns[k] = width;
-        width += padded_width(a->outputs);
-    }
-    for (int k = 0; k < 2 && v->m->angle_width; ++k) {
-        const affine *a = angle_affine(v, k);
-        v->for_angles[k] =
-            linear_part(v->w, DOMAIN_NODES, node, rows_of(a, v->m->angle_width, n), a->bias);
-    }
-    double *weight = evm_new_weights(v->w, n, width);
-    evm_put_block(weight, width, 0, 0, (weight_block){NULL, n, n, 0});
-    for (int32_t k = 0; k < count; ++k)
-        evm_put_block(weight, width, 0, v->columns[k], rows_of(edge_affine(v, k), n, n));
-    const term own =
-        evm_add_step(v->w, DOMAIN_NODES, width, (step){STEP_DENSE, n, 1, {node}, .weight = weight});
+    wiring *w = v->w;
+    const int32_t n = v->m->node_width, a = v->m->angle_width;
+    const affine_list all = edge_affines(v);
+    v->for_edges = side_by_side(w, DOMAIN_NODES, node, all, 0, n, 0, NULL);
+    if (a) v->for_angles = side_by_side(w, DOMAIN_NODES, node, angle_affines(v), a, n, 0, NULL);
+    const term own = side_by_side(w, DOMAIN_NODES, node, all, n, n, n, NULL);
+    const int32_t width = padded_width(n) + column_of(&all, all.count);
     v->neighbors =
-        read_as(evm_add_step(v->w, DOMAIN_ATOMS, width, (step){STEP_EXCHANGE, .nterms = 1, {own}}),
+        read_as(evm_add_step(w, DOMAIN_ATOMS, width, (step){STEP_EXCHANGE, .nterms = 1, {own}}),
                 READ_NEIGHBOR);
 }
 
-static term on_edges(const layer_wiring *v, int k, term edge) {
-    const affine *a = edge_affine(v, k);
-    step s = evm_product(v->w, edge, rows_of(a, 2 * v->m->node_width, v->m->edge_width), NULL);
-    add_term(&s, read_as(v->for_edges[k], READ_CENTRE));
-    add_term(&s, from_column(v->neighbors, v->columns[k]));
-    return activated(v->w, v->m, DOMAIN_EDGES, a->outputs, s);
+static void prepare_arms(layer_wiring *v, term edge) {
+    const int32_t e = v->m->edge_width, arms = v->m->angle_width + v->m->node_width;
+    const term centre = read_as(v->for_angles, READ_CENTRE);
+    const affine_list all = angle_affines(v);
+    v->first_arms = side_by_side(v->w, DOMAIN_ARMS, edge, all, arms + e, e, 0, &centre);
+    v->second_arms = side_by_side(v->w, DOMAIN_ARMS, edge, all, arms, e, 0, NULL);
 }
 
-static term on_angles(const layer_wiring *v, int k, term edge, term angle) {
-    const affine *a = angle_affine(v, k);
-    const int32_t e = v->m->edge_width, arms = v->m->angle_width + v->m->node_width;
-    step first = evm_product(v->w, edge, rows_of(a, arms + e, e), NULL);
-    add_term(&first, read_as(v->for_angles[k], READ_CENTRE));
-    step s = evm_product(v->w, angle, rows_of(a, 0, v->m->angle_width), NULL);
-    add_term(&s, read_as(evm_add_step(v->w, DOMAIN_ARMS, a->outputs, first), READ_FIRST_ARM));
-    add_term(&s, read_as(linear_part(v->w, DOMAIN_ARMS, edge, rows_of(a, arms, e), NULL),
-                         READ_SECOND_ARM));
-    return activated(v->w, v->m, DOMAIN_ANGLES, a->outputs, s);
+static term on_edges(const layer_wiring *v, int k, term edge) {
+    const affine_list all = edge_affines(v);
+    const int32_t n = v->m->node_width, column = column_of(&all, k);
+    step s = evm_product(v->w, edge, rows_of(all.at[k], 2 * n, v->m->edge_width), NULL);
+    add_term(&s, read_as(from_column(v->for_edges, column), READ_CENTRE));
+    add_term(&s, from_column(v->neighbors, padded_width(n) + column));
+    return activated(v->w, v->m, DOMAIN_EDGES, all.at[k]->outputs, s);
+}
+
+static term on_angles(const layer_wiring *v, int k, term angle) {
+    const affine_list all = angle_affines(v);
+    const int32_t column = column_of(&all, k);
+    step s = evm_product(v->w, angle, rows_of(all.at[k], 0, v->m->angle_width), NULL);
+    add_term(&s, read_as(from_column(v->first_arms, column), READ_FIRST_ARM));
+    add_term(&s, read_as(from_column(v->second_arms, column), READ_SECOND_ARM));
+    return activated(v->w, v->m, DOMAIN_ANGLES, all.at[k]->outputs, s);
 }
 
 static term summed(wiring *w, domain over, term x, int32_t width, term weights, int32_t count,
@@ -111,7 +142,7 @@ static term from_angles(const layer_wiring *v, term edge, term angle) {
     const dpa3_model *m = v->m;
     const affine *a = &v->l->edge_angle;
     const weight_block all = rows_of(a, 0, a->inputs);
-    const term sums = summed(v->w, DOMAIN_ARMS, on_angles(v, 0, edge, angle), m->edge_width,
+    const term sums = summed(v->w, DOMAIN_ARMS, on_angles(v, 0, angle), m->edge_width,
                              from_column(v->angles, ANGLE_SWITCH), 1, 1 / sqrt(m->arm_slots));
     step s = {STEP_DENSE, .bias = evm_padded_copy(v->w, (weight_block){a->bias, 1, a->outputs, 0})};
     add_term(&s, read_as(linear_part(v->w, DOMAIN_ARMS, sums, all, NULL), READ_ON_ARMS));
@@ -121,15 +152,16 @@ static term from_angles(const layer_wiring *v, term edge, term angle) {
 }
 
 /* With sequential updates, each takes the results of those before it. */
-static features update_edges(const layer_wiring *v, features x) {
+static features update_edges(layer_wiring *v, features x) {
     const dpa3_model *m = v->m;
-    term edge[3] = {x.edge, on_edges(v, 0, x.edge)};
+    term edge[3] = {x.edge, on_edges(v, m->nmessages, x.edge)};
     features y = x;
     if (m->angle_width) {
         const term seen = m->sequential
                               ? mixed(v->w, DOMAIN_EDGES, m->edge_width, v->l->edge_mix, edge, 2)
                               : x.edge;
-        const term angle[2] = {x.angle, on_angles(v, 1, seen, x.angle)};
+        prepare_arms(v, seen);
+        const term angle[2] = {x.angle, on_angles(v, 1, x.angle)};
         y.angle = mixed(v->w, DOMAIN_ANGLES, m->angle_width, v->l->angle_mix, angle, 2);
         edge[2] = from_angles(v, seen, m->sequential ? y.angle : x.angle);
     }
@@ -157,7 +189,7 @@ static term update_nodes(const layer_wiring *v, term node, term edge) {
     const term directions = from_column(v->edges, EDGE_DIRECTION);
     term updates[MOST_TERMS] = {node};
     for (int32_t k = 0; k < m->nmessages; ++k)
-        updates[3 + k] = summed(w, DOMAIN_NODES, on_edges(v, 1 + k, edge), n,
+        updates[3 + k] = summed(w, DOMAIN_NODES, on_edges(v, k, edge), n,
                                 from_column(v->edges, EDGE_SWITCH), 1, 1 / m->edge_slots);
     const term of_edges = summed(w, DOMAIN_NODES, edge, e, directions, 3, 1 / sqrt(m->edge_slots));
     const term of_neighbors =
