@@ -99,7 +99,7 @@ def water(tiles: int, type_map: tuple[str, ...]) -> tuple[Host, Host, Host]:
 
 def compare(m: Machine, path: Path, tiles: int) -> None:
     ours = envmat.Potential(path, backend="cuda" if m.gpu else "cpu", threads=m.threads)
-    theirs = DeepPot(str(path))
+    theirs = DeepPot(str(path), no_jit=True)
     coord, atype, cell = water(tiles, ours.type_map)
     expected = theirs.eval(coord, cell, atype)[1]
     error = np.abs(ours(coord, atype, cell).force - expected).max() / max(np.abs(expected).max(), 1)

@@ -14,8 +14,10 @@ static cudaError_t start_launch(const launcher *l, const packed_program *p, cons
                                room->claimed + number};
     int64_t blocks = MIN(resident_program_blocks(p, MIXED), spans);
     if (own.rows == OF_CENTRES) blocks = MIN(room->blocks, blocks);
-    return start(l, own.back ? run_launch<true> : run_launch<false>,
-                 {blocks, PROGRAM_THREADS, FOLLOWING, ROOM_WORDS * sizeof(word)}, *l->job, args);
+    return start(
+        l, own.back ? run_launch<true> : run_launch<false>,
+        {blocks, PROGRAM_THREADS, FOLLOWING, own.back && own.rows == OF_CENTRES ? PASS_BYTES : 0},
+        *l->job, args);
 }
 
 const program_kernels VARIANT(evm_cuda_runner) = {list_incoming, start_launch};
@@ -50,10 +52,8 @@ static __global__ void __launch_bounds__(CENTRE_THREADS)
 }
 
 static cudaError_t fit(const descriptor *, int, occupancy *) {
-    for (const auto kernel : {run_launch<false>, run_launch<true>})
-        TRY_CUDA(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                      ROOM_WORDS * sizeof(word)));
-    return cudaSuccess;
+    return cudaFuncSetAttribute(run_launch<true>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                PASS_BYTES);
 }
 
 static size_t scratch_bytes(const member *, const edge_chunk &) {

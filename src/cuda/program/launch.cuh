@@ -47,12 +47,30 @@ KERNEL_INLINE void read_batch(const part_room &room, const instruction *from, in
     to[k].slots[n] = own;
 }
 
+/* The tapes push the constants out of the second cache, so the first blocks fetch them ahead. */
+constexpr int FETCHERS = 8;
+
+KERNEL_INLINE void fetch_constants(const instruction &own) {
+    constexpr int LINE = 128;
+    const int32_t bytes = own.width * own.depth * PATCH *
+                          (int32_t)(own.over == DOMAIN_NODES ? sizeof(double) : sizeof(number));
+    const int32_t sharers = min((int32_t)gridDim.x, FETCHERS) * PROGRAM_THREADS;
+    ROLLED
+    for (int32_t k = (int32_t)(blockIdx.x * PROGRAM_THREADS + threadIdx.x) * LINE;
+         k < bytes && own.matrix; k += sharers * LINE)
+        prefetch((const char *)own.matrix + k);
+    const int32_t column = (int32_t)(threadIdx.x % HALF_WARP * (LINE / sizeof(number))),
+                  n = (int32_t)threadIdx.x / HALF_WARP;
+    const void *numbers = n < SLOTS ? own.slots[n].factors : n == SLOTS ? own.numbers : nullptr;
+    if (numbers && column < own.width) prefetch((const number *)numbers + column);
+}
+
 template <bool BACK>
 KERNEL_INLINE void run_instruction(const instruction &own, const job &job, const program_args &args,
                                    uint32_t &dealt) {
     switch (own.action) {
     case DO_PRODUCT:
-        return run_product(own, dealt);
+        return own.over == DOMAIN_NODES ? run_product<1>(own, dealt) : run_product<2>(own, dealt);
     case DO_SPREAD:
         return run_spread(own, dealt);
     case DO_SUM:
@@ -97,6 +115,9 @@ static __global__ void __launch_bounds__(PROGRAM_THREADS, MIXED ? PROGRAM_BLOCKS
             __syncthreads();
             read_batch(args.room, args.instructions + first, count, batch);
             __syncthreads();
+            ROLLED
+            for (int32_t k = 0; k < count && number < min(gridDim.x, FETCHERS); ++k)
+                fetch_constants(batch[k]);
             ROLLED
             for (int32_t k = 0; k < count; ++k) {
                 if (k && batch[k].waits) __syncthreads();

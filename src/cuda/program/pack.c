@@ -18,15 +18,16 @@ static double largest_weight(const program *own, int32_t k) {
 static void pack_matrix(packer *p, const packed_steps *steps, int32_t k, double largest) {
     const step *s = &steps->program->steps[k];
     const tensor *tensors = steps->program->tensors;
-    const bool fused = steps->roles[k].fused;
+    const bool fused = steps->roles[k].fused,
+               halves = p->mixed && tensors[k].domain != DOMAIN_NODES;
     const int32_t width = tensors[k].width;
     packed_step *to = &steps->at[k];
     to->depth = (int32_t)(fused ? 2 * divide_up(tensors[s->terms[0].tensor].width, 2 * PATCH)
                                 : divide_up(s->count, PATCH));
-    const int64_t across = width / PATCH, bytes = (int64_t)patch_bytes(p->mixed);
+    const int64_t across = width / PATCH, bytes = (int64_t)patch_bytes(halves);
     to->matrix = carve(&p->device, 2 * across * to->depth, bytes);
     to->turned = (const void *)((uintptr_t)to->matrix + across * to->depth * bytes);
-    to->matrix_scale = evm_weight_scale(p->mixed, largest);
+    to->matrix_scale = evm_weight_scale(halves, largest);
     for (int64_t d = 0; d < to->depth && p->image; ++d)
         for (int64_t n = 0; n < across; ++n) {
             plain_patch patch = {0};
@@ -34,7 +35,7 @@ static void pack_matrix(packer *p, const packed_steps *steps, int32_t k, double 
                 memcpy(patch.at[i], s->weight + (d * PATCH + i) * width + n * PATCH,
                        sizeof *patch.at);
             char *own = (char *)in_image(p, to->matrix) + ((1 + fused) * n * to->depth + d) * bytes;
-            evm_write_patch(p->mixed, &patch, to->matrix_scale, own,
+            evm_write_patch(halves, &patch, to->matrix_scale, own,
                             fused ? own + to->depth * bytes
                                   : (char *)in_image(p, to->turned) + (d * across + n) * bytes);
         }

@@ -24,6 +24,21 @@ struct pass_form {
     }
 };
 
+/* Rows that pass through once should leave the first cache to those that all warps share. */
+KERNEL_INLINE quartet passing_quartet(const number *numbers, int32_t place) {
+    quartet q;
+    asm volatile("ld.global.L1::evict_first.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(q[0]), "=f"(q[1]), "=f"(q[2]), "=f"(q[3])
+                 : "l"(numbers + place));
+    return q;
+}
+
+KERNEL_INLINE void pass_quartet(number *numbers, int32_t place, const quartet &q) {
+    asm volatile("st.global.L1::no_allocate.v4.f32 [%4], {%0, %1, %2, %3};" ::"f"(q[0]), "f"(q[1]),
+                 "f"(q[2]), "f"(q[3]), "l"(numbers + place)
+                 : "memory");
+}
+
 KERNEL_INLINE void add_half_products(float4 (&sums)[2], const word &a, const word &b) {
     add_half_product(sums[0], a, b.x, b.y);
     add_half_product(sums[1], a, b.z, b.w);
@@ -39,6 +54,9 @@ struct pass_tile {
     duo weights; /* of the sum; 0 for a row that is not inside */
     const word *matrix;
     const number *group_term, *member_terms[2];
+    int32_t left; /* columns */
+    quartet of_group;
+    patch of_members;
 
     __device__ __forceinline__ pass_tile(const instruction &own, int32_t members, int32_t group,
                                          int32_t tile)
@@ -51,7 +69,7 @@ struct pass_tile {
             rows[r] = group * members + member;
             const number *from = row_of(own.slots[SLOT_X], rows[r]);
             for (int k = 0; k < Form::DEPTH; ++k)
-                values[k].row[r] = quartet_at(from, Form::column_of(own.slots[SLOT_X], k));
+                values[k].row[r] = passing_quartet(from, Form::column_of(own.slots[SLOT_X], k));
             const int32_t source =
                 Form::ANGLES ? member : in_global(span_in_hand().edges)[member].source;
             member_terms[r] = row_of(own.slots[SLOT_MEMBER], source) + column_in_patch();
@@ -61,6 +79,8 @@ struct pass_tile {
             if (own.count && inside[r])
                 weights[r] = (number)own.scale * *row_of(own.slots[SLOT_WEIGHTS], rows[r]);
         }
+        left = own.width;
+        if (Form::ANGLES) load_terms(0);
         float largest[2] = {};
         for (int k = 0; k < 2 * Form::DEPTH; ++k)
             largest[k % 2] = fmaxf(largest_in(values[k / 2].row[k % 2]), largest[k % 2]);
@@ -70,9 +90,16 @@ struct pass_tile {
         scale = {scale.x * own.matrix_scale, scale.y * own.matrix_scale};
     }
 
-    __device__ __forceinline__ patch argument() const {
-        const quartet of_group = quartet_at(group_term, 0);
-        patch sum = {{quartet_at(member_terms[0], 0), quartet_at(member_terms[1], 0)}};
+    __device__ __forceinline__ void load_terms(int32_t place) {
+        of_group = quartet_at(group_term, place);
+        for (int r = 0; r < 2; ++r)
+            of_members.row[r] = quartet_at(member_terms[r], place);
+    }
+
+    /* On angles, which have the registers for it, this also starts to load the next terms. */
+    __device__ __forceinline__ patch argument() {
+        if (!Form::ANGLES) load_terms(0);
+        patch sum = of_members;
         float4 parts[2] = {};
         for (int k = 0; k < Form::DEPTH; ++k) {
             const struct weights w = load_weights(matrix + k * WEIGHT_WORDS, 0);
@@ -88,6 +115,7 @@ struct pass_tile {
                            own + of_group[2 * c + k % 2]);
             }
         }
+        if (Form::ANGLES && (left -= PATCH)) load_terms(PATCH);
         return sum;
     }
 
@@ -122,9 +150,10 @@ KERNEL_INLINE void mix_tile(const instruction &own, pass_tile<Form> &t, number t
         const int32_t column = column_in_patch(n);
         patch mix;
         for (int r = 0; r < 2; ++r)
-            mix.row[r] = quartet_at(row_of(x, t.rows[r]), column) * quartet_at(x.factors, column);
+            mix.row[r] =
+                passing_quartet(row_of(x, t.rows[r]), column) * quartet_at(x.factors, column);
         for (int r = 0; r < 2 && third.pitch; ++r)
-            add_product(mix.row[r], quartet_at(row_of(third, t.rows[r]), column),
+            add_product(mix.row[r], passing_quartet(row_of(third, t.rows[r]), column),
                         quartet_at(third.factors, column));
         const quartet factors = quartet_at(own.numbers, column);
         patch y = t.argument();
@@ -132,7 +161,7 @@ KERNEL_INLINE void mix_tile(const instruction &own, pass_tile<Form> &t, number t
         for (int r = 0; r < 2; ++r) {
             add_product(mix.row[r], y.row[r], factors);
             if (t.inside[r])
-                store_quartet(row_of(own.slots[SLOT_OUT], t.rows[r]), column, mix.row[r]);
+                pass_quartet(row_of(own.slots[SLOT_OUT], t.rows[r]), column, mix.row[r]);
         }
     }
 }
@@ -180,10 +209,12 @@ KERNEL_INLINE void pass_up(const instruction &own, const tile_turns &turns) {
     }
 }
 
+constexpr int MEMBER_WORDS = WIDEST_PASS * WEIGHT_WORDS;
+
 /* Where each warp adds up the gradients of its second arms' terms. */
 KERNEL_INLINE word *member_sums(int32_t warp) {
-    static_assert(PROGRAM_WARPS * WIDEST_PASS * WEIGHT_WORDS <= ROOM_WORDS);
-    return shared_room() + warp * WIDEST_PASS * WEIGHT_WORDS + lane_index();
+    extern __shared__ word sums[];
+    return sums + warp * MEMBER_WORDS + lane_index();
 }
 
 /* Adds what the mix passes on, and stores the gradient of x. */
@@ -196,15 +227,16 @@ KERNEL_INLINE void leave_tile(const instruction &own, const pass_tile<Form> &t,
         quartet sums[Form::DEPTH];
         for (int k = 0; k < Form::DEPTH; ++k) {
             const int32_t column = Form::column_of(out, k);
-            sums[k] = out.adds && t.inside[r] ? quartet_at(to, column) : quartet{};
+            sums[k] = out.adds && t.inside[r] ? passing_quartet(to, column) : quartet{};
             add_multiple(sums[k], own.matrix_scale, by_x[k].row[r]);
             if (own.width > own.count)
-                add_product(sums[k], quartet_at(row_of(own.slots[SLOT_BY_OUT], t.rows[r]), column),
+                add_product(sums[k],
+                            passing_quartet(row_of(own.slots[SLOT_BY_OUT], t.rows[r]), column),
                             quartet_at(own.slots[SLOT_X].factors, column));
         }
         for (int k = 0; k < Form::DEPTH; ++k)
             if (t.inside[r] && (k + 1 < Form::DEPTH || k * PATCH < out.pitch))
-                store_quartet(to, column_in_patch(k), sums[k]);
+                pass_quartet(to, column_in_patch(k), sums[k]);
     }
 }
 
@@ -228,9 +260,12 @@ struct tile_gradients {
             store_patch(kept, first / PATCH * WEIGHT_WORDS, sum);
         }
         for (int r = 0; r < 2 && !Form::ANGLES; ++r)
-            if (t.inside[r] && by_member.pitch)
-                deposit(row_of(by_member, t.rows[r]), first + column_in_patch(), by.row[r],
-                        by_member.adds);
+            if (t.inside[r] && by_member.pitch) {
+                number *to = row_of(by_member, t.rows[r]) + column_in_patch();
+                quartet sum = by.row[r];
+                if (by_member.adds) sum += passing_quartet(to, first);
+                pass_quartet(to, first, sum);
+            }
         const operand a = to_operand(by);
         for (int k = 0; k < Form::DEPTH; ++k)
             add_product(by_x[k], a, load_weights(t.matrix + (Form::DEPTH + k) * WEIGHT_WORDS, 0));
@@ -269,7 +304,7 @@ KERNEL_INLINE void take_tile_back(const instruction &own, const tile_turns &turn
         patch by_y = {};
         for (int n = 0; n < 2; ++n)
             if (t.inside[n])
-                by_y.row[n] = quartet_at(row_of(own.slots[SLOT_BY_OUT], t.rows[n]), column);
+                by_y.row[n] = passing_quartet(row_of(own.slots[SLOT_BY_OUT], t.rows[n]), column);
         const quartet factors = quartet_at(own.numbers, column);
         patch y = t.argument(), by = activate_silut(y, threshold);
         for (int n = 0; n < 2; ++n)
@@ -356,5 +391,8 @@ KERNEL_INLINE void run_pass(const instruction &own, uint32_t &dealt) {
                           : run_pass_as<pass_form<DEEPEST_PASS, false>, BACK>(own, turns);
 }
 #endif
+
+/* The dynamic shared memory of a launch that goes back. */
+constexpr size_t PASS_BYTES = MIXED ? PROGRAM_WARPS * WIDEST_PASS * sizeof(word) * WEIGHT_WORDS : 0;
 
 #endif

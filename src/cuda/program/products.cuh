@@ -4,9 +4,6 @@
 
 #include "cuda/program/span.cuh"
 
-/* Patches of the result that share the work of splitting x. */
-constexpr int PRODUCT_PATCHES = 2;
-
 /* The lane's rows of x, which its gate multiplies if it has one. */
 struct gated_rows {
     const number *from[2], *gates[2];
@@ -24,53 +21,38 @@ struct gated_rows {
         }
     }
 
-    __device__ __forceinline__ operand operator()(int32_t k) const {
+    __device__ __forceinline__ patch operator()(int32_t k) const {
         patch factor;
         for (int r = 0; r < 2; ++r) {
             factor.row[r] = quartet_at(from[r], k * PATCH);
             if (gated) factor.row[r] = factor.row[r] * quartet_at(gates[r], k * PATCH);
         }
-        return to_operand(factor);
+        return factor;
     }
 };
 
-/* A long sum over few rows would leave most warps idle, and the others splitting the same x. So all
- * split it first, if it fits. */
-KERNEL_INLINE bool share_operands(const instruction &own, int32_t tiles) {
-    constexpr int LEAST_DEPTH = 6;
+/* Two patches of the result share the work of splitting x. */
+KERNEL_INLINE void multiply_tile(patch (&sums)[2], const instruction &own, const gated_rows &x,
+                                 int32_t first, int32_t last) {
+    constexpr int AHEAD = 2;
     const int32_t depth = own.depth;
-    if (depth < LEAST_DEPTH || tiles * depth > ROOM_WORDS / OPERAND_WORDS) return false;
-    ROLLED
-    for (int32_t tile = 0; tile < tiles; ++tile) {
-        const gated_rows x(own, tile);
-#pragma unroll 2
-        for (int32_t k = uniform((int32_t)threadIdx.x / WARP); k < depth; k += PROGRAM_WARPS)
-            store_operand(shared_room() + (tile * depth + k) * OPERAND_WORDS, lane_index(), x(k));
-    }
-    __syncthreads();
-    return true;
-}
-
-template <int AHEAD, typename Operands>
-KERNEL_INLINE void multiply_tile(patch (&sums)[PRODUCT_PATCHES], const instruction &own,
-                                 int32_t first, int32_t last, Operands operand_at) {
-    const int32_t depth = own.depth;
-    const word *matrix[PRODUCT_PATCHES];
-    for (int n = 0; n < PRODUCT_PATCHES; ++n)
-        matrix[n] = in_global((const word *)own.matrix) +
-                    (int64_t)min(first + n, last) * depth * WEIGHT_WORDS + lane_index();
     ROLLED
     for (int32_t start = 0; start < depth; start += AHEAD) {
-        weights w[AHEAD][PRODUCT_PATCHES];
-        UNROLLED
-        for (int k = 0; k < AHEAD; ++k)
-            for (int n = 0; n < PRODUCT_PATCHES; ++n)
-                w[k][n] = load_weights(matrix[n] + min(start + k, depth - 1) * WEIGHT_WORDS, 0);
+        patch factors[AHEAD];
+        weights w[AHEAD][2];
+        for (int k = 0; k < AHEAD; ++k) {
+            const int32_t at = min(start + k, depth - 1);
+            factors[k] = x(at);
+            for (int n = 0; n < 2; ++n)
+                w[k][n] = load_weights(in_global((const word *)own.matrix) +
+                                           (min(first + n, last) * depth + at) * WEIGHT_WORDS,
+                                       lane_index());
+        }
         UNROLLED
         for (int k = 0; k < AHEAD; ++k) {
             if (start + k >= depth) break;
-            const operand a = operand_at(start + k);
-            for (int n = 0; n < PRODUCT_PATCHES; ++n)
+            const operand a = to_operand(factors[k]);
+            for (int n = 0; n < 2; ++n)
                 add_product(sums[n], a, w[k][n]);
         }
     }
@@ -78,16 +60,52 @@ KERNEL_INLINE void multiply_tile(patch (&sums)[PRODUCT_PATCHES], const instructi
         rescale(sum, &own.matrix_scale);
 }
 
-KERNEL_INLINE void add_terms(patch (&sums)[PRODUCT_PATCHES], const instruction &own,
-                             const int32_t rows[2], const int32_t columns[PRODUCT_PATCHES]) {
-    for (int n = 0; n < PRODUCT_PATCHES; ++n)
+/* The nodes' products are in float64 in either mode. Those in float16 round toward zero, and unlike
+ * the errors of a centre's many edges, theirs add up from layer to layer. */
+KERNEL_INLINE void multiply_tile(patch (&sums)[1], const instruction &own, const gated_rows &x,
+                                 int32_t first, int32_t) {
+    constexpr int AHEAD = 3, PAIRS = 4;
+    const int32_t depth = own.depth;
+    const double2 *matrix = in_global((const double2 *)own.matrix) +
+                            (int64_t)first * depth * PAIRS * WARP + lane_index();
+    double sum[2][4] = {};
+    ROLLED
+    for (int32_t start = 0; start < depth; start += AHEAD) {
+        patch factors[AHEAD];
+        double2 w[AHEAD][PAIRS];
+        for (int k = 0; k < AHEAD; ++k) {
+            const int32_t at = min(start + k, depth - 1);
+            factors[k] = x(at);
+            for (int n = 0; n < PAIRS; ++n)
+                w[k][n] = matrix[(at * PAIRS + n) * WARP];
+        }
+        UNROLLED
+        for (int k = 0; k < AHEAD; ++k) {
+            if (start + k >= depth) break;
+            const quartet *rows = factors[k].row;
+            for (int n = 0; n < PAIRS; ++n) {
+                const int c = n & 2, i = n % 2 * 2;
+                add_double_product(sum[0][c], sum[0][c + 1], sum[1][c], sum[1][c + 1],
+                                   {rows[0][i], rows[1][i]}, {rows[0][i + 1], rows[1][i + 1]},
+                                   w[k][n].x, w[k][n].y);
+            }
+        }
+    }
+    for (int k = 0; k < 8; ++k)
+        sums[0].row[k / 4][k % 4] = (number)sum[k / 4][k % 4];
+}
+
+template <int PATCHES>
+KERNEL_INLINE void add_terms(patch (&sums)[PATCHES], const instruction &own, const int32_t rows[2],
+                             const int32_t columns[PATCHES]) {
+    for (int n = 0; n < PATCHES; ++n)
         for (int r = 0; r < 2 && own.numbers; ++r)
             sums[n].row[r] += quartet_at(own.numbers, columns[n]);
     ROLLED
     for (const slot *s = own.slots + SLOT_TERMS; s < own.slots + SLOT_TERMS + own.nterms; ++s)
         for (int r = 0; r < 2; ++r) {
             const number *from = row_for(*s, rows[r]);
-            for (int n = 0; n < PRODUCT_PATCHES && from; ++n) {
+            for (int n = 0; n < PATCHES && from; ++n) {
                 const quartet term = quartet_at(from, columns[n]);
                 sums[n].row[r] += s->factors ? term * quartet_at(s->factors, columns[n]) : term;
             }
@@ -101,31 +119,26 @@ KERNEL_INLINE patch activate_product(const instruction &own, patch &values) {
     return activate_patch(layer, values);
 }
 
+/* A warp takes so many patches of a tile. */
+template <int PATCHES>
 KERNEL_INLINE void run_product(const instruction &own, uint32_t &dealt) {
     const slot &out = own.slots[SLOT_OUT], &slopes = own.slots[SLOT_SLOPES];
     const int32_t count = span_in_hand().count[own.over], last = (own.width - 1) / PATCH;
-    const int32_t across = last / PRODUCT_PATCHES + 1, tiles = (count + PATCH - 1) / PATCH,
+    const int32_t across = last / PATCHES + 1, tiles = (count + PATCH - 1) / PATCH,
                   tasks = tiles * across;
-    const bool shared = share_operands(own, tiles);
     ROLLED
     for (int32_t task = first_task(dealt, tasks); task < tasks; task += PROGRAM_WARPS) {
-        const int32_t tile = task / across, first = task % across * PRODUCT_PATCHES;
+        const int32_t tile = task / across, first = task % across * PATCHES;
         const int32_t rows[2] = {min(row_in_tile(tile, 0), count - 1),
                                  min(row_in_tile(tile, 1), count - 1)};
-        int32_t columns[PRODUCT_PATCHES];
-        for (int n = 0; n < PRODUCT_PATCHES; ++n)
+        int32_t columns[PATCHES];
+        for (int n = 0; n < PATCHES; ++n)
             columns[n] = min(column_in_patch(first + n), own.width - 4);
-        patch sums[PRODUCT_PATCHES] = {};
-        const word *operands = shared_room() + tile * own.depth * OPERAND_WORDS;
-        if (shared)
-            multiply_tile<4>(sums, own, first, last, [=](int32_t k) {
-                return load_operand(operands + k * OPERAND_WORDS, lane_index());
-            });
-        else if (own.matrix)
-            multiply_tile<2>(sums, own, first, last, gated_rows(own, tile));
+        patch sums[PATCHES] = {};
+        if (own.matrix) multiply_tile(sums, own, gated_rows(own, tile), first, last);
         add_terms(sums, own, rows, columns);
         UNROLLED
-        for (int n = 0; n < PRODUCT_PATCHES; ++n) {
+        for (int n = 0; n < PATCHES; ++n) {
             patch found = {};
             if (own.activation != ACTIVATION_LINEAR) found = activate_product(own, sums[n]);
             for (int r = 0; r < 2; ++r) {
@@ -136,7 +149,6 @@ KERNEL_INLINE void run_product(const instruction &own, uint32_t &dealt) {
             }
         }
     }
-    if (shared) __syncthreads();
 }
 
 /* Rows that lie at even steps. */

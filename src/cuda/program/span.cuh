@@ -84,14 +84,6 @@ KERNEL_INLINE void fetch_soon(const void *numbers, int32_t count) {
     if (own < count) asm volatile("prefetch.global.L1 [%0];" ::"l"((const number *)numbers + own));
 }
 
-/* An instruction that uses this ends with a barrier. */
-constexpr int ROOM_WORDS = 3072;
-
-KERNEL_INLINE word *shared_room() {
-    extern __shared__ word room[];
-    return room;
-}
-
 KERNEL_INLINE quartet operator*(quartet a, const quartet &b) {
     for (int k = 0; k < 4; ++k)
         a[k] *= b[k];
