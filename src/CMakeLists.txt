@@ -65,7 +65,7 @@ foreach(isa ${instruction_sets})
 endforeach()
 file(GLOB reference_engines CONFIGURE_DEPENDS reference/*/*.c)
 envmat_objects(envmat_reference_potential
-  SOURCES reference/evaluate.c reference/head.c reference/network.c reference/program.c ${reference_engines}
+  SOURCES reference/evaluate.c reference/head.c reference/network.c ${reference_engines}
   DEFINITIONS EVM_REAL_BITS=64)
 
 set(libraries OpenMP::OpenMP_C Threads::Threads m ${CMAKE_DL_LIBS})

@@ -1,5 +1,5 @@
-/* What the reference asks of a family: one centre's energy, from the networks as they were trained.
- */
+/* What the reference asks of a family: the centres' energies, from the networks as they were
+ * trained. */
 #ifndef ENVMAT_REFERENCE_ENGINE_H
 #define ENVMAT_REFERENCE_ENGINE_H
 
@@ -32,11 +32,22 @@ static inline void evm_plain_parameters(const envmat_model *m, const plain_centr
         *to++ = (c->aparam[k] - m->aparam.mean[k]) * m->aparam.scale[k];
 }
 
+/* A centre whose type is negative takes no part. */
+typedef struct plain_frame {
+    int32_t ncentres, natoms;
+    plain_centre *centres; /* the neighbours' gradients are of the whole system's energy */
+    double *energies;      /* out */
+    void (*exchange)(void *context, const envmat_exchange *what); /* or null */
+    void *exchange_context;
+} plain_frame;
+
+/* A family has the first two, or if its atoms pass messages, the last. */
 typedef struct reference_engine {
     int64_t (*scratch_doubles)(const envmat_model *model);
     double (*energy)(const envmat_model *model, const plain_centre *centre, double *scratch);
+    int (*frame_energies)(const envmat_model *model, const plain_frame *frame, envmat_error *error);
 } reference_engine;
 
-extern const reference_engine evm_reference_deeppot_se, evm_reference_dpa4c;
+extern const reference_engine evm_reference_deeppot_se, evm_reference_dpa4c, evm_reference_dpa3;
 
 #endif

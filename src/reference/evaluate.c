@@ -3,13 +3,13 @@
 #include "base/arena.h"
 #include "reference/deviation.h"
 #include "reference/engine.h"
-#include "reference/program.h"
 #include "reference/search.h"
 #include "reference/sums.h"
 
 static const reference_engine *const engines[ARCHITECTURE_COUNT] = {
     [ARCHITECTURE_DEEPPOT_SE] = &evm_reference_deeppot_se,
-    [ARCHITECTURE_DPA4C] = &evm_reference_dpa4c};
+    [ARCHITECTURE_DPA4C] = &evm_reference_dpa4c,
+    [ARCHITECTURE_DPA3] = &evm_reference_dpa3};
 
 /* The reference runs a model with all its types, whichever of them the potential has. */
 static const envmat_model *whole_model(const member *m) {
@@ -30,7 +30,7 @@ typedef struct row_room {
 static size_t engine_bytes(const potential *p) {
     int64_t doubles = 0;
     for (const member *m = p->members; m < p->members + p->nmembers; ++m)
-        if (!m->model->program)
+        if (engines[m->model->architecture]->scratch_doubles)
             doubles =
                 MAX(engines[m->model->architecture]->scratch_doubles(whole_model(m)), doubles);
     return (size_t)doubles * sizeof(double);
@@ -119,9 +119,7 @@ typedef struct member_run {
     double (*sums)[12];
     record *record;
     double *values, *value_sums; /* of one centre, and of the frame */
-    /* What a program has left, for all centres. */
-    plain_centre *centres;
-    double *energies;
+    plain_frame whole;           /* if the family takes all centres at once */
 } member_run;
 
 /* Finds all the neighbours of atom `i`, with more room if need be. */
@@ -171,10 +169,10 @@ static double evaluate_row(const member_run *run, row *r) {
     const envmat_model *model = whole_model(run->member);
     plain_centre c = describe_centre(run, r);
     if (r->fault) return 0;
-    if (model->program) c = run->centres[r->centre];
+    if (run->whole.centres) c = run->whole.centres[r->centre];
     const double energy =
-        model->program
-            ? run->energies[r->centre]
+        run->whole.centres
+            ? run->whole.energies[r->centre]
             : engines[model->architecture]->energy(model, &c, room_of(run->ws).for_engine);
     if (!isfinite(energy)) r->fault = CAUSE_ENERGY;
     for (int32_t k = 0; k < r->length && !r->fault; ++k) {
@@ -188,12 +186,16 @@ static double evaluate_row(const member_run *run, row *r) {
     return energy;
 }
 
-/* A program needs all centres at once. */
-static int run_program(member_run *run, arena *memory, envmat_error *error) {
+/* Atoms that pass messages are evaluated together, before their rows are summed. */
+static int run_whole_frame(member_run *run, arena *memory, envmat_error *error) {
     const frame_span *frame = run->frame;
-    if (!run->member->model->program) return ENVMAT_OK;
-    TAKE(run->centres, memory, frame->nrows);
-    TAKE(run->energies, memory, frame->nrows);
+    const job *job = run->g->job;
+    const reference_engine *engine = engines[run->member->model->architecture];
+    if (!engine->frame_energies) return ENVMAT_OK;
+    plain_centre *centres;
+    double *energies;
+    TAKE(centres, memory, frame->nrows);
+    TAKE(energies, memory, frame->nrows);
     member_run unrecorded = *run;
     unrecorded.record = &(record){0};
     for (int32_t i = 0; i < frame->nrows; ++i) {
@@ -202,15 +204,16 @@ static int run_program(member_run *run, arena *memory, envmat_error *error) {
         TRY(find_whole_row(&unrecorded, i, &r, &sound, error));
         plain_centre c = sound ? describe_centre(run, &r) : (plain_centre){.type = -1};
         if (r.fault) c = (plain_centre){.type = -1};
-        run->centres[i] = c;
-        TAKE(run->centres[i].neighbors, memory, c.count);
+        centres[i] = c;
+        TAKE(centres[i].neighbors, memory, c.count);
         for (int32_t k = 0; k < c.count; ++k) {
-            run->centres[i].neighbors[k] = c.neighbors[k];
-            run->centres[i].neighbors[k].source = owner_of(run->g->job, frame, r.list[k].index);
+            centres[i].neighbors[k] = c.neighbors[k];
+            centres[i].neighbors[k].source = owner_of(job, frame, r.list[k].index);
         }
     }
-    return evm_plain_program(whole_model(run->member), run->g->job, frame, run->centres,
-                             run->energies, error);
+    run->whole = (plain_frame){frame->nrows, frame->natoms, centres,
+                               energies,     job->exchange, job->exchange_context};
+    return engine->frame_energies(whole_model(run->member), &run->whole, error);
 }
 
 /* Returns whether the centre counts in a mean. */
@@ -292,10 +295,9 @@ int evm_reference_evaluate(envmat_workspace *ws, const job *job, const frame_spa
                           m ? &again : kept,
                           scratch->values,
                           scratch->values + first_model(job->potential)->head.width,
-                          NULL,
-                          NULL};
+                          {0}};
         arena memory = NULL;
-        int status = run_program(&run, &memory, error);
+        int status = run_whole_frame(&run, &memory, error);
         if (!status) status = run_member(&run, &all.energy[m], &faults, error);
         evm_arena_free(memory);
         TRY(status);

@@ -1,5 +1,19 @@
 #include "reference/network.h"
 
+void evm_plain_add(double *y, double factor, const double *x, int64_t count) {
+#pragma omp simd
+    for (int64_t k = 0; k < count; ++k)
+        y[k] += factor * x[k];
+}
+
+double evm_plain_dot(const double *x, const double *y, int64_t count) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t k = 0; k < count; ++k)
+        sum += x[k] * y[k];
+    return sum;
+}
+
 typedef struct neuron_state {
     double value, slope;
 } neuron_state;

@@ -5,6 +5,10 @@
 #include "base/portable.h"
 #include "models/network.h"
 
+/* y += factor x, where the two do not overlap. */
+C_LINKAGE void evm_plain_add(double *y, double factor, const double *x, int64_t count);
+C_LINKAGE double evm_plain_dot(const double *x, const double *y, int64_t count);
+
 C_LINKAGE double evm_plain_activate(activation kind, double threshold, double x, double *slope);
 
 /* Doubles that a run of the network keeps for its way back. */

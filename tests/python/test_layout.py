@@ -51,9 +51,11 @@ REGISTERS = {"models/model.c", "models/model.h", "cpu/backend.c", "cuda/host/pac
 # All that the reference shares with the fast paths: a call's arrays, and the model's.
 FOR_THE_REFERENCE = (
     r"(reference|api|base)/.*|common/(job|record|view|layout)\.h"
-    r"|models/(bounds|choice|family|head|network|potential|program|(\w+/)?model|\w+/part)\.h"
+    r"|models/(bounds|choice|family|head|network|potential|(\w+/)?model|\w+/part)\.h"
     r"|common/moments/columns\.h"
 )
+# This model's struct holds its program by value. The reference must not look into it.
+HELD = ("models/dpa3/model.h", "models/program.h")
 VARIANT = "-DEVM_REAL_BITS=64 -DEVM_NUMBER_BITS=32 -DEVM_VECTOR_BITS=128 -DEVM_VARIANT=any"
 FLAGS = [f"-I{SRC}", f"-I{SOURCE / 'include'}", "-D_POSIX_C_SOURCE=200809L", *VARIANT.split()]
 
@@ -85,9 +87,12 @@ def test_only_a_familys_folders_and_the_tables_name_it():
 
 def test_the_reference_shares_no_code_with_the_fast_paths():
     seen = {name for name in SOURCES if name.startswith("reference/")}
+    assert not [name for name in seen if "program" in (SRC / name).read_text()]
     waiting = list(seen)
     while waiting:
         for included in set(includes(SRC / (name := waiting.pop()))) - seen:
+            if (name, included) == HELD:
+                continue
             assert re.fullmatch(FOR_THE_REFERENCE, included), (name, included)
             seen.add(included)
             waiting.append(included)

@@ -7,6 +7,8 @@
 
 enum { WIDEST_FEATURES = 1024, MOST_DEPTH = 64 };
 
+_Static_assert(3 + MOST_MESSAGES == MOST_TERMS, "a node's updates are the terms of one step");
+
 static int read_matrix(catalog *c, const char *name, int32_t rows, int32_t columns,
                        const double **values, envmat_error *error) {
     return evm_read_reals(c, name, (extents){2, {rows, columns}}, values, error);
@@ -26,36 +28,32 @@ static int read_flag(catalog *c, const char *name, int32_t *flag, envmat_error *
 
 static int read_neighbors(catalog *c, dpa3_model *m, int number, double *slots,
                           envmat_error *error) {
-    name_maker names = evm_names_from("%s", number == EDGE_CHOICE ? "edges" : "arms");
+    name_maker names = evm_names_from("%s", number == DPA3_EDGES ? "edges" : "arms");
     neighbor_choice *choice = &m->choices[number];
-    edge_geometry_rules *g = &m->program.geometry;
     TRY(evm_read_choice(c, &names, m->base.ntypes, choice, error));
     EXPECT(choice->selection == ENVMAT_SELECT_MIXED && choice->reach == choice->rcut,
            "%s needs the selection mixed, and no reach", names.prefix);
-    TRY(evm_read_length(c, evm_name(&names, "rcut_smth"), g->exponential ? SMALLEST_RCUT : 0,
-                        &g->start[number], error));
-    EXPECT(g->start[number] < choice->rcut, "%s must be below its rcut", names.name);
-    g->end[number] = choice->rcut;
+    TRY(evm_read_length(c, evm_name(&names, "rcut_smth"), m->exponential ? SMALLEST_RCUT : 0,
+                        &m->rcut_smth[number], error));
+    EXPECT(m->rcut_smth[number] < choice->rcut, "%s must be below its rcut", names.name);
     m->base.choices[number] = choice;
     return evm_read_length(c, evm_name(&names, "divisor"), SMALLEST_RCUT, slots, error);
 }
 
 static int read_geometry(catalog *c, dpa3_model *m, envmat_error *error) {
-    edge_geometry_rules *g = &m->program.geometry;
-    int32_t exponential, by_distance;
-    TRY(read_flag(c, "exponential", &exponential, error));
-    TRY(read_flag(c, "by_distance", &by_distance, error));
-    *g = (edge_geometry_rules){.exponential = exponential, .by_distance = by_distance};
-    TRY(evm_read_length(c, "protection", 0, &g->protection, error));
-    TRY(read_matrix(c, "davg", m->base.ntypes, 4, &g->davg, error));
-    TRY(read_matrix(c, "dstd", m->base.ntypes, 4, &g->dstd, error));
+    TRY(read_flag(c, "exponential", &m->exponential, error));
+    TRY(read_flag(c, "by_distance", &m->by_distance, error));
+    TRY(evm_read_length(c, "protection", 0, &m->protection, error));
+    TRY(read_matrix(c, "davg", m->base.ntypes, 4, &m->davg, error));
+    TRY(read_matrix(c, "dstd", m->base.ntypes, 4, &m->dstd, error));
     for (int32_t k = 0; k < 4 * m->base.ntypes; ++k)
-        EXPECT(g->dstd[k] != 0, "dstd must not be zero");
-    TRY(read_neighbors(c, m, EDGE_CHOICE, &m->edge_slots, error));
-    m->base.rcut_smth = g->start[EDGE_CHOICE];
+        EXPECT(m->dstd[k] != 0, "dstd must not be zero");
+    TRY(read_neighbors(c, m, DPA3_EDGES, &m->edge_slots, error));
+    m->base.rcut_smth = m->rcut_smth[DPA3_EDGES];
     if (!m->angle_width) return ENVMAT_OK;
-    TRY(read_neighbors(c, m, ARM_CHOICE, &m->arm_slots, error));
-    EXPECT(g->end[ARM_CHOICE] <= g->end[EDGE_CHOICE], "arms.rcut must not be above edges.rcut");
+    TRY(read_neighbors(c, m, DPA3_ARMS, &m->arm_slots, error));
+    EXPECT(m->choices[DPA3_ARMS].rcut <= m->choices[DPA3_EDGES].rcut,
+           "arms.rcut must not be above edges.rcut");
     return ENVMAT_OK;
 }
 
@@ -124,9 +122,26 @@ static int read_layers(catalog *c, dpa3_model *m, envmat_error *error) {
     return ENVMAT_OK;
 }
 
+/* What the program takes as it was read. */
+static program unwired_program(const dpa3_model *m) {
+    return (program){
+        .ntypes = m->base.ntypes,
+        .geometry =
+            {.start =
+                 {[EDGE_CHOICE] = m->rcut_smth[DPA3_EDGES], [ARM_CHOICE] = m->rcut_smth[DPA3_ARMS]},
+             .end = {[EDGE_CHOICE] = m->choices[DPA3_EDGES].rcut,
+                     [ARM_CHOICE] = m->choices[DPA3_ARMS].rcut},
+             .exponential = m->exponential,
+             .by_distance = m->by_distance,
+             .protection = m->protection,
+             .davg = m->davg,
+             .dstd = m->dstd},
+        .fitting_of = m->fitting_of,
+        .energy_bias = m->energy_bias};
+}
+
 static int read_arrays(catalog *c, envmat_model *model, envmat_error *error) {
     dpa3_model *m = (dpa3_model *)model;
-    program *p = &m->program;
     if (model->head.width)
         return FAIL(error, ENVMAT_ERROR_UNSUPPORTED, "envmat does not support DPA-3 that gives %s",
                     envmat_model_gives(model));
@@ -136,13 +151,13 @@ static int read_arrays(catalog *c, envmat_model *model, envmat_error *error) {
     TRY(read_flag(c, "shows_type", &m->shows_type, error));
     model->channels = m->node_width;
     model->ndescriptor = (1 + m->shows_type) * m->node_width;
-    model->program = p;
-    p->ntypes = model->ntypes;
-    TRY(evm_read_integers(c, "fitting.network", (extents){1, {p->ntypes}}, -1, 0, &p->fitting_of,
-                          error));
+    TRY(evm_read_integers(c, "fitting.network", (extents){1, {model->ntypes}}, -1, 0,
+                          &m->fitting_of, error));
     TRY(evm_read_fitting(c, "fitting.0", model, 0, &m->fitting, &(int64_t){0}, error));
     EXPECT(m->fitting, "fitting.0.0.weight is missing");
-    TRY(evm_read_optional_reals(c, "energy_bias", p->ntypes, 0, &p->energy_bias, error));
+    TRY(evm_read_optional_reals(c, "energy_bias", model->ntypes, 0, &m->energy_bias, error));
+    m->program = unwired_program(m);
+    model->program = &m->program;
     return evm_wire_dpa3(m, c->memory, error);
 }
 

@@ -5,7 +5,10 @@
 #include "models/model.h"
 #include "models/program.h"
 
-enum { MOST_MESSAGES = MOST_TERMS - 3 };
+enum { MOST_MESSAGES = 5 };
+
+/* The numbers of the two choices. */
+enum { DPA3_EDGES, DPA3_ARMS };
 
 /* x weight + bias. */
 typedef struct affine {
@@ -24,6 +27,9 @@ typedef struct dpa3_layer {
 typedef struct dpa3_model {
     envmat_model base;
     neighbor_choice choices[2];
+    double rcut_smth[2], protection;
+    const double *davg, *dstd; /* [ntypes][4] */
+    int32_t exponential, by_distance;
     int32_t node_width, edge_width, angle_width; /* the last is 0 without angles */
     int32_t nlayers, nmessages, axis;
     int32_t smooth, sequential, shows_type;
@@ -34,7 +40,9 @@ typedef struct dpa3_model {
     affine edge_embedding, angle_embedding;
     const dpa3_layer *layers;
     const network *fitting;
-    program program;
+    const int32_t *fitting_of; /* for each type 0, or -1 without a network */
+    const double *energy_bias;
+    program program; /* all the above, wired for the fast paths */
 } dpa3_model;
 
 int evm_wire_dpa3(dpa3_model *m, struct arena_block **memory, envmat_error *error);

@@ -393,4 +393,4 @@ static double energy_of(const envmat_model *model, const plain_centre *c, double
     return evm_plain_pair_table(m, c, energy);
 }
 
-const reference_engine evm_reference_deeppot_se = {scratch_doubles, energy_of};
+const reference_engine evm_reference_deeppot_se = {scratch_doubles, energy_of, NULL};

@@ -232,4 +232,4 @@ static double centre_energy(const envmat_model *model, const plain_centre *c, do
     return rest + energy;
 }
 
-const reference_engine evm_reference_dpa4c = {scratch_doubles, centre_energy};
+const reference_engine evm_reference_dpa4c = {scratch_doubles, centre_energy, NULL};
