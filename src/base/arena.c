@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/pages.h"
+
 #include <stdlib.h>
 
 struct arena_block {
@@ -11,6 +13,7 @@ void *evm_arena_take(arena *from, int64_t count, size_t size) {
     size_t bytes = (size_t)count * size; /* the model's limits keep this far from overflow */
     struct arena_block *block = malloc(sizeof *block + bytes);
     if (!block) return NULL;
+    evm_ask_for_huge_pages(block->items, bytes);
     block->next = *from;
     *from = block;
     return memset(block->items, 0, bytes);

@@ -8,12 +8,18 @@
 
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 
+void evm_ask_for_huge_pages(void *block, size_t bytes) {
+    const size_t before = -(uintptr_t)block % HUGE_PAGE_BYTES;
+    if (bytes < before + HUGE_PAGE_BYTES) return;
+#ifdef MADV_HUGEPAGE
+    madvise((char *)block + before, (bytes - before) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+            MADV_HUGEPAGE);
+#endif
+}
+
 char *evm_allocate_weights(size_t bytes) {
     size_t alignment = bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : BLOCK_ALIGNMENT;
     char *block = aligned_alloc(alignment, round_up(bytes, alignment));
-#ifdef MADV_HUGEPAGE
-    if (block && alignment == HUGE_PAGE_BYTES)
-        madvise(block, round_up(bytes, alignment), MADV_HUGEPAGE);
-#endif
+    if (block) evm_ask_for_huge_pages(block, round_up(bytes, alignment));
     return block;
 }
