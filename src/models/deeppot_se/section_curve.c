@@ -126,6 +126,10 @@ static sloped angular_harm_at(const section_curve *c, double s) {
                     scale * x * s_slope};
 }
 
+static sloped any_harm_at(const section_curve *c, double s) {
+    return (c->part->kind == PART_ANGULAR ? angular_harm_at : harm_at)(c, s);
+}
+
 static sloped weigh(const curve *base, const curve_sample *sample, double width) {
     const section_curve *c = (const section_curve *)base;
     const mode_limits *limits = c->limits;
@@ -138,8 +142,7 @@ static sloped weigh(const curve *base, const curve_sample *sample, double width)
      */
     double slack = limits->spline_slack * MIN(channels / 100.0, 1);
     double allowed = slack * limits->promise / c->strictness;
-    sloped harm =
-        (c->part->kind == PART_ANGULAR ? angular_harm_at : harm_at)(c, MIN(s, c->close_s));
+    sloped harm = s < c->close_s ? any_harm_at(c, s) : c->close_harm;
     sloped weight = {harm.value / allowed, harm.slope / allowed};
     if (s > c->close_s) { /* the weights fade to those of a modest relative error */
         double fade = pow(c->close_s / s, 8), modest = 1 / (size * limits->beyond_closest);
@@ -172,6 +175,7 @@ static int open_curve(section_curve *c, arena *memory, envmat_error *error) {
         TRY(open_slots(c, memory, error));
     if (!c->embedding && !c->constant) return ENVMAT_OK;
     c->close_s = MIN(MAX(c->close_s, 1e-6), LARGEST_S);
+    c->close_harm = any_harm_at(c, c->close_s);
     c->base.knee = MIN(MAX(1 / fabs(c->base.rate), c->close_s / 256), c->close_s);
     /* Near rcut the quintic goes as s plus a term in s^(4/3), which needs ever finer knots. */
     if (p->gate_switch == GATE_QUINTIC) c->base.knee /= c->base.single ? 16 : 1024;

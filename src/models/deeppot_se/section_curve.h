@@ -47,7 +47,8 @@ typedef struct section_curve {
     pair_rule rule;
     int32_t slots;
     double divisor;
-    double close_s; /* at the closest distance */
+    double close_s;    /* at the closest distance */
+    sloped close_harm; /* what errors do there, which also counts for all nearer */
 } section_curve;
 
 /* What the table of a section needs besides its fit. */
