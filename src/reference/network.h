@@ -5,7 +5,7 @@
 #include "base/portable.h"
 #include "models/network.h"
 
-/* y += factor x, where the two do not overlap. */
+/* y += factor x, where the two are the same or do not overlap. */
 C_LINKAGE void evm_plain_add(double *y, double factor, const double *x, int64_t count);
 C_LINKAGE double evm_plain_dot(const double *x, const double *y, int64_t count);
 

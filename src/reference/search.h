@@ -26,13 +26,28 @@ typedef struct row {
     fault_cause fault;
 } row;
 
-static inline neighbor measure(const row *r, int32_t j, const int32_t shift[3]) {
-    neighbor n = {.index = j, .type = type_of(r->g, j), .shift = {shift[0], shift[1], shift[2]}};
-    const geometry *g = r->g;
+/* An atom as the centre sees it, before any shift. */
+typedef struct other_atom {
+    int32_t index, type;
+    real d[3];
+} other_atom;
+
+static inline other_atom look_at(const row *r, int32_t j) {
+    other_atom o = {.index = j, .type = type_of(r->g, j)};
     for (int c = 0; c < 3; ++c)
-        n.d[c] = (position(g, j, c) - position(g, r->centre, c)) +
-                 (((real)shift[0] * g->cell[0][c] + (real)shift[1] * g->cell[1][c]) +
-                  (real)shift[2] * g->cell[2][c]);
+        o.d[c] = position(r->g, j, c) - position(r->g, r->centre, c);
+    return o;
+}
+
+INLINE real shifted(const geometry *g, const other_atom *o, const int32_t shift[3], int c) {
+    return o->d[c] + (((real)shift[0] * g->cell[0][c] + (real)shift[1] * g->cell[1][c]) +
+                      (real)shift[2] * g->cell[2][c]);
+}
+
+static inline neighbor measure(const row *r, const other_atom *o, const int32_t shift[3]) {
+    neighbor n = {.index = o->index, .type = o->type, .shift = {shift[0], shift[1], shift[2]}};
+    for (int c = 0; c < 3; ++c)
+        n.d[c] = shifted(r->g, o, shift, c);
     n.r2 = square_of(n.d);
     return n;
 }
@@ -82,14 +97,21 @@ static inline void select_nearest(row *r) {
     r->length = kept;
 }
 
-static inline void consider(row *r, int32_t j, const int32_t shift[3]) {
-    if (j == r->centre && !shift[0] && !shift[1] && !shift[2]) return;
-    neighbor n = measure(r, j, shift);
+static inline void consider(row *r, const other_atom *o, const int32_t shift[3]) {
+    if (o->index == r->centre && !shift[0] && !shift[1] && !shift[2]) return;
+    neighbor n = measure(r, o, shift);
     if (!count_if_within(r, &n)) return;
     n.tie = tie_of(&r->g->job->descriptor, &n);
     if (!r->room_for_all && r->length == reference_capacity(&r->g->job->descriptor))
         select_nearest(r);
     if (!r->room_for_all || r->length < r->room_for_all) r->list[r->length++] = n;
+}
+
+/* Most images are, and this is quick to see. */
+INLINE bool is_far_off(const geometry *g, const other_atom *o, const int32_t shift[3]) {
+    for (int c = 0; c < 3; ++c)
+        if (fabs((double)shifted(g, o, shift, c)) > 1.5 * g->job->descriptor.rcut) return true;
+    return false;
 }
 
 static inline void search(row *r, int32_t natoms) {
@@ -104,10 +126,11 @@ static inline void search(row *r, int32_t natoms) {
             low[k] = (int32_t)ceil(apart - g->reach[k]) - 1;
             high[k] = (int32_t)floor(apart + g->reach[k]) + 1;
         }
+        const other_atom o = look_at(r, j);
         for (s[0] = low[0]; s[0] <= high[0]; ++s[0])
             for (s[1] = low[1]; s[1] <= high[1]; ++s[1])
                 for (s[2] = low[2]; s[2] <= high[2]; ++s[2])
-                    consider(r, j, s);
+                    if (!is_far_off(g, &o, s)) consider(r, &o, s);
     }
     select_nearest(r);
 }
@@ -116,10 +139,10 @@ static inline void filter(row *r, candidate_row candidates, int32_t natoms) {
     if (candidates.listing == ROW_MALFORMED) r->fault = CAUSE_LIST_ROW;
     for (int32_t k = 0; k < candidates.count; ++k) {
         uint32_t j = (uint32_t)candidates.entries[k] & r->g->job->list.mask;
-        if (j >= (uint32_t)natoms)
-            r->fault = CAUSE_LIST_INDEX;
-        else if (is_sound(r->g, (int32_t)j))
-            consider(r, (int32_t)j, (const int32_t[3]){0, 0, 0});
+        if (j >= (uint32_t)natoms) r->fault = CAUSE_LIST_INDEX;
+        if (j >= (uint32_t)natoms || !is_sound(r->g, (int32_t)j)) continue;
+        const other_atom o = look_at(r, (int32_t)j);
+        consider(r, &o, (const int32_t[3]){0, 0, 0});
     }
     select_nearest(r);
     for (int k = 1; k < r->length && !r->fault; ++k)
@@ -136,7 +159,8 @@ static inline void take_slots(row *r, int64_t index, int32_t natoms) {
         for (int k = 0; k < 3; ++k)
             if (r->g->periodic >> k & 1)
                 shift[k] = (int32_t)read_integer(&job->arrays[IN_SHIFT], index, 3 * slot + k);
-        neighbor n = measure(r, (int32_t)j, shift);
+        const other_atom o = look_at(r, (int32_t)j);
+        neighbor n = measure(r, &o, shift);
         n.slot = slot;
         n.tie = tie_of(&job->descriptor, &n);
         count_if_within(r, &n);

@@ -1,5 +1,7 @@
 #include "reference/deeppot_se/attention.h"
 
+#include "reference/network.h"
+
 /* A layer's place on the tape. The next layer's inputs follow. */
 typedef struct layer_rows {
     double *x, *qkv, *lengths, *normed, *deviations, *y;
@@ -25,20 +27,8 @@ static layer_rows rows_of(const plain_attention *a, int32_t index) {
     return r;
 }
 
-static double dot(const double *a, const double *b, int64_t count) {
-    double sum = 0;
-    for (int64_t k = 0; k < count; ++k)
-        sum += a[k] * b[k];
-    return sum;
-}
-
-static void add(double *to, double factor, const double *from, int64_t count) {
-    for (int64_t k = 0; k < count; ++k)
-        to[k] += factor * from[k];
-}
-
 double evm_plain_normalize(double *x, int32_t count, double floor) {
-    const double length = sqrt(dot(x, x, count));
+    const double length = sqrt(evm_plain_dot(x, x, count));
     for (int32_t k = 0; k < count; ++k)
         x[k] /= fmax(length, floor);
     return length;
@@ -46,7 +36,7 @@ double evm_plain_normalize(double *x, int32_t count, double floor) {
 
 void evm_plain_unnormalize(double *by_x, const double *unit, int32_t count, double length,
                            double floor) {
-    if (length > floor) add(by_x, -dot(by_x, unit, count), unit, count);
+    if (length > floor) evm_plain_add(by_x, -evm_plain_dot(by_x, unit, count), unit, count);
     for (int32_t k = 0; k < count; ++k)
         by_x[k] /= fmax(length, floor);
 }
@@ -63,11 +53,12 @@ static void pair_up(const plain_attention *a, const double *qkv, int64_t i, pair
     for (int64_t j = 0; j < a->count; ++j) {
         const plain_slot *other = &a->slots[j];
         pair *p = &pairs[j];
-        p->score = m->scale * dot(qkv + 3 * i * m->width, qkv + (3 * j + 1) * m->width, m->width) +
+        p->score = m->scale * evm_plain_dot(qkv + 3 * i * m->width, qkv + (3 * j + 1) * m->width,
+                                            m->width) +
                    m->shift;
         p->switches = own->used && other->used ? own->sw * other->sw : 0;
         p->cosine = m->masked && i == j ? 0
-                    : m->cosine         ? dot(own->direction, other->direction, 3)
+                    : m->cosine         ? evm_plain_dot(own->direction, other->direction, 3)
                                         : 1;
         p->share = other->copies && (other->used || m->shift) ? p->score * p->switches : -INFINITY;
         largest = fmax(p->share, largest);
@@ -83,7 +74,7 @@ static void pair_up(const plain_attention *a, const double *qkv, int64_t i, pair
 static void project(const attention *m, const attention_layer *l, const layer_rows *r, int64_t i) {
     double *qkv = memcpy(r->qkv + 3 * i * m->width, l->bias, sizeof *qkv * 3 * m->width);
     for (int64_t c = 0; c < m->channels; ++c)
-        add(qkv, r->x[i * m->channels + c], l->weight + 3 * c * m->width, 3 * m->width);
+        evm_plain_add(qkv, r->x[i * m->channels + c], l->weight + 3 * c * m->width, 3 * m->width);
     for (int k = 0; k < 3 && m->normalize; ++k)
         r->lengths[3 * i + k] = evm_plain_normalize(qkv + k * m->width, m->width, m->floor);
 }
@@ -96,17 +87,17 @@ static void finish_row(const plain_attention *a, const attention_layer *l, const
     pair pairs[MOST_ATTENDED + 1];
     if (a->slots[i].used) pair_up(a, r->qkv, i, pairs);
     for (int64_t j = 0; j < a->count && a->slots[i].used; ++j)
-        add(mixed, pairs[j].share * pairs[j].switches * pairs[j].cosine,
-            r->qkv + (3 * j + 2) * m->width, m->width);
+        evm_plain_add(mixed, pairs[j].share * pairs[j].switches * pairs[j].cosine,
+                      r->qkv + (3 * j + 2) * m->width, m->width);
     double *y = memcpy(r->normed + i * channels, r->x + i * channels, sizeof *y * channels);
-    add(y, 1, l->output_bias, channels);
+    evm_plain_add(y, 1, l->output_bias, channels);
     for (int64_t k = 0; k < m->width; ++k)
-        add(y, mixed[k], l->output + k * channels, channels);
+        evm_plain_add(y, mixed[k], l->output + k * channels, channels);
     for (int64_t c = 0; c < channels; ++c)
         mean += y[c] / (double)channels;
     for (int64_t c = 0; c < channels; ++c)
         y[c] -= mean;
-    r->deviations[i] = sqrt(dot(y, y, channels) / (double)channels + l->epsilon);
+    r->deviations[i] = sqrt(evm_plain_dot(y, y, channels) / (double)channels + l->epsilon);
     for (int64_t c = 0; c < channels; ++c) {
         y[c] /= r->deviations[i];
         r->y[i * channels + c] = y[c] * l->norm_scale[c] + l->norm_shift[c];
@@ -131,7 +122,7 @@ static void pull_norm(const attention *m, const attention_layer *l, const layer_
     double *by = r->x + i * m->channels, mean = 0;
     for (int64_t c = 0; c < m->channels; ++c)
         mean += (by[c] = r->y[i * m->channels + c] * l->norm_scale[c]) / m->channels;
-    const double along = dot(by, normed, m->channels) / m->channels;
+    const double along = evm_plain_dot(by, normed, m->channels) / m->channels;
     for (int64_t c = 0; c < m->channels; ++c)
         by[c] = (by[c] - mean - along * normed[c]) / r->deviations[i];
 }
@@ -144,13 +135,14 @@ static void pull_row(const plain_attention *a, const attention_layer *l, const l
     pair pairs[MOST_ATTENDED + 1];
     pair_up(a, r->qkv, i, pairs);
     for (int64_t k = 0; k < width; ++k)
-        by_mixed[k] = dot(l->output + k * m->channels, r->x + i * m->channels, m->channels);
+        by_mixed[k] =
+            evm_plain_dot(l->output + k * m->channels, r->x + i * m->channels, m->channels);
     for (int64_t j = 0; j < a->count; ++j) {
         const double weight = pairs[j].share * pairs[j].switches * pairs[j].cosine;
         by_weights[j] =
-            m->masked && i == j ? 0 : dot(by_mixed, r->qkv + (3 * j + 2) * width, width);
+            m->masked && i == j ? 0 : evm_plain_dot(by_mixed, r->qkv + (3 * j + 2) * width, width);
         along += by_weights[j] * weight;
-        add(by_qkv + (3 * j + 2) * width, weight, by_mixed, width);
+        evm_plain_add(by_qkv + (3 * j + 2) * width, weight, by_mixed, width);
     }
     for (int64_t j = 0; j < a->count; ++j) {
         plain_slot *own = &a->slots[i], *other = &a->slots[j];
@@ -160,10 +152,10 @@ static void pull_row(const plain_attention *a, const attention_layer *l, const l
         const double by_switches = by_switched * p.score + by_weights[j] * p.share * p.cosine;
         const double by_cosine = m->cosine ? by_weights[j] * p.share * p.switches : 0;
         const double by_product = by_switched * p.switches * m->scale;
-        add(by_qkv + 3 * i * width, by_product, r->qkv + (3 * j + 1) * width, width);
-        add(by_qkv + (3 * j + 1) * width, by_product, r->qkv + 3 * i * width, width);
-        add(own->by_direction, by_cosine, other->direction, 3);
-        add(other->by_direction, by_cosine, own->direction, 3);
+        evm_plain_add(by_qkv + 3 * i * width, by_product, r->qkv + (3 * j + 1) * width, width);
+        evm_plain_add(by_qkv + (3 * j + 1) * width, by_product, r->qkv + 3 * i * width, width);
+        evm_plain_add(own->by_direction, by_cosine, other->direction, 3);
+        evm_plain_add(other->by_direction, by_cosine, own->direction, 3);
         own->by_sw += by_switches * other->sw;
         other->by_sw += by_switches * own->sw;
     }
@@ -185,7 +177,7 @@ void evm_plain_unattend(const plain_attention *a) {
             evm_plain_unnormalize(by_qkv + k * m->width, r.qkv + k * m->width, m->width,
                                   r.lengths[k], m->floor);
         for (int64_t k = 0; k < (int64_t)a->count * m->channels; ++k)
-            r.x[k] +=
-                dot(l->weight + k % m->channels * size, by_qkv + k / m->channels * size, size);
+            r.x[k] += evm_plain_dot(l->weight + k % m->channels * size,
+                                    by_qkv + k / m->channels * size, size);
     }
 }
