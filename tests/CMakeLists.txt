@@ -11,6 +11,19 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_compile_definitions(WITH_CUDA=$<BOOL:${ENVMAT_HAS_CUDA}>)
 
+# A suite's cases for the reference and the CPU are one test. Each other case is a test of its own.
+include(GoogleTest)
+set(ENVMAT_CASES_LEFT_OUT "" CACHE STRING "A GoogleTest pattern of cases that no suite runs")
+function(add_cases program)
+  set(on_the_host "*/reference_*:*/baseline_*:*/avx*")
+  gtest_discover_tests(${program} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+    TEST_FILTER -${on_the_host} PROPERTIES LABELS core)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${program}_suites.cmake)
+  file(GENERATE OUTPUT ${script} CONTENT "include(\"${CMAKE_CURRENT_SOURCE_DIR}/list_suites.cmake\")
+add_suites(\"$<TARGET_FILE:${program}>\" ${on_the_host} \"${ENVMAT_CASES_LEFT_OUT}\")")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
+endfunction()
+
 add_library(envmat_test_support OBJECT buffer.cpp runner.cpp suite.cpp systems.cpp)
 target_compile_definitions(envmat_test_support PUBLIC
   ENVMAT_CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
@@ -27,9 +40,7 @@ if(ENVMAT_HAS_CUDA)
   target_sources(envmat_tests PRIVATE test_streams.cpp)
   target_link_libraries(envmat_tests PRIVATE CUDA::cudart_static)
 endif()
-include(GoogleTest)
-gtest_discover_tests(envmat_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-  PROPERTIES LABELS core)
+add_cases(envmat_tests)
 
 add_executable(envmat_potential_tests potential_suite.cpp random_model.cpp random_parts.cpp
   random_dpa4c.cpp test_potential_attention.cpp test_potential_batches.cpp
@@ -61,8 +72,7 @@ endforeach()
 set_source_files_properties(model_arrays.cpp PROPERTIES
   COMPILE_DEFINITIONS ENVMAT_STORED_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
 target_link_options(envmat_potential_tests PRIVATE LINKER:--wrap=malloc)
-gtest_discover_tests(envmat_potential_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-  PROPERTIES LABELS core)
+add_cases(envmat_potential_tests)
 
 # A stand-in for the NVIDIA driver's library, which the test finds before the real one.
 add_library(envmat_mock_driver SHARED mock_driver.c)
@@ -72,6 +82,8 @@ add_executable(envmat_driver_tests test_driver.cpp)
 target_link_libraries(envmat_driver_tests PRIVATE envmat::envmat envmat_mock_driver GTest::gtest_main)
 
 gtest_discover_tests(envmat_driver_tests DISCOVERY_MODE PRE_TEST)
+
+add_library(envmat_sleeping_yield MODULE sleeping_yield.c)
 
 function(add_script_test name script)
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} ${ARGN} -P ${CMAKE_CURRENT_SOURCE_DIR}/${script})

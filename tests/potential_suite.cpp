@@ -280,7 +280,7 @@ void OnPotential::expect_same(const Result &got, const Result &expected, const I
 }
 
 Result OnPotential::check(const RandomModel &model, const Input &input) {
-    Result got = evaluate(model, input);
+    Result got = on_reference() && !mixed() ? reference(model, input) : evaluate(model, input);
     if (!on_reference())
         expect_same(got, reference(model, input), input);
     else if (got.status == ENVMAT_OK && model.has_definition())
