@@ -1,4 +1,5 @@
 import fcntl
+import gc
 import os
 import re
 import shutil
@@ -22,6 +23,7 @@ REQUIRED = {
 
 
 def pytest_configure():
+    gc.set_threshold(50000)  # with the usual 700, large imports and files spend long in collections
     if unknown := set(required()) - set(REQUIRED):
         raise pytest.UsageError(f"ENVMAT_REQUIRE has {unknown}; it takes {', '.join(REQUIRED)}")
 

@@ -1,9 +1,18 @@
-"""A small water model and a system to train it on."""
+"""A small water model, a system to train it on, and a Python to do that in."""
 
+import atexit
+import functools
 import json
+import os
 import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
+import forking_python
 import numpy as np
+from deepmd_results import remembered
 from support import SOURCE
 
 DESCRIPTORS = {
@@ -41,6 +50,53 @@ def write_training(folder, kind, steps, **more):
         # own switch, until merely moving a frame changes its gradients by 1e-4.
         given["model"]["descriptor"]["attn_dotr"] = False
     (folder / "input.json").write_text(json.dumps(given))
+
+
+def as_strings(environment):
+    return {name: str(value) for name, value in environment.items()}
+
+
+def python_with(*modules, **fixed):
+    """Gives a function that runs `python -m` or `python -c` in a process of its own, and returns
+    all that it printed. The modules are imported only once, in the environment `fixed`."""
+
+    @functools.cache
+    def parent():
+        command = [sys.executable, forking_python.__file__, *modules]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        started = subprocess.Popen(command, env=os.environ | as_strings(fixed), **pipes)
+        atexit.register(started.communicate)
+        return started
+
+    def python(*words, cwd, ok=True, **environment):
+        with tempfile.NamedTemporaryFile() as log:
+            order = {"words": words, "cwd": str(cwd), "environment": as_strings(environment)}
+            print(json.dumps(order | {"log": log.name}), file=parent().stdin, flush=True)
+            end = next(line for line in parent().stdout if line.startswith(forking_python.DONE))
+            printed = Path(log.name).read_text()
+        assert (end == f"{forking_python.DONE}0\n") == ok, end + printed[-4000:]
+        return printed
+
+    return python
+
+
+def train_and_freeze(python, back_end, frozen, **options):
+    """Returns the training's log and its curve."""
+    dp = "-m", "deepmd", back_end
+    log = python(*dp, "train", "input.json", "--skip-neighbor-stat", **options)
+    python(*dp, "freeze", "-o", frozen, **options)
+    return log, np.loadtxt(options["cwd"] / "lcurve.out").tolist()
+
+
+def without_envmat(python, back_end, frozen, folder):
+    """The same by DeePMD-kit alone, which also leaves the model's results in theirs.npz."""
+
+    def work():
+        found = train_and_freeze(python, back_end, frozen, cwd=folder)
+        python("-c", EVALUATE, frozen, "theirs", cwd=folder)
+        return found
+
+    return remembered(work, folder, back_end, frozen, Path(__file__))
 
 
 # Saves the results of the model in argv[1] for the first frames, as argv[2].

@@ -1,12 +1,15 @@
 """Runs a real LAMMPS. ENVMAT_LAMMPS names the folder that the plugin was built for."""
 
+import functools
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from deepmd_results import remembered
 from support import BUILD, deepmd_environment, deepmd_library, reader_path, run
 
 PLUGINS = BUILD / "integrations" / "lammps"
@@ -15,6 +18,7 @@ LAMMPS = Path(os.environ.get("ENVMAT_LAMMPS") or "absent")
 YIELDING = {
     f"MPIR_CVAR_CH4_PROGRESS_THROTTLE{end}": n for end, n in [("", 1), ("_NO_PROGRESS_COUNT", 16)]
 }
+SLEEPING_YIELD = BUILD / "tests" / "libenvmat_sleeping_yield.so"
 needs_plugin = pytest.mark.skipif(
     not (PLUGINS / "envmatplugin.so").exists() or not LAMMPS.exists(),
     reason="the plugin is not built; set ENVMAT_LAMMPS",
@@ -29,9 +33,17 @@ def lammps(
     home=LAMMPS,
     plugin=PLUGINS / "envmatplugin.so",
     switches=(),
+    without_envmat=False,
     **environment,
 ):
-    """Without a `plugin`, the script stays as it is."""
+    """Without a `plugin`, the script stays as it is. A run `without_envmat` is remembered, so its
+    script must give the whole path of whatever it reads outside the folder."""
+    if without_envmat:
+        pieces = re.split(r'(?<=[\s"])(/[^\s"]+)', script)
+        words = [Path(p) if k % 2 and Path(p).exists() else p for k, p in enumerate(pieces)]
+        arguments = ranks, ok, home, plugin, switches
+        work = functools.partial(lammps, folder, script, *arguments, **environment)
+        return remembered(work, folder, ranks, ok, str(home), plugin, switches, *words)
     (folder / "in").write_text(f"plugin load {plugin}\n{script}\n" if plugin else script)
     program = next(path for path in (home / "lmp", home / "bin" / "lmp") if path.exists())
     launcher = (
@@ -42,6 +54,9 @@ def lammps(
     mpich = Path(sys.prefix, "lib")
     libraries = [environment.get("LD_LIBRARY_PATH"), mpich, os.environ.get("LD_LIBRARY_PATH")]
     environment["LD_LIBRARY_PATH"] = ":".join(map(str, filter(None, libraries)))
+    if ranks > 1 and SLEEPING_YIELD.exists():
+        preloaded = environment.get("LD_PRELOAD") or os.environ.get("LD_PRELOAD", "")
+        environment["LD_PRELOAD"] = f"{preloaded} {SLEEPING_YIELD}"
     environment = {"OMP_NUM_THREADS": 1, "PATH": reader_path(), **YIELDING, **environment}
     done = run(
         *launcher, program, "-in", "in", "-nonbuf", *switches, cwd=folder, ok=ok, **environment
@@ -58,7 +73,8 @@ def variables(**values):
 
 def deepmd_plugin():
     """The arguments of `lammps` for DeePMD-kit's own styles."""
-    return {"plugin": deepmd_library("libdeepmd_lmpplugin.so"), **deepmd_environment()}
+    plugin = deepmd_library("libdeepmd_lmpplugin.so")
+    return {"plugin": plugin, "without_envmat": True, **deepmd_environment()}
 
 
 def dumping(columns, every):

@@ -22,7 +22,7 @@ import numpy as np
 import pytest
 import yaml
 from potential_support import PARTS, shared_model
-from support import BUILD, run
+from support import MADE, run
 
 HERE = Path(__file__).parent
 # The script that is run, and those that it takes its models from.
@@ -49,12 +49,11 @@ def fingerprint(backend, given):
 @functools.cache
 def made_by(backend, *given):
     """The folder, which is full when this returns. The script also gets the `given` files."""
-    root = Path(os.environ.get("ENVMAT_MADE_MODELS") or BUILD / "made-models").absolute()
-    folder, stamp = root / backend, root / f"{backend}.done"
+    folder, stamp = MADE / backend, MADE / f"{backend}.done"
     if not importlib.util.find_spec("deepmd"):
         return folder if stamp.exists() else pytest.skip("not installed: deepmd")
-    root.mkdir(parents=True, exist_ok=True)
-    with (root / f"{backend}.lock").open("w") as lock:
+    MADE.mkdir(parents=True, exist_ok=True)
+    with (MADE / f"{backend}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not stamp.exists() or stamp.read_text() != fingerprint(backend, given):
             stamp.unlink(missing_ok=True)

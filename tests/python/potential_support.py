@@ -1,5 +1,6 @@
 """What the tests of trained models share."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from support import SOURCE, need_gpu
 
 import envmat
+from envmat._model import Loaded
 
 COPPER = SOURCE / "data" / "copper" / "model.envmat"
 TOLERANCE = {"float64": 1e-7, "mixed": 1e-4}
@@ -17,9 +19,18 @@ every_backend = pytest.mark.parametrize("backend", ["reference", "cpu", "cuda"])
 both_modes = pytest.mark.parametrize("precision", list(TOLERANCE))
 
 
+@functools.lru_cache(4)
+def read_once(path, content, test):
+    """The cases of one test share a file's reading, which knows no back end and no precision."""
+    return Loaded.of(path)
+
+
 def potential(path, backend, **options):
     if backend == "cuda":
         need_gpu()
+    if options.keys() == {"precision"} and isinstance(path, Path) and path.is_file():
+        test = os.environ["PYTEST_CURRENT_TEST"].partition("[")[0]
+        path = read_once(path, path.read_bytes(), test)
     return envmat.Potential(path, backend=backend, **options)
 
 

@@ -19,6 +19,7 @@ from envmat._engine import count_gpus
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("ENVMAT_BUILD", SOURCE / "build" / "release"))
+MADE = Path(os.environ.get("ENVMAT_MADE_MODELS") or BUILD / "made-models").absolute()
 WATER = {"rcut": 6.0, "rcut_smth": 0.5, "sel": [46, 92]}
 # With this, ccache knows a build in a temporary folder again.
 CACHED_IN_TMP = {"CCACHE_BASEDIR": tempfile.gettempdir()}

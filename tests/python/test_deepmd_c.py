@@ -1,6 +1,7 @@
 """The stand-in for libdeepmd_c.so: beside DeePMD-kit's, under real clients, and with bad input."""
 
 import ctypes as c
+import inspect
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from deepmd_c_client import Ghosts, Library, Model, frames, texts
+from deepmd_results import remembered, run_with_deepmd
 from dpa4c_support import made
 from made_models import lammps_models, made_file
 from pair_support import models as models
@@ -61,7 +63,7 @@ def test_agreement(tmp_path):
     for path in [*lammps_models().glob("*.pb"), made_file("strip.pth")]:
         (tmp_path / path.name).symlink_to(path)
     theirs = deepmd_library("libdeepmd_c.so")
-    run(sys.executable, CLIENT, theirs, tmp_path, tmp_path / "theirs", **deepmd_environment())
+    run_with_deepmd(tmp_path, sys.executable, CLIENT, theirs, tmp_path, "theirs")
     run(sys.executable, CLIENT, OURS, tmp_path, tmp_path / "ours", PATH=reader_path())
     ours, theirs = np.load(tmp_path / "ours.npz"), np.load(tmp_path / "theirs.npz")
     assert ours.files == theirs.files and len(ours.files) > 150
@@ -294,7 +296,11 @@ def path_integral(folder, **environment):
 @with_deepmd
 @needs("ipi")
 def test_dp_ipi_under_i_pi(tmp_path):
-    theirs = path_integral(tmp_path / "theirs", **deepmd_environment())
+    def with_theirs():
+        return path_integral(tmp_path / "theirs", **deepmd_environment()).tolist()
+
+    inputs = inspect.getsource(path_integral), I_PI, CLIENT, lammps_models() / "a.pb"
+    theirs = np.array(remembered(with_theirs, tmp_path, *inputs))
     ours = path_integral(tmp_path / "ours", LD_PRELOAD=OURS, PATH=reader_path())
     assert len(theirs) == 6 and np.ptp(theirs[:, 1]) > 1e-4
     assert ours == pytest.approx(theirs, rel=1e-6)

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ase import Atoms
+from deepmd_results import run_with_deepmd
 from dpa4c_support import made
 from made_models import lammps_models, made_file
 from pair_support import models as models
-from support import deepmd_environment, needs, run
+from support import needs, run
 
 import envmat
 from envmat._engine import count_gpus
@@ -27,7 +28,7 @@ def test_a_script_with_its_imports_changed(tmp_path):
     for path in [*lammps_models().glob("*.pb"), *others]:
         (tmp_path / path.name).symlink_to(path)
     (tmp_path / "changed.py").write_text(SCRIPT.read_text().replace("from deepmd", "from envmat"))
-    run(sys.executable, SCRIPT, tmp_path, "theirs", cwd=tmp_path, **deepmd_environment())
+    run_with_deepmd(tmp_path, sys.executable, SCRIPT, tmp_path, "theirs")
     run(sys.executable, "changed.py", tmp_path, "ours", cwd=tmp_path)
     ours, theirs = np.load(tmp_path / "ours.npz"), np.load(tmp_path / "theirs.npz")
     assert {n: (a.shape, a.dtype) for n, a in ours.items()} == {

@@ -6,7 +6,14 @@ import sys
 
 import numpy as np
 import pytest
-from deepmd_support import EVALUATE, model, write_training
+from deepmd_support import (
+    EVALUATE,
+    model,
+    python_with,
+    train_and_freeze,
+    without_envmat,
+    write_training,
+)
 from support import assert_close, need_gpu, needs, run, water
 
 torch = pytest.importorskip("torch")
@@ -14,6 +21,9 @@ pytestmark = needs("deepmd", "e3nn")
 
 from envmat import _c, _engine  # noqa: E402
 from envmat.torch import patch_deepmd, search  # noqa: E402
+
+# Only what DeePMD-kit imports, since importing that itself is what finds envmat.
+PYTHON = python_with("torch._dynamo", "torch._inductor.compile_fx", "e3nn.o3", PYTHONPATH="")
 
 
 @pytest.fixture
@@ -74,17 +84,13 @@ def test_same_results_and_parameter_gradients(kind, system, calls):
 @pytest.mark.parametrize("kind", ["se_e2_a", "dpa1"])
 def test_train_by_environment_variable_then_freeze(kind, installed, tmp_path):
     write_training(tmp_path, kind, 3)
-    dp = sys.executable, "-m", "deepmd", "--pt"
+    their_log, their_curve = without_envmat(PYTHON, "--pt", "theirs.pth", tmp_path)
     with_envmat = {"cwd": tmp_path, "PYTHONPATH": installed, "ENVMAT_DEEPMD": 1}
-    without = {"cwd": tmp_path, "PYTHONPATH": ""}
-    curves = []
-    for name, options in {"theirs": without, "ours": with_envmat}.items():
-        log = run(*dp, "train", "input.json", "--skip-neighbor-stat", **options).stderr
-        assert ("envmat makes" in log) == (name == "ours") and "ENVMAT_DEEPMD" not in log
-        curves.append(np.loadtxt(tmp_path / "lcurve.out"))
-        run(*dp, "freeze", "-o", f"{name}.pth", **options)
-        run(sys.executable, "-c", EVALUATE, f"{name}.pth", name, **without)
-    assert (curves[0] == curves[1]).all() and len(curves[0]) == 3
+    log, curve = train_and_freeze(PYTHON, "--pt", "ours.pth", **with_envmat)
+    PYTHON("-c", EVALUATE, "ours.pth", "ours", cwd=tmp_path)
+    assert "envmat makes" in log and "envmat makes" not in their_log
+    assert "ENVMAT_DEEPMD" not in log + their_log
+    assert curve == their_curve and len(curve) == 3
     ours, theirs = (np.load(tmp_path / f"{name}.npz") for name in ("ours", "theirs"))
     for name in theirs:
         assert_close(ours[name], theirs[name], 1e-8)

@@ -13,7 +13,7 @@ from lammps_commands import COMMANDS, NVE, SMALL, largest_error, run
 from lammps_support import LAMMPS, lammps, needs_plugin, read_dump, variables
 from made_models import lammps_models
 from pair_support import FORCES
-from support import SOURCE
+from support import CACHED_IN_TMP, SOURCE
 from support import run as run_program
 
 import envmat
@@ -162,4 +162,5 @@ def test_headers_must_be_of_the_same_update(conda, tmp_path):
         version = f'#define LAMMPS_VERSION "22 Jul 2025"\n#define LAMMPS_UPDATE "Update {update}"\n'
         (source / "version.h").write_text(version)
         configure(tmp_path, update == 5)
-    run_program("cmake", "--build", tmp_path / "build", "--target", "envmat_lammps_shared", "-j", 2)
+    build = "cmake", "--build", tmp_path / "build", "--target", "envmat_lammps_shared"
+    run_program(*build, "-j", 2, **CACHED_IN_TMP)

@@ -134,6 +134,8 @@ def models(tmp_path_factory):
     (folder / "water.txt").write_text(MOLECULE)
     data = [f"{SMALL}write_data conf.lmp\n", f"{SPARSE}write_data sparse.lmp\n", WATER]
     lammps(folder, "clear\n".join(data))
+    for name in ("in", "log.lammps"):  # other runs would write through their links to these
+        (folder / name).unlink()
     if tools := os.environ.get("ENVMAT_WORKFLOWS"):
         script = Path(__file__).with_name("workflow_scripts.py")
         run_program(sys.executable, script, folder, PYTHONPATH=tools)
