@@ -58,9 +58,10 @@ if(ENVMAT_HAS_CUDA)
 endif()
 # The tests of models, tables and dense layers also look inside the library.
 target_sources(envmat_potential_tests PRIVATE
-  model_arrays.cpp test_dense.cpp test_model.cpp test_model_file.cpp test_model_tables.cpp)
-set_source_files_properties(dense_cuda.c test_dense.cpp test_model_file.cpp test_model_tables.cpp
-  PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/src)
+  model_arrays.cpp shared_tables.cpp test_dense.cpp test_model.cpp test_model_file.cpp
+  test_model_tables.cpp)
+set_source_files_properties(dense_cuda.c shared_tables.cpp test_dense.cpp test_model_file.cpp
+  test_model_tables.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/src)
 foreach(bits 64 32)
   add_library(envmat_dense_cpu_f${bits} OBJECT dense_cpu.c)
   target_include_directories(envmat_dense_cpu_f${bits} PRIVATE ../src ../include)
@@ -71,7 +72,7 @@ foreach(bits 64 32)
 endforeach()
 set_source_files_properties(model_arrays.cpp PROPERTIES
   COMPILE_DEFINITIONS ENVMAT_STORED_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
-target_link_options(envmat_potential_tests PRIVATE LINKER:--wrap=malloc)
+target_link_options(envmat_potential_tests PRIVATE LINKER:--wrap=malloc,--wrap=evm_tabulate)
 add_cases(envmat_potential_tests)
 
 # A stand-in for the NVIDIA driver's library, which the test finds before the real one.

@@ -1,4 +1,5 @@
 #include "random_model.h"
+#include "shared_tables.h"
 
 #include <algorithm>
 #include <cmath>
@@ -196,6 +197,12 @@ SharedPlan RandomModel::plan(const Target &target, const Settings &settings) con
     if (kept) return kept;
     envmat_error error;
     envmat_plan *made = nullptr;
+    std::vector<int64_t> tables_key = {p.mode, p.threads, p.nothers,
+                                       static_cast<int64_t>(fingerprint_)};
+    for (const RandomModel *other : settings.others)
+        tables_key.push_back(static_cast<int64_t>(other->fingerprint()));
+    tables_key.insert(tables_key.end(), settings.types.begin(), settings.types.end());
+    const SharingTables sharing(target, tables_key);
     if (envmat_potential_create(&p, &made, &error)) throw std::runtime_error(error.message);
     return kept = {made, envmat_plan_destroy};
 }

@@ -147,9 +147,14 @@ TEST_P(PotentialWorkspace, SurvivesAFailureAtEachAllocation) {
 TEST_P(PotentialWorkspace, OutlivesItsPlanAndModel) {
     Evaluator evaluator(target(), usual_model());
     envmat_workspace_destroy(evaluator.workspace);
-    ASSERT_EQ(envmat_workspace_create(RandomModel().plan(target()).get(), nullptr,
-                                      &evaluator.workspace, nullptr),
-              ENVMAT_OK);
+    {
+        const RandomModel model;
+        const envmat_potential_params params = model.params(target());
+        envmat_plan *plan = nullptr; // not model.plan(), whose shared tables keep a model alive
+        ASSERT_EQ(envmat_potential_create(&params, &plan, nullptr), ENVMAT_OK);
+        ASSERT_EQ(envmat_workspace_create(plan, nullptr, &evaluator.workspace, nullptr), ENVMAT_OK);
+        envmat_plan_destroy(plan);
+    }
     expect_same(evaluator.evaluate(usual_batch()), reference(usual_model(), usual_batch()),
                 usual_batch());
 }
