@@ -6,7 +6,8 @@
  *   if_less(a, b, yes, no)      yes where a < b
  *   decay(x)                    exp(-|x|)
  *   neuron_inverse(x), neuron_log1p(x)     for x from 1 to 2, and from 0 to 1
- *   tanh_of(x)                  an `activated`, which is a value and a slope */
+ *   tanh_of(x)                  an `activated`, which is a value and a slope
+ * One whose inverse takes any number, infinity too, says so, and has growth(x), which is exp(x). */
 #ifndef ENVMAT_COMMON_DENSE_ACTIVATION_H
 #define ENVMAT_COMMON_DENSE_ACTIVATION_H
 
@@ -20,8 +21,13 @@
 #include "models/network.h"
 
 KERNEL_INLINE activated sigmoid_of(neuron x) {
+#ifdef NEURON_OVERFLOWS_QUIETLY
+    const neuron value = neuron_inverse(1 + growth(-x));
+    const activated y = {value, neuron_fma(-value, value, value)};
+#else
     const neuron small = decay(x), large = neuron_inverse(1 + small);
     const activated y = {if_less(x, neuron_of(0), small * large, large), small * large * large};
+#endif
     return y;
 }
 
@@ -40,11 +46,15 @@ KERNEL_INLINE activated gelu_of(neuron x) {
     return gated(x, root * x * (1 + cubic * square), root * (1 + 3 * cubic * square));
 }
 
+/* Above the threshold it goes on as a tanh, which is 2 sigmoid(2 u) - 1. So one gate serves both.
+ */
 KERNEL_INLINE activated silut_of(neuron x, neuron_scalar threshold) {
-    const neuron below = neuron_min(neuron_of(threshold), x);
-    const activated joint = gated(below, below, neuron_of(1));
-    const activated tail = tanh_of(joint.slope * (x - below));
-    const activated y = {joint.value + tail.value, joint.slope * tail.slope};
+    const neuron t = neuron_of(threshold);
+    const activated joint = gated(t, t, neuron_of(1));
+    const activated gate = sigmoid_of(if_less(t, x, 2 * joint.slope * (x - t), x));
+    const activated y = {
+        if_less(t, x, neuron_fma(neuron_of(2), gate.value, joint.value - 1), x * gate.value),
+        if_less(t, x, 4 * joint.slope * gate.slope, neuron_fma(x, gate.slope, gate.value))};
     return y;
 }
 

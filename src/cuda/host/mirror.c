@@ -35,7 +35,8 @@ static size_t whole_rows_limit(const envmat_workspace *ws) {
 
 /* What a potential's calls have for each frame, besides its cell and virial. */
 static size_t frame_doubles(const potential *p) {
-    return 1 + first_model(p)->fparam.count + 10 * p->nmembers + ENVMAT_DEVIATION_WIDTH;
+    const envmat_model *m = first_model(p);
+    return 1 + m->fparam.count + 2 * m->head.width + 10 * p->nmembers + ENVMAT_DEVIATION_WIDTH;
 }
 
 /* The pinned block holds any one row, whatever the limit. */
@@ -53,6 +54,7 @@ mirror_size evm_plan_mirror(cuda_call *call) {
     const job *job = &call->request->job;
     const shape *shapes = call->request->shapes;
     size_t row_inputs = 0, limit = whole_rows_limit(call->ws);
+    if (runs_programs(job)) limit = SIZE_MAX; /* which need all rows at once */
     for (int id = 0; id < ARRAY_COUNT; ++id)
         if (on_host(&job->arrays[id]) && evm_array_role(id) == ROLE_ROW_INPUT)
             row_inputs += piece_bytes(&shapes[id]);

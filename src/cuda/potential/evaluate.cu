@@ -1,14 +1,17 @@
 /* Runs a potential, a chunk of centres at a time: the search, and then each member's engine. */
 #include "cuda/edges/choose.cuh"
+#include "cuda/edges/graph.cuh"
 #include "cuda/potential/compare.cuh"
 #include "cuda/potential/engine.cuh"
 #include "cuda/potential/packed.h"
+#include "cuda/potential/values.cuh"
 #include "cuda/search/launch.cuh"
 
 /* [architecture][the member is mixed] */
 static const cuda_engine *const engines[ARCHITECTURE_COUNT][2] = {
     {&evm_cuda_deeppot_se_f64, &evm_cuda_deeppot_se_mixed},
-    {&evm_cuda_dpa4c_f64, &evm_cuda_dpa4c_mixed}};
+    {&evm_cuda_dpa4c_f64, &evm_cuda_dpa4c_mixed},
+    {&evm_cuda_program_f64, &evm_cuda_program_mixed}};
 
 /* With staging and long rows, the part of a workspace that does not grow stays under 1 GB; or
  * with a heavy member, under 2. */
@@ -76,6 +79,7 @@ struct evaluate_scratch {
     search_scratch search;
     force_sums sums; /* of all members that run */
     member_scratch results;
+    value_scratch values;
     edge_chunk chunk; /* the largest */
     size_t engine_bytes;
     char *for_engines;
@@ -87,6 +91,7 @@ static evaluate_scratch carve_scratch(carver *from, const scratch_sizes *sizes) 
     search_scratch search = carve_search(from, sizes);
     carve_lists(from, sizes, sizes->potential->skin, search); /* before all that calls may change */
     evaluate_scratch s = {search, carve_sums(from, &of_all), carve_members(from, sizes),
+                          carve_values(from, sizes, header_of(sizes->potential)->head),
                           largest_chunk(sizes)};
     carve_edge_chunk(from, sizes->descriptor->ntypes, s.chunk);
     s.engine_bytes = engine_bytes(sizes->potential, s.chunk);
@@ -157,22 +162,35 @@ static cudaError_t begin(const launcher *l) {
 }
 
 /* The list, and the selectors' marks on it. */
-static cudaError_t start_edges(const evaluation &e, const call_duties &duties) {
+static cudaError_t start_edges(const evaluation &e, const call_duties &duties, bool repeated) {
     const edge_chunk &c = e.chunk;
-    TRY_CUDA(start_search(&e.l, e.search, edge_collector{{duties}, c}, c.first_row,
+    search_scratch search = e.search;
+    search.repeated = repeated;
+    TRY_CUDA(start_search(&e.l, search, edge_collector{{duties}, c}, c.first_row,
                           c.first_row + c.nrows));
-    const choose_args args = {e.search, header_of(e.p)->selectors, e.p->nselectors,
-                              e.search.repeated};
+    const choose_args args = {search, header_of(e.p)->selectors, e.p->nselectors, repeated};
     return start(&e.l, choose_neighbors, warp_for_each(e.p->nselectors ? c.nrows : 1), *e.l.job, c,
                  args);
 }
 
+/* A small call has no kernel before its first search, which therefore clears the sums. */
+static call_duties duties_of_chunk(const evaluation &e, bool repeated) {
+    return e.duties(has_few_rows(&e.l) && !repeated && e.chunk.first_row == 0);
+}
+
+static bool is_whole(const evaluation &e) {
+    return e.chunk.nrows == e.l.job->layout.nrows;
+}
+
 static cudaError_t start_chunk(const evaluation &e, int pass) {
-    const bool few = has_few_rows(&e.l);
-    const call_duties duties = e.duties(few && pass == 0 && e.chunk.first_row == 0);
-    member_turn turn = {&e.l,          e.p->members,  e.chunk, {e.search, !few},
-                        e.for_engines, e.engine_bytes};
-    TRY_CUDA(e.fused ? engine_of(turn.member)->start_search(turn, duties) : start_edges(e, duties));
+    const bool repeated = pass > 0 || e.l.graphs; /* whose edges were counted first */
+    const call_duties duties = duties_of_chunk(e, repeated);
+    member_turn turn = {&e.l,          e.p->members,   e.chunk, {e.search, !has_few_rows(&e.l)},
+                        e.for_engines, e.engine_bytes, {},      e.values};
+    if (e.fused)
+        TRY_CUDA(engine_of(turn.member)->start_search(turn, duties));
+    else if (pass > 0 || !e.l.graphs || !is_whole(e))
+        TRY_CUDA(start_edges(e, duties, repeated));
     if (!e.fused) turn.chunk.tallied = nullptr;
 
     const job whole = e.with_members();
@@ -189,6 +207,8 @@ static cudaError_t start_chunk(const evaluation &e, int pass) {
                         model->fparam.count,
                         model->aparam.count,
                         model->ndescriptor};
+        if (model->head.width)
+            TRY_CUDA(start_selection(&for_member, turn.chunk, turn.values, turn.results));
         TRY_CUDA(engine_of(turn.member)->start(turn));
     }
     return cudaSuccess;
@@ -205,9 +225,39 @@ static cudaError_t rows(const launcher *l, int pass, int64_t first, int64_t end)
     return cudaSuccess;
 }
 
+/* A call of one chunk keeps its edge list from the count to the end. */
+static cudaError_t fill_graphs(const launcher *l, const graph *graphs, bool listing) {
+    evaluation e(l);
+    const int64_t most = e.chunk.nrows, rows = l->job->layout.nrows;
+    for (int64_t first = 0; first < rows; first += most) {
+        e.chunk.first_row = (int32_t)first;
+        e.chunk.nrows = (int32_t)MIN(rows - first, most);
+        if (!listing || !is_whole(e))
+            TRY_CUDA(start_edges(e, duties_of_chunk(e, listing), listing));
+        for (int k = 0; k < MAX(l->job->compared, 1); ++k)
+            if (graphs[k].nodes)
+                TRY_CUDA(start(l, take_rows, warp_for_each(e.chunk.nrows), *l->job, e.chunk,
+                               ((const packed_header *)e.p->members[k].packed)->choices,
+                               graphs[k]));
+    }
+    return cudaSuccess;
+}
+
+cudaError_t evm_cuda_count_edges(const launcher *l, const graph *graphs,
+                                 unsigned long long *faulty) {
+    TRY_CUDA(fill_graphs(l, graphs, false));
+    if (!has(l->job, IN_MAPPING)) return cudaSuccess;
+    return start(l, check_mapping, {l->job->layout.nframes, PLAIN_THREADS}, *l->job, faulty);
+}
+
+cudaError_t evm_cuda_list_edges(const launcher *l) {
+    return fill_graphs(l, l->graphs, true);
+}
+
 static cudaError_t end(const launcher *l) {
     const evaluation e(l);
-    TRY_CUDA(start_delivery(l, e.sums, &e.search));
+    TRY_CUDA(e.values.head.width ? start_value_delivery(l, e.sums, e.values, e.search)
+                                 : start_delivery(l, e.sums, &e.search));
     if (e.search.skin > 0) l->lists->left = true;
     return l->job->compared ? start_comparison(l, e.with_members(), e.sums) : cudaSuccess;
 }
