@@ -1,4 +1,4 @@
-/* The formulas of docs/model-file.md for one centre, on a tape. */
+/* The formulas of models/dpa3/family.c for one centre, on a tape. */
 #ifndef ENVMAT_REFERENCE_DPA3_FORMULAS_H
 #define ENVMAT_REFERENCE_DPA3_FORMULAS_H
 
