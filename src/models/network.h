@@ -32,7 +32,7 @@ typedef struct network {
     const layer *layers;
 } network;
 
-/* A centre's neighbours attend to each other. deeppot_se/family.c has the formulas. */
+/* A centre's neighbours attend to each other. Its family.c has the formulas. */
 typedef struct attention_layer {
     const double *weight, *bias;        /* [channels][3 width]: queries, keys and values */
     const double *output, *output_bias; /* [width][channels] */

@@ -54,8 +54,6 @@ FOR_THE_REFERENCE = (
     r"|models/(bounds|choice|family|head|network|potential|(\w+/)?model|\w+/part)\.h"
     r"|common/moments/columns\.h"
 )
-# This model's struct holds its program by value. The reference must not look into it.
-HELD = ("models/dpa3/model.h", "models/program.h")
 VARIANT = "-DEVM_REAL_BITS=64 -DEVM_NUMBER_BITS=32 -DEVM_VECTOR_BITS=128 -DEVM_VARIANT=any"
 FLAGS = [f"-I{SRC}", f"-I{SOURCE / 'include'}", "-D_POSIX_C_SOURCE=200809L", *VARIANT.split()]
 
@@ -91,8 +89,6 @@ def test_the_reference_shares_no_code_with_the_fast_paths():
     waiting = list(seen)
     while waiting:
         for included in set(includes(SRC / (name := waiting.pop()))) - seen:
-            if (name, included) == HELD:
-                continue
             assert re.fullmatch(FOR_THE_REFERENCE, included), (name, included)
             seen.add(included)
             waiting.append(included)

@@ -69,8 +69,6 @@
 
 enum { WIDEST_FEATURES = 1024, MOST_DEPTH = 64 };
 
-_Static_assert(3 + MOST_MESSAGES == MOST_TERMS, "a node's updates are the terms of one step");
-
 static int read_matrix(catalog *c, const char *name, int32_t rows, int32_t columns,
                        const double **values, envmat_error *error) {
     return evm_read_reals(c, name, (extents){2, {rows, columns}}, values, error);
@@ -171,7 +169,7 @@ static int read_layers(catalog *c, dpa3_model *m, envmat_error *error) {
     TRY(read_flag(c, "smooth", &m->smooth, error));
     TRY(read_flag(c, "sequential", &m->sequential, error));
     int32_t rows;
-    TRY(evm_read_extent(c, "layer.0.node_mix", 2, 0, MOST_TERMS, &rows, error));
+    TRY(evm_read_extent(c, "layer.0.node_mix", 2, 0, 3 + MOST_MESSAGES, &rows, error));
     m->nmessages = MAX(rows - 3, 1);
     while (evm_find_array(c, evm_names_from("layer.%d.node_mix", m->nlayers).prefix))
         EXPECT(++m->nlayers <= MOST_DEPTH, "the model has more layers than the limit of %d",
@@ -182,24 +180,6 @@ static int read_layers(catalog *c, dpa3_model *m, envmat_error *error) {
     for (int32_t k = 0; k < m->nlayers; ++k)
         TRY(read_layer(c, m, k, &layers[k], error));
     return ENVMAT_OK;
-}
-
-/* What the program takes as it was read. */
-static program unwired_program(const dpa3_model *m) {
-    return (program){
-        .ntypes = m->base.ntypes,
-        .geometry =
-            {.start =
-                 {[EDGE_CHOICE] = m->rcut_smth[DPA3_EDGES], [ARM_CHOICE] = m->rcut_smth[DPA3_ARMS]},
-             .end = {[EDGE_CHOICE] = m->choices[DPA3_EDGES].rcut,
-                     [ARM_CHOICE] = m->choices[DPA3_ARMS].rcut},
-             .exponential = m->exponential,
-             .by_distance = m->by_distance,
-             .protection = m->protection,
-             .davg = m->davg,
-             .dstd = m->dstd},
-        .fitting_of = m->fitting_of,
-        .energy_bias = m->energy_bias};
 }
 
 static int read_arrays(catalog *c, envmat_model *model, envmat_error *error) {
@@ -218,8 +198,6 @@ static int read_arrays(catalog *c, envmat_model *model, envmat_error *error) {
     TRY(evm_read_fitting(c, "fitting.0", model, 0, &m->fitting, &(int64_t){0}, error));
     EXPECT(m->fitting, "fitting.0.0.weight is missing");
     TRY(evm_read_optional_reals(c, "energy_bias", model->ntypes, 0, &m->energy_bias, error));
-    m->program = unwired_program(m);
-    model->program = &m->program;
     return evm_wire_dpa3(m, c->memory, error);
 }
 

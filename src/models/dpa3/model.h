@@ -3,7 +3,6 @@
 #define ENVMAT_MODELS_DPA3_MODEL_H
 
 #include "models/model.h"
-#include "models/program.h"
 
 enum { MOST_MESSAGES = 5 };
 
@@ -42,9 +41,9 @@ typedef struct dpa3_model {
     const network *fitting;
     const int32_t *fitting_of; /* for each type 0, or -1 without a network */
     const double *energy_bias;
-    program program; /* all the above, wired for the fast paths */
 } dpa3_model;
 
+/* Gives the model its program, for the fast paths. */
 int evm_wire_dpa3(dpa3_model *m, struct arena_block **memory, envmat_error *error);
 
 #endif

@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+_Static_assert(3 + MOST_MESSAGES == MOST_TERMS, "a node's updates are the terms of one step");
+
 typedef struct features {
     term node, edge, angle;
 } features;
@@ -209,8 +211,8 @@ static features wire_layer(wiring *w, const dpa3_model *m, const dpa3_layer *l, 
     v.angles = evm_add_step(w, DOMAIN_ANGLES, 2, (step){.kind = STEP_ANGLES});
     if (l == m->layers) {
         const step s = whole_product(w, v.edges, &m->edge_embedding);
-        x.edge = m->program.geometry.by_distance ? evm_add_step(w, DOMAIN_EDGES, m->edge_width, s)
-                                                 : activated(w, m, DOMAIN_EDGES, m->edge_width, s);
+        x.edge = m->by_distance ? evm_add_step(w, DOMAIN_EDGES, m->edge_width, s)
+                                : activated(w, m, DOMAIN_EDGES, m->edge_width, s);
     }
     if (l == m->layers && m->angle_width)
         x.angle = evm_add_step(w, DOMAIN_ANGLES, m->angle_width,
@@ -238,11 +240,33 @@ static term embed_types(wiring *w, const dpa3_model *m) {
     return evm_add_step(w, DOMAIN_NODES, n, (step){STEP_DENSE, .nterms = 2, {types, shift}});
 }
 
+/* What the program takes as it was read. */
+static program unwired_program(const dpa3_model *m) {
+    return (program){
+        .ntypes = m->base.ntypes,
+        .geometry =
+            {.start =
+                 {[EDGE_CHOICE] = m->rcut_smth[DPA3_EDGES], [ARM_CHOICE] = m->rcut_smth[DPA3_ARMS]},
+             .end = {[EDGE_CHOICE] = m->choices[DPA3_EDGES].rcut,
+                     [ARM_CHOICE] = m->choices[DPA3_ARMS].rcut},
+             .exponential = m->exponential,
+             .by_distance = m->by_distance,
+             .protection = m->protection,
+             .davg = m->davg,
+             .dstd = m->dstd},
+        .fitting_of = m->fitting_of,
+        .energy_bias = m->energy_bias};
+}
+
 int evm_wire_dpa3(dpa3_model *m, arena *memory, envmat_error *error) {
     enum { STEPS_OF_A_LAYER = 32 + 3 * MOST_MESSAGES };
     const int32_t n = m->node_width;
+    program *made;
+    TAKE(made, memory, 1);
+    *made = unwired_program(m);
+    m->base.program = made;
     wiring w;
-    TRY(evm_open_wiring(&w, memory, &m->program, (m->nlayers + 1) * STEPS_OF_A_LAYER, error));
+    TRY(evm_open_wiring(&w, memory, made, (m->nlayers + 1) * STEPS_OF_A_LAYER, error));
     const term types = embed_types(&w, m);
     features x = {.node =
                       activated(&w, m, DOMAIN_NODES, n, (step){STEP_DENSE, .nterms = 1, {types}})};
