@@ -3,6 +3,7 @@
 #define ENVMAT_MODELS_DPA3_MODEL_H
 
 #include "models/model.h"
+#include "models/network.h"
 
 enum { MOST_MESSAGES = 5 };
 
