@@ -82,7 +82,7 @@ static packed_steps pack_steps(packer *p, listing *l, const envmat_model *m) {
     packed_steps steps = {own, take_for(l, own->nsteps, sizeof *steps.at),
                           .roles = take_for(l, own->nsteps, sizeof *steps.roles)};
     double *seeds = take_for(l, own->ntypes * width, sizeof *seeds);
-    if (l->failed) return steps;
+    if (!steps.at || !steps.roles || !seeds) return steps;
     if (p->mixed && !p->general_only) evm_find_passes(own, steps.roles);
     for (int32_t k = 0; k < own->nsteps; ++k)
         steps.at[k] = pack_step(p, l, m, k);

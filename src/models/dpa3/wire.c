@@ -28,9 +28,9 @@ typedef struct affine_list {
 } affine_list;
 
 static affine_list edge_affines(const layer_wiring *v) {
-    affine_list all = {0};
-    for (int32_t k = 0; k <= v->m->nmessages; ++k)
-        all.at[all.count++] = k < v->m->nmessages ? &v->l->messages[k] : &v->l->edge_self;
+    affine_list all = {.count = v->m->nmessages + 1};
+    for (int32_t k = 0; k <= MOST_MESSAGES; ++k)
+        all.at[k] = k < v->m->nmessages ? &v->l->messages[k] : &v->l->edge_self;
     return all;
 }
 
