@@ -1,6 +1,6 @@
 """Time a model's energy, forces and virial on water, search included, in DeePMD-kit and in envmat.
 
-DeePMD-kit runs through DeepPot.eval: a checkpoint in eager PyTorch, and a .pt2 as it was compiled.
+DeePMD-kit runs through DeepPot.eval: a checkpoint in PyTorch, and a .pt2 as it was compiled.
 Its fused CUDA operators are not in its package, so no ratio here is against those, unless you have
 built them and give a compressed .pt2."""
 
@@ -26,7 +26,7 @@ import envmat
 
 ACCURACY = 1e-4  # of the mixed mode
 LAYERS = {"dpa3": 6, "dpa3_16": 16}
-PATHS = {".pt": "eager PyTorch", ".pt2": "compiled package"}
+PATHS = {".pt": "PyTorch", ".pt2": "compiled package"}
 
 
 def tensors_of(arrays: Arrays) -> dict[str, Any]:
@@ -99,7 +99,9 @@ def water(tiles: int, type_map: tuple[str, ...]) -> tuple[Host, Host, Host]:
 
 def compare(m: Machine, path: Path, tiles: int) -> None:
     ours = envmat.Potential(path, backend="cuda" if m.gpu else "cpu", threads=m.threads)
-    theirs = DeepPot(str(path), no_jit=True)
+    theirs = DeepPot(
+        str(path), no_jit=path.stem in LAYERS
+    )  # TorchScript takes long to optimise those
     coord, atype, cell = water(tiles, ours.type_map)
     expected = theirs.eval(coord, cell, atype)[1]
     error = np.abs(ours(coord, atype, cell).force - expected).max() / max(np.abs(expected).max(), 1)
