@@ -168,7 +168,7 @@ typedef struct envmat_workspace_options {
     int64_t timing; /* measure kernel_seconds and copy_seconds, at a few microseconds a call */
 } envmat_workspace_options;
 
-/* The largest batch to come. After envmat_reserve, no call within it allocates. */
+/* The largest batch to come. After envmat_reserve, only DPA-3 and models without sel allocate. */
 typedef struct envmat_capacity {
     size_t struct_size;
     int64_t nframes;
@@ -469,7 +469,7 @@ enum envmat_deviation {
 /* What a model whose atoms pass messages asks of its host between two layers. */
 typedef struct envmat_exchange {
     size_t struct_size;
-    envmat_array rows; /* in and out: [atoms][width], packed, float64 or float32 */
+    envmat_array rows; /* in and out: [atoms][width] on the host, packed, float64 or float32 */
     int32_t width;
     /* 0: copy to each ghost its owner's row. 1: add each ghost's row to its owner's. */
     int32_t reverse;
@@ -522,7 +522,7 @@ ENVMAT_API int envmat_potential_create(const envmat_potential_params *params, en
                                        envmat_error *error);
 ENVMAT_API int envmat_potential_get_info(const envmat_plan *plan, envmat_potential_info *info,
                                          envmat_error *error);
-/* Takes a batch as envmat_compute does, but without davg and dstd, which the model has. */
+/* Takes a batch as envmat_compute does, but no davg or dstd. With DPA-3, it waits for the GPU. */
 ENVMAT_API int envmat_evaluate(envmat_workspace *workspace, const envmat_batch *batch,
                                const envmat_evaluate_args *args, envmat_error *error);
 
