@@ -439,7 +439,7 @@ typedef struct envmat_potential_info {
     int32_t ndescriptor;              /* numbers in a centre's descriptor */
     int32_t channels, model_channels; /* of the embedding: as it is run, and as it was trained */
     int64_t table_bytes;
-    /* Against the networks themselves, on the probes that the tables serve: the largest error of a
+    /* Against the networks themselves in float64, on made-up surroundings: the largest error of a
      * centre's energy, and of a force over the larger of 1 and the probe's largest force. */
     double energy_error, force_error;
     /* In a compressed model, a pair closer than this may lie beyond the tables that the file holds,

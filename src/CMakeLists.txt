@@ -79,7 +79,8 @@ if(ENVMAT_HAS_CUDA)
   envmat_objects(envmat_cuda_potential_f64
     SOURCES ${for_each_mode} cuda/potential/evaluate.cu cuda/deeppot_se/direct.cu cuda/dpa4c/direct.cu
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=64 EVM_VARIANT=f64 OPTIONS ${cuda_options})
-  envmat_objects(envmat_cuda_potential_mixed SOURCES ${for_each_mode} cuda/attention/tiles.cu
+  envmat_objects(envmat_cuda_potential_mixed
+    SOURCES ${for_each_mode} cuda/attention/tiles.cu cuda/program/passes.cu
     DEFINITIONS EVM_REAL_BITS=64 EVM_NUMBER_BITS=32 EVM_VARIANT=mixed OPTIONS ${cuda_options})
   # wgmma needs a target of its own, which flags that name architectures would spoil.
   string(REPLACE native "${CMAKE_CUDA_ARCHITECTURES_NATIVE}" built "${CMAKE_CUDA_ARCHITECTURES}")

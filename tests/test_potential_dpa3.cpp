@@ -38,6 +38,26 @@ Arrays folded(const Result &result, const Input &rank) {
     return found;
 }
 
+// Models that float32 can hold, with one, two and three tiles of arms in a GPU's passes.
+std::vector<Dpa3> fused_shapes() {
+    std::vector<Dpa3> shapes = {{32, 64, 32, 9, 1, 60, 20},
+                                {20, 64, 64, 3, 2, 60, 40},
+                                {20, 48, 16, 3, 1, 60, 40},
+                                {10, 6, 4, 17}};
+    for (Dpa3 &each : shapes) {
+        each.residual = true;
+        each.threshold = 1.5;
+        each.flags = {each.edge == 48 ? "sequential" : "smooth"};
+    }
+    return shapes;
+}
+
+double force_error_of(const Target &target, const RandomModel &model) {
+    envmat_potential_info info{sizeof info};
+    EXPECT_EQ(envmat_potential_get_info(model.plan(target).get(), &info, nullptr), ENVMAT_OK);
+    return info.force_error;
+}
+
 } // namespace
 
 POTENTIAL_SUITE(PotentialDpa3, every_target);
@@ -72,8 +92,30 @@ TEST_P(PotentialDpa3, PublishedWidthsAndManyLayers) {
     for (Dpa3 each : {Dpa3{128, 64, 32, 3, 1, 60, 20}, Dpa3{20, 48, 48, 3}, Dpa3{10, 6, 4, 9}}) {
         SCOPED_TRACE(each.edge);
         each.threshold = 10;
-        each.residual = each.layers > 3 && mixed();
         EXPECT_GT(largest_of(check(RandomModel(each.arrays()), input)["force"]), 0.01);
+    }
+}
+
+// The error is reported only if the model does run in float32.
+TEST_P(PotentialDpa3, MixedModeKeepsOnlyAChaoticModelInFloat64) {
+    if (!mixed() || on_reference()) GTEST_SKIP() << "it computes in float64";
+    Dpa3 deep{10, 6, 4, 9};
+    deep.threshold = 10;
+    EXPECT_EQ(force_error_of(target(), RandomModel(deep.arrays())), 0);
+    for (const Dpa3 &each : fused_shapes()) {
+        const double error = force_error_of(target(), RandomModel(each.arrays()));
+        EXPECT_TRUE(error > 0 && error < 2e-5) << each.edge << ": " << error;
+    }
+}
+
+TEST_P(PotentialDpa3, EachShapeOfAFusedLayer) {
+    Random random(4);
+    const Input input =
+        joined({shaken_grid(random, 2, cube(3.9), 2), shaken_grid(random, 1, cube(20), 2),
+                shaken_grid(random, 2, cube(3.3), 2), shaken_grid(random, 2, cube(5.2), 2)});
+    for (const Dpa3 &each : fused_shapes()) {
+        SCOPED_TRACE(each.edge + each.layers);
+        EXPECT_GT(largest_of(check(RandomModel(each.arrays()), input)["force"]), 1e-3);
     }
 }
 

@@ -1,6 +1,7 @@
 /* Plans that hold trained models. */
 #include "api/backend.h"
 #include "api/members.h"
+#include "api/trial.h"
 #include "api/versioned.h"
 
 #include <stdlib.h>
@@ -37,8 +38,32 @@ static int prepare_member(const envmat_plan *plan, member *m, int mode, envmat_e
     return status;
 }
 
+static int make_untried(const envmat_potential_params *params, envmat_plan **plan,
+                        envmat_error *error);
+
+/* A family with tables judges float32 while it makes them. A program has to run for that. */
+static int try_mode(const envmat_potential_params *params, potential *p, const member *m, int *mode,
+                    envmat_error *error) {
+    if (!m->model->program || *mode != ENVMAT_MODE_MIXED) return ENVMAT_OK;
+    const envmat_potential_params alone = {sizeof alone,
+                                           m->model,
+                                           .backend = params->backend,
+                                           .device = params->device,
+                                           .threads = params->threads,
+                                           .isa = params->isa};
+    trial_result result;
+    TRY(evm_try_float32(&alone, make_untried, &result, error));
+    if (result.passed) {
+        p->energy_error = MAX(result.energy_error, p->energy_error);
+        p->force_error = MAX(result.force_error, p->force_error);
+    } else {
+        *mode = ENVMAT_MODE_FLOAT64;
+    }
+    return ENVMAT_OK;
+}
+
 /* The plan has a potential without members, and nothing else. */
-static int fill_potential(const envmat_potential_params *params, envmat_plan *plan,
+static int fill_potential(const envmat_potential_params *params, bool tries, envmat_plan *plan,
                           envmat_error *error) {
     potential *p = plan->potential;
     search_plan search = {.params = {.strict = params->strict,
@@ -54,9 +79,35 @@ static int fill_potential(const envmat_potential_params *params, envmat_plan *pl
     plan->descriptor.open_rows = search.open;
     p->channels = first_model(p)->channels;
     p->mode = mode_for(p->members, params->mode);
-    for (int32_t k = 0; k < p->nmembers && plan->backend->pack; ++k)
-        TRY(prepare_member(plan, &p->members[k], mode_for(&p->members[k], params->mode), error));
+    for (member *m = p->members; m < p->members + p->nmembers && plan->backend->pack; ++m) {
+        int mode = mode_for(m, params->mode);
+        if (tries) TRY(try_mode(params, p, m, &mode, error));
+        TRY(prepare_member(plan, m, mode, error));
+    }
     return ENVMAT_OK;
+}
+
+static int make_plan(const envmat_potential_params *params, bool tries, envmat_plan **plan,
+                     envmat_error *error) {
+    envmat_plan *made = calloc(1, sizeof *made);
+    potential *own = made ? malloc(sizeof *own) : NULL;
+    if (!own) {
+        free(made);
+        return FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory for the plan");
+    }
+    *own = (potential){.chunk_atoms = params->chunk_atoms, .skin = params->skin, .owners = 1};
+    made->potential = own;
+    int status = fill_potential(params, tries, made, error);
+    if (status == ENVMAT_OK)
+        *plan = made;
+    else
+        envmat_plan_destroy(made);
+    return status;
+}
+
+static int make_untried(const envmat_potential_params *params, envmat_plan **plan,
+                        envmat_error *error) {
+    return make_plan(params, false, plan, error);
 }
 
 int envmat_potential_create(const envmat_potential_params *params, envmat_plan **plan,
@@ -72,21 +123,7 @@ int envmat_potential_create(const envmat_potential_params *params, envmat_plan *
     REQUIRE(p.chunk_atoms >= 0, "chunk_atoms is negative");
     REQUIRE(p.skin >= 0 && isfinite(p.skin), "skin is %g, but must be 0 or more, and finite",
             p.skin);
-
-    envmat_plan *made = calloc(1, sizeof *made);
-    potential *own = made ? malloc(sizeof *own) : NULL;
-    if (!own) {
-        free(made);
-        return FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory for the plan");
-    }
-    *own = (potential){.chunk_atoms = p.chunk_atoms, .skin = p.skin, .owners = 1};
-    made->potential = own;
-    int status = fill_potential(&p, made, error);
-    if (status == ENVMAT_OK)
-        *plan = made;
-    else
-        envmat_plan_destroy(made);
-    return status;
+    return make_plan(&p, true, plan, error);
 }
 
 int envmat_potential_get_info(const envmat_plan *plan, envmat_potential_info *info,

@@ -7,6 +7,7 @@
 #define ENVMAT_MODELS_PROGRAM_H
 
 #include "models/choice.h"
+#include "models/head.h"
 #include "models/network.h"
 
 /* Widths and columns are multiples of this. Whatever pads a row is never read but by zeros. */
@@ -62,7 +63,8 @@ typedef enum step_kind {
     STEP_EDGES,      /* common/program/geometry.h has these two */
     STEP_ANGLES,
     STEP_DENSE,   /* activation(bias + the terms + `count` columns of terms[0] times weight) */
-    STEP_MIX,     /* the sum of the terms, each times its factors */
+    STEP_MIX,     /* the sum of the terms, each times its factors; one that is READ_ON_ARMS has
+                     `bias` on other edges */
     STEP_SUM,     /* over a centre's edges, or a first arm's angles: for each of `count` columns of
                      terms[1], at most MOST_SUMS, that times terms[0] times scale */
     STEP_GRAM,    /* of a row that is H[3][n]: H[:, :count]^T H / 3 */
@@ -101,9 +103,10 @@ typedef struct program {
     tensor *tensors;
     program_stage *stages;
     edge_geometry_rules geometry;
-    /* A centre's energy is energy_bias, plus with a fitting network the first column of `energy`.
-     */
-    int32_t energy;
+    /* A centre's energy is energy_bias, plus with a fitting network the first of that network's
+     * `outputs`. A head makes values of those instead, and of the tensor `vectors`, [3][padded]. */
+    int32_t outputs, vectors, nvectors;
+    const struct head *head;
     const int32_t *fitting_of;
     const double *energy_bias;
     struct {

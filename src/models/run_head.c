@@ -29,21 +29,27 @@ static double form_value(const head_run *run, int32_t item, const double *f, dou
     return sum;
 }
 
-double evm_fit_head(const head_run *run, const network *net, const double *input, double *gradient,
-                    bool single, double *scratch) {
-    const int32_t width = run->head->width, outputs = net->layers[net->nlayers - 1].outputs;
-    if (!width) return evm_fit(net, input, gradient, single, scratch);
+double evm_run_head(const head_run *run, const double *f, double *by_f) {
+    const int32_t width = run->head->width;
     const double *scale = run->head->scale + run->type * width,
                  *shift = run->head->shift + run->type * width;
-    double *f = evm_run_network(net, input, single, scratch), *by_f = f + outputs, energy = 0;
-    memset(by_f, 0, outputs * sizeof *by_f);
+    memset(by_f, 0, count_head_outputs(run->form, width, run->nvectors) * sizeof *by_f);
     if (run->nvectors) memset(run->by_vectors, 0, run->nvectors * sizeof *run->by_vectors);
+    double energy = 0;
     for (int32_t k = 0; k < width; ++k) {
         const double seed = run->weights ? run->weights[k] * scale[k] : 0;
         const double raw = form_value(run, k, f, seed, by_f);
         if (run->values) run->values[k] = scale[k] * raw + shift[k];
         energy += seed * raw;
     }
+    return energy;
+}
+
+double evm_fit_head(const head_run *run, const network *net, const double *input, double *gradient,
+                    bool single, double *scratch) {
+    if (!run->head->width) return evm_fit(net, input, gradient, single, scratch);
+    double *f = evm_run_network(net, input, single, scratch);
+    const double energy = evm_run_head(run, f, f + net->layers[net->nlayers - 1].outputs);
     evm_unrun_network(net, gradient, single, scratch);
     return energy;
 }

@@ -15,7 +15,11 @@ typedef struct head_run {
     double *values;          /* out, or null */
 } head_run;
 
-/* As evm_fit. The energy of a model that gives values is the weights times those, unshifted. */
+/* From the network's outputs. Returns the weights times the unshifted values, and sets the
+ * gradients of that energy. */
+double evm_run_head(const head_run *run, const double *f, double *by_f);
+
+/* As evm_fit, with that energy if the model gives values. */
 double evm_fit_head(const head_run *run, const network *net, const double *input, double *gradient,
                     bool single, double *scratch);
 

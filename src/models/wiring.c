@@ -100,7 +100,7 @@ void evm_wire_fitting(wiring *w, const envmat_model *m, const network *net, cons
         x.pieces[2] = evm_add_step(w, DOMAIN_NODES, x.counts[2], (step){.kind = STEP_PARAMETERS});
     for (const layer *l = net->layers; l < net->layers + net->nlayers; ++l)
         x = (layer_inputs){{wire_layer(w, l, x)}, {l->outputs}};
-    w->program->energy = x.pieces[0].tensor;
+    w->program->outputs = x.pieces[0].tensor;
     for (int k = 0; k < 2; ++k) {
         w->program->described[k].tensor = pieces[counts[k] ? k : 0].tensor;
         w->program->described[k].count = counts[k];
@@ -109,8 +109,9 @@ void evm_wire_fitting(wiring *w, const envmat_model *m, const network *net, cons
 
 /* `places` gets each step's new number. */
 static void drop_unused(program *p, int32_t *places) {
-    places[p->energy] = 1;
-    for (int32_t k = p->energy; k >= 0; --k)
+    if (!p->nvectors) p->vectors = p->outputs;
+    places[p->outputs] = places[p->vectors] = 1;
+    for (int32_t k = p->outputs; k >= 0; --k)
         for (int32_t n = 0; places[k] && n < p->steps[k].nterms; ++n)
             places[p->steps[k].terms[n].tensor] = 1;
     int32_t kept = 0;
@@ -123,7 +124,8 @@ static void drop_unused(program *p, int32_t *places) {
         places[k] = kept++;
     }
     p->nsteps = kept;
-    p->energy = places[p->energy];
+    p->outputs = places[p->outputs];
+    p->vectors = places[p->vectors];
     for (int k = 0; k < 2; ++k)
         p->described[k].tensor = places[p->described[k].tensor];
 }

@@ -48,11 +48,11 @@ INLINE term from_column(term t, int32_t column) {
     return t;
 }
 
-/* Wires the energy from the descriptor's pieces, of which the second may be empty. */
+/* Wires the outputs from the descriptor's pieces, of which the second may be empty. */
 void evm_wire_fitting(wiring *w, const envmat_model *m, const network *net, const term pieces[2],
                       const int32_t counts[2]);
 
-/* Drops the steps that the energy does not need, and cuts the rest into stages. */
+/* Drops the steps that no result needs, and cuts the rest into stages. */
 int evm_close_wiring(wiring *w, envmat_error *error);
 
 #endif

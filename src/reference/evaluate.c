@@ -169,7 +169,10 @@ static double evaluate_row(const member_run *run, row *r) {
     const envmat_model *model = whole_model(run->member);
     plain_centre c = describe_centre(run, r);
     if (r->fault) return 0;
-    if (run->whole.centres) c = run->whole.centres[r->centre];
+    if (run->whole.centres) {
+        c = run->whole.centres[r->centre];
+        memcpy(run->values, c.values, model->head.width * sizeof *c.values);
+    }
     const double energy =
         run->whole.centres
             ? run->whole.energies[r->centre]
@@ -206,6 +209,7 @@ static int run_whole_frame(member_run *run, arena *memory, envmat_error *error) 
         if (r.fault) c = (plain_centre){.type = -1};
         centres[i] = c;
         TAKE(centres[i].neighbors, memory, c.count);
+        TAKE(centres[i].values, memory, run->member->model->head.width);
         for (int32_t k = 0; k < c.count; ++k) {
             centres[i].neighbors[k] = c.neighbors[k];
             centres[i].neighbors[k].source = owner_of(job, frame, r.list[k].index);

@@ -70,5 +70,5 @@ REFUSED = {
         model() | {"descriptor": {"type": "hybrid", "list": [model()["descriptor"]] * 2}},
         "DPA-3 within a hybrid",
     ),
-    "dos": (model(fitting={"type": "dos", "numb_dos": 3}), "DPA-3 that gives"),
+    "biased_dipole": (model(fitting={"type": "dipole"}), "bias_atom_e differs by type"),
 }

@@ -1,5 +1,6 @@
 """Small models that give no energy, for make_heads.py and the tests of its files."""
 
+import dpa3_cases as dpa3
 import dpa4c_cases
 import graph_cases as tf
 from model_cases import DESCRIPTOR, EXCLUDED, FLOAT32, SHORT, model, of, part
@@ -22,9 +23,15 @@ PYTORCH = {
     "intensive": model(
         {}, PROPERTY | {"intensive": True, "distinguish_types": False}, atom_exclude_types=[0]
     ),
+    "dpa3_dipole": dpa3.model(dpa3.EXAMPLE, dpa3.SILUT, DIPOLE, atom_exclude_types=[1]),
+    "dpa3_polar": dpa3.model(dpa3.DYNAMIC | {"sequential_update": True}, {}, POLAR | FULL | SCALES),
+    "dpa3_dos": dpa3.model({"nlayers": 2}, {}, DOS | {"numb_fparam": 1}),
+    "dpa3_property": dpa3.model(
+        dpa3.SMOOTH, {"concat_output_tebd": True}, PROPERTY | {"intensive": True}
+    ),
 }
-SCRIPTED = ("dipole", "polar", "polar_full", "dos", "intensive")  # as .pth too
-EXPORTABLE = ("dipole", "polar", "dos", "property")  # as NAME.exportable.pt too
+SCRIPTED = ("dipole", "polar", "polar_full", "dos", "intensive", "dpa3_dipole")  # as .pth too
+EXPORTABLE = ("dipole", "polar", "dos", "property", "dpa3_property")  # as NAME.exportable.pt too
 # NAME.pt of `dp --pt-expt`, and NAME.dp
 DPA4C = {
     "dpa4c_dos": dpa4c_cases.model(fitting=DOS, atom_exclude_types=[2]),

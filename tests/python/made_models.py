@@ -33,7 +33,7 @@ SCRIPTS = {
     "dpa4c_air": ("make_dpa4c", "dpa4c_cases"),
     "dpa3": ("make_dpa3", "dpa3_cases", "make_models", "make_dpa4c", "model_cases"),
     "heads": ("make_heads", "head_cases", "make_models", "make_graphs", "make_dpa4c")
-    + ("model_cases", "graph_cases", "dpa4c_cases"),
+    + ("model_cases", "graph_cases", "dpa3_cases", "dpa4c_cases"),
     "lammps": ("make_lammps_models", "make_models", "model_cases"),
 }
 INPUTS = ("coord", "atype", "cell", "fparam", "aparam", "charge_spin")

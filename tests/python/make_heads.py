@@ -68,6 +68,8 @@ def write_exportable(model, config, path):
 
 def write_pytorch(config, path, random):
     model = pytorch_model(config, random)
+    if path.stem in ("dpa3_dipole", "dpa3_polar"):
+        model.get_fitting_net().bias_atom_e[:] = 0  # as training leaves them
     write_checkpoint(model, config, path)
     write_converted(model, config, path.with_suffix(".dp"))
     if path.stem in cases.SCRIPTED:

@@ -47,6 +47,9 @@ def check(path, results, tolerance, **options):
     else:
         found = dict(zip(("value", "atom_value"), model.eval(*frame, True, **more), strict=True))
         assert len(model.eval(*frame, **more)) == 1
+    if "dpa3" in results.name and "atom_virial" in expected:  # DeePMD-kit shares it out otherwise
+        del expected["atom_virial"]
+        assert_within(found["atom_virial"].sum(2), expected["virial"], tolerance)
     for name, values in expected.items():
         assert_within(found[name], values, tolerance)
 

@@ -55,9 +55,10 @@ def test_the_stand_in_names_a_model_of_the_wrong_kind_and_a_fault(models):
 
 
 @needs_stand_in
-@pytest.mark.parametrize("name", ["dipole", "polar"])
+@pytest.mark.parametrize("name", ["dipole", "polar", "dpa3_polar"])
 def test_the_stand_in_on_the_processor_that_it_chooses(models, name):
-    (coord, atype, cell), path = frames(1), models / f"{name}.envmat"
+    coord, atype, cell = frames(1)
+    path = made(f"{name}.pt") if "dpa3" in name else models / f"{name}.envmat"
     found = Tensor(Library(OURS), path).compute(coord, atype, cell)
     right = Property(path, backend="reference")(coord, atype, cell, outputs=["force"])
     assert_within(found["total"].ravel(), right.value[0], 1e-7)
@@ -85,6 +86,15 @@ def test_lammps_with_a_shorter_pair_style(lmp, models, tmp_path, device, box, ra
     assert (" on the CPU" if "cpu" in device else " on GPU 0") in log
     assert "ghost atoms now reach 4.9" in log
     check_dump(tmp_path, models / "dipole.envmat")
+
+
+@needs_plugin
+@pytest.mark.parametrize("ranks", [1, 4])
+@pytest.mark.parametrize("box", [TRICLINIC, CLUSTER], ids=["triclinic", "cluster"])
+def test_lammps_with_atoms_that_pass_messages(lmp, tmp_path, device, box, ranks):
+    path = made("dpa3_dipole.pt")
+    lmp(f"{box}{MOVING.format(2.0)}compute values all deeptensor/atom {path} {device}\n{RUN}", ranks)
+    check_dump(tmp_path, path)
 
 
 @needs_plugin

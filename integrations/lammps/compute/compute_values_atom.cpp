@@ -1,5 +1,7 @@
 #include "compute_values_atom.h"
 
+#include "pair/moving_rows.h"
+
 #include <lammps/atom.h>
 #include <lammps/comm.h>
 #include <lammps/neighbor.h>
@@ -38,6 +40,7 @@ ComputeValuesAtom::ComputeValuesAtom(LAMMPS *lmp, int count, char **arguments)
     if (info.quantity != ENVMAT_QUANTITY_DIPOLE && potential->units.length != 1)
         own.refuse(fmt::format("{} needs units of Å, such as metal or real",
                                envmat_model_gives(models.members[0])));
+    comm_forward = models.exchange_width();
     peratom_flag = 1;
     size_peratom_cols = info.nvalues;
 }
@@ -83,7 +86,13 @@ void ComputeValuesAtom::compute_peratom() {
     args.struct_size = sizeof args;
     if (!fparam.empty()) args.fparam = pageable(fparam.data(), fparam.size());
     args.atom_value = pageable(values.data(), nlocal * width);
-    if (nlocal) potential->start(batch, args);
+    args.exchange = [](void *context, const envmat_exchange *features) {
+        auto *self = static_cast<ComputeValuesAtom *>(context);
+        self->moving = features;
+        self->comm->forward_comm(self);
+    };
+    args.exchange_context = this;
+    if (nlocal || potential->passes_messages) potential->start(batch, args);
     potential->finish();
     potential->warn_of_cut_rows();
 
@@ -94,6 +103,14 @@ void ComputeValuesAtom::compute_peratom() {
             rows[i][k] = atom->mask[i] & groupbit ? rows[i][k] * length : 0;
     }
     array_atom = rows.data();
+}
+
+int ComputeValuesAtom::pack_forward_comm(int count, int *sent, double *buffer, int, int *) {
+    return pack_rows(*moving, count, sent, buffer);
+}
+
+void ComputeValuesAtom::unpack_forward_comm(int count, int first, double *buffer) {
+    unpack_rows(*moving, count, first, buffer);
 }
 
 double ComputeValuesAtom::memory_usage() {

@@ -14,6 +14,8 @@ class ComputeValuesAtom : public LAMMPS_NS::Compute {
     void init() override;
     void compute_peratom() override;
     double memory_usage() override;
+    int pack_forward_comm(int count, int *sent, double *buffer, int, int *) override;
+    void unpack_forward_comm(int count, int first, double *buffer) override;
 
   private:
     Style own;
@@ -21,6 +23,7 @@ class ComputeValuesAtom : public LAMMPS_NS::Compute {
     std::vector<double> fparam, coord, values;
     std::vector<int32_t> types;
     std::vector<double *> rows;
+    const envmat_exchange *moving = nullptr; // the features that LAMMPS communicates just now
 };
 
 } // namespace envmat_lammps

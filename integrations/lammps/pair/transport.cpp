@@ -1,6 +1,7 @@
 #include "transport.h"
 
 #include "common/candidates.h"
+#include "moving_rows.h"
 #include "presence.h"
 
 #include <lammps/comm.h>
@@ -21,14 +22,6 @@ constexpr std::array<int, 9> COMPONENTS{0, 4, 8, 3, 6, 7, 1, 2, 5};
 void add_symmetric_part(double *six, const double *nine, double factor) {
     for (int k = 0; k < 6; ++k)
         six[k] += factor * (nine[COMPONENTS[k]] + nine[COMPONENTS[k < 3 ? k : k + 3]]) / 2;
-}
-
-template <typename Work>
-void with_rows(const envmat_exchange &what, Work work) {
-    if (what.rows.dtype == ENVMAT_FLOAT32)
-        work(static_cast<float *>(what.rows.data), what.width);
-    else
-        work(static_cast<double *>(what.rows.data), what.width);
 }
 
 } // namespace
@@ -148,17 +141,11 @@ void Transport::exchange(const envmat_exchange &rows) {
 }
 
 int Transport::pack_forward(int count, const int *sent, double *buffer) const {
-    with_rows(moving, [&](const auto *rows, size_t width) {
-        for (int k = 0; k < count; ++k)
-            std::copy_n(rows + sent[k] * width, width, buffer + k * width);
-    });
-    return count * moving.width;
+    return pack_rows(moving, count, sent, buffer);
 }
 
 void Transport::unpack_forward(int count, int first, const double *buffer) {
-    with_rows(moving, [&](auto *rows, size_t width) {
-        std::copy_n(buffer, count * width, rows + first * width);
-    });
+    unpack_rows(moving, count, first, buffer);
 }
 
 int Transport::pack_reverse(int count, int first, double *buffer) const {

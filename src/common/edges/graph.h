@@ -23,7 +23,7 @@ typedef struct graph_node {
 typedef struct graph {
     graph_node *nodes; /* for each row, and one more for the ends */
     graph_edge *edges;
-    double *descriptor; /* out, on a GPU: [rows][ndescriptor], or null */
+    double *descriptor, *values; /* out, on a GPU: a row for each node, or null */
 } graph;
 
 /* Frames that run together. */

@@ -156,8 +156,8 @@ static int32_t find_sound_row(evaluator *w, int64_t row, uint32_t *selected) {
         report_fault(w->self, fault, (atom_pair){frame->index, i, w->search.row.nearest});
         type = FAULTY_ATOM;
     }
-    const int32_t *wanted = head_of(&w->job)->selected;
-    return type >= 0 && wanted && !wanted[type] ? VIRTUAL_ATOM : type;
+    return type >= 0 && !needs_centres_of(first_model(w->job.potential), type) ? VIRTUAL_ATOM
+                                                                               : type;
 }
 
 /* Makes a block of the sound ones of the rows. */

@@ -14,6 +14,11 @@ INLINE double *values_of(const job *job, int64_t row) {
     return (double *)row_at(&job->arrays[OUT_ATOM_VALUE], row);
 }
 
+/* Those of a type without values can be left out, unless they pass messages. */
+INLINE bool needs_centres_of(const envmat_model *m, int32_t type) {
+    return !m->head.width || m->head.selected[type] || m->program;
+}
+
 /* Engines always find an atom_value to write to. */
 INLINE void supply_values(job *job, double *scratch) {
     const view rows = {(char *)scratch, sizeof(double) * head_of(job)->width, ENVMAT_FLOAT64, 0};

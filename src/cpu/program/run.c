@@ -5,6 +5,7 @@
 #include "cpu/cpu.h"
 #include "cpu/program/dense.h"
 #include "cpu/program/geometry.h"
+#include "cpu/program/results.h"
 #include "cpu/program/sums.h"
 
 typedef struct part_run {
@@ -12,6 +13,7 @@ typedef struct part_run {
     const packed_program *packed;
     pools pools;
     arm *arms;
+    double *for_head;
     /* The part's edges in the order of their sources, and where each atom's end there. */
     int64_t *incoming, *ends;
 } part_run;
@@ -36,6 +38,7 @@ static part_run carve_run(carver *from, const packed_header *packed, const graph
         const int64_t arms = part->most_arms;
         carve_pool(from, &run, POOL_LOCAL, (int64_t[]){0, 0, part->most_edges, arms, arms * arms});
         run.arms = CARVE(from, arm, arms);
+        run.for_head = CARVE(from, double, head_doubles(run.packed->program));
     }
     return run;
 }
@@ -228,24 +231,12 @@ static void run_stage(const part_run *run, program_stage stage, bool back) {
     barrier(run->call->self);
 }
 
-/* Also seeds the way back. */
-static void read_out(const part_run *run, int64_t row) {
+static void finish_centre(const part_run *run, int64_t row) {
     const program *p = run->packed->program;
-    const job *job = run->call->job;
     const row_span span = span_of(run, row, 1);
-    const term energy = {.tensor = p->energy};
-    for (int32_t k = 0; k < p->nsteps && wants_forces(job); ++k)
+    for (int32_t k = 0; k < p->nsteps && wants_forces(run->call->job); ++k)
         if (p->tensors[k].domain == DOMAIN_NODES) clear_gradient(&span, k);
-    const int32_t type = span.nodes->type;
-    if (type < 0) return;
-    const bool fitted = p->fitting_of[type] >= 0;
-    span.nodes->energy = p->energy_bias[type] + (fitted ? (double)*values_at(&span, energy).at : 0);
-    *gradients_at(&span, energy).at = fitted;
-    if (!has(job, OUT_DESCRIPTOR)) return;
-    double *to = (double *)row_at(&job->arrays[OUT_DESCRIPTOR], run->call->part.first_row + row);
-    for (int k = 0; k < 2; ++k)
-        for (int32_t n = 0; n < p->described[k].count; ++n)
-            *to++ = values_at(&span, (term){.tensor = p->described[k].tensor}).at[n];
+    if (span.nodes->type >= 0) read_out(&span, run->call->part.first_row + row, run->for_head);
 }
 
 static void run_graph(const graph_call *call) {
@@ -258,7 +249,7 @@ static void run_graph(const graph_call *call) {
         run_stage(&run, p->stages[k], false);
     const range rows = even_share(call->self, call->part.rows);
     for (int64_t row = rows.first; row < rows.end; ++row)
-        read_out(&run, row);
+        finish_centre(&run, row);
     barrier(call->self);
     for (int32_t k = p->nstages - 1; k >= 0 && wants_forces(call->job); --k)
         run_stage(&run, p->stages[k], true);

@@ -13,18 +13,22 @@ static void run_mix(const row_span *span, int32_t number, int32_t rows, bool bac
     for (int32_t n = 0; n < s->nterms; ++n)
         terms[n] = back ? gradients_at(span, s->terms[n]) : values_at(span, s->terms[n]);
     const real *const *factors = span->packed->steps[number].factors;
-    for (int64_t r = 0; r < rows; ++r, y += width)
+    const real *otherwise = span->packed->steps[number].bias;
+    for (int32_t r = 0; r < rows; ++r, y += width) {
+        real *x[MOST_TERMS];
+        for (int32_t n = 0; n < s->nterms; ++n)
+            x[n] = row_for(span, terms[n], r);
         EACH_VECTOR(k, width) {
             wide sum = wide_splat(0);
             for (int32_t n = 0; n < s->nterms; ++n) {
-                real *x = terms[n].at + r * terms[n].pitch + k;
-                if (back)
-                    WIDE(x) += WIDE(factors[n] + k) * WIDE(y + k);
-                else
-                    sum += WIDE(factors[n] + k) * WIDE(x);
+                if (!back)
+                    sum += WIDE(factors[n] + k) * WIDE((x[n] ? x[n] : otherwise) + k);
+                else if (x[n])
+                    WIDE(x[n] + k) += WIDE(factors[n] + k) * WIDE(y + k);
             }
             if (!back) WIDE(y + k) = sum;
         }
+    }
 }
 
 /* The rows that go into each of a sum's. */

@@ -27,18 +27,36 @@ struct head_row {
     }
 
     __device__ __forceinline__ quartet mix_column(int32_t l) const {
+        constexpr int AHEAD = 16; /* loads that are under way */
         quartet sum = {};
-#pragma unroll 4
-        for (int32_t k = l; k < end_of_column(l); ++k)
-            add_multiple(sum, output(k, l), v.at[k]);
+        add_multiple(sum, output(l, l), v.at[l]);
+        ROLLED
+        for (int32_t first = l + 1; first < end_of_column(l); first += AHEAD) {
+            number factors[AHEAD];
+            for (int n = 0; n < AHEAD; ++n)
+                factors[n] = first + n < v.count ? output(first + n, l) : 0;
+            for (int n = 0; n < AHEAD; ++n)
+                add_multiple(sum, factors[n], v.at[min(first + n, v.count - 1)]);
+        }
         return sum;
     }
 
-    /* Some lane calls `give` with each raw value and its number. */
+    /* Some lane calls `give` with each value and its number. */
     template <typename Visitor>
-    __device__ __forceinline__ void form_values(Visitor give) const {
-        for (int32_t k = t.lane; k < width && form == HEAD_PLAIN; k += t.size)
-            give(k, (double)f[k]);
+    __device__ __forceinline__ void form_values(const double *scale, const double *shift,
+                                                Visitor give) const {
+        constexpr int AHEAD = 4;
+        ROLLED
+        for (int32_t first = t.lane; first < width && form == HEAD_PLAIN; first += AHEAD * t.size) {
+            double values[AHEAD];
+            for (int n = 0; n < AHEAD; ++n) {
+                const int32_t k = min(first + n * t.size, width - 1);
+                values[n] = scale[k] * f[k] + shift[k];
+            }
+            UNROLLED
+            for (int n = 0; n < AHEAD; ++n)
+                if (first + n * t.size < width) give(first + n * t.size, values[n]);
+        }
         if (form == HEAD_PLAIN) return;
         quartet sums[3] = {};
         ROLLED
@@ -56,7 +74,7 @@ struct head_row {
             const double total = t.sum(form == HEAD_VECTOR ? own : (own + sums[b][1 + a]) / 2);
             if (t.lane == ab || t.lane == 3 * b + a) raw = total;
         }
-        if (t.lane < width) give(t.lane, raw);
+        if (t.lane < width) give(t.lane, scale[t.lane] * raw + shift[t.lane]);
     }
 
     /* `seed(k)` is the gradient with respect to raw value k. */

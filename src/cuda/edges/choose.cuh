@@ -23,27 +23,35 @@ struct centre_choice {
     }
 };
 
-/* Whether edge `n`, which is within reach, is near enough for the choice. `rcut` is the search's.
- */
+/* Whether each lane's edge, number `n`, is near enough for the choice if it is within reach. The
+ * whole warp calls this. `rcut` is the search's. */
 KERNEL_INLINE bool ranks_within(const centre_choice &c, double rcut, const edge *row, int32_t count,
-                                int32_t n) {
-    const uint64_t own = neighbor_key(row[n].r2(), 0);
-    const uint32_t direction = direction_key(row[n].d, rcut);
-    const int32_t type = row[n].type();
+                                const edge &own, int32_t n) {
+    const uint64_t own_key = neighbor_key(own.r2(), 0);
+    const uint32_t direction = direction_key(own.d, rcut);
     int32_t rank = 0, wanted = 0, rank_in_type = 0;
     ROLLED
-    for (int32_t k = 0; k < count; ++k) {
-        const edge other = row[k];
-        const uint64_t key = neighbor_key(other.r2(), 0);
-        bool before = key < own;
-        if (key == own) before = direction_key(other.d, rcut) < direction + (k < n);
-        before &= c.reaches(other);
-        rank += before;
-        wanted += before && c.wants(other);
-        rank_in_type += before && other.type() == type;
+    for (int32_t first = 0; first < count; first += WARP) {
+        const edge other = row[min(first + lane_index(), count - 1)];
+        const uint64_t keys = neighbor_key(other.r2(), 0);
+        const uint32_t directions = direction_key(other.d, rcut);
+        const unsigned wants = __ballot_sync(ALL_LANES, c.wants(other));
+        ROLLED
+        for (unsigned left =
+                 __ballot_sync(ALL_LANES, first + lane_index() < count && c.reaches(other));
+             left; left &= left - 1) {
+            const int k = __ffs((int)left) - 1;
+            const uint64_t key = __shfl_sync(ALL_LANES, keys, k);
+            const uint32_t way = __shfl_sync(ALL_LANES, directions, k);
+            const int32_t type = __shfl_sync(ALL_LANES, other.type(), k);
+            const bool before = key == own_key ? way < direction + (first + k < n) : key < own_key;
+            rank += before;
+            wanted += before && wants >> k & 1;
+            rank_in_type += before && type == own.type();
+        }
     }
     return rank < c.choice.pool &&
-           (!c.wants(row[n]) || (wanted < c.choice.most && rank_in_type < c.choice.sel[type]));
+           (!c.wants(own) || (wanted < c.choice.most && rank_in_type < c.choice.sel[own.type()]));
 }
 
 /* Marks the edges that it keeps, and returns whether it cuts the row. */
@@ -63,11 +71,14 @@ KERNEL_INLINE bool run_selector(const centre_choice &c, int bit, const descripto
     const bool all_fit = warp_sum(seen) <= min(c.choice.pool, c.choice.most);
     bool cut = false;
     ROLLED
-    for (int32_t n = lane; n < count; n += WARP) {
-        const edge own = row[n];
-        if (!c.reaches(own)) continue;
-        if ((all_fit && of_type[own.type()] <= c.choice.sel[own.type()]) ||
-            ranks_within(c, search.rcut, row, count, n))
+    for (int32_t n = lane; n - lane < count; n += WARP) {
+        const edge own = n < count ? row[n] : edge{};
+        const bool reached = n < count && c.reaches(own);
+        bool kept = all_fit && of_type[own.type()] <= c.choice.sel[own.type()];
+        if (__any_sync(ALL_LANES, reached && !kept))
+            kept |= ranks_within(c, search.rcut, row, count, own, n);
+        if (!reached) continue;
+        if (kept)
             row[n].labels = own.labels | (uint32_t)c.wants(own) << (edge::TYPE_BITS + bit);
         else
             cut |= own.r2() <= squared_cutoff(c.choice.rcut);

@@ -50,6 +50,7 @@ static part_room carve_room(carver *from, const member *m, graph_part part) {
     room.incoming.starts = CARVE(from, uint32_t, part.atoms);
     room.incoming.unsorted = CARVE(from, uint32_t, part.edges);
     room.incoming.edges = CARVE(from, uint32_t, part.edges);
+    room.centres = CARVE(from, int32_t, part.arms);
     size_t shared = 0;
     for (int k = 0; k < POOLS; ++k) {
         if (k == FIRST_OWN_POOL) shared = from->used;
@@ -76,6 +77,7 @@ static size_t share_out(graph_run *run, char *memory, graph_part *largest) {
         g->edges = CARVE(&from, graph_edge, run->counted[k].nodes[rows].first_edge + 1);
         if (!k && has(&run->call->job, OUT_DESCRIPTOR))
             g->descriptor = CARVE(&from, double, rows *member_at(run, k)->model->ndescriptor);
+        g->values = CARVE(&from, double, rows *member_at(run, k)->model->head.width);
         for (graph_part part = {0}; part.end_frame < run->frames->nframes;) {
             carver measure = {0};
             carve_room(&measure, member_at(run, k), part = next_part(run, k, part.end_frame));
@@ -112,7 +114,8 @@ static int make_room(graph_run *run, envmat_error *error) {
     if (status == ENVMAT_ERROR_DEVICE_MEMORY)
         return explain_shortage(run, bytes, largest.rows, error);
     TRY(status);
-    REQUIRE(largest.edges <= INT32_MAX, "a frame has more than 2^31 edges");
+    REQUIRE(MAX(largest.edges, largest.angles) <= INT32_MAX / 2,
+            "a frame has more than 2^30 edges or angles");
     share_out(run, region_data(ws, REGION_GRAPHS), &largest);
     return ENVMAT_OK;
 }
@@ -149,8 +152,7 @@ static int exchange_rows(cuda_call *call, const member *m, const part_room *room
                  centres = room->part.rows * row_bytes;
     TRY(evm_grow(ws, REGION_EXCHANGE, ENVMAT_MEMORY_PINNED, MAX(all, 1), error));
     char *here = region_data(ws, REGION_EXCHANGE);
-    char *there = room->pools[DOMAIN_ATOMS] +
-                  s->rows.place.columns * room->rows[DOMAIN_ATOMS] * number_bytes(m);
+    char *there = start_of(room, s, number_bytes(m));
     TRY(evm_transfer_bytes(ws, TO_HOST, here, there, after->back ? all : centres, ws->stream,
                            error));
     TRY_CUDA(cudaStreamSynchronize(ws->stream));
@@ -177,7 +179,7 @@ static int run_part(const graph_run *run, int k, graph_part part, bool goes_back
     TRY_CUDA(cudaMemsetAsync(room.claimed, 0, (char *)room.incoming.starts - (char *)room.claimed,
                              ws->stream));
     TRY(evm_start_span(ws, ws->stream, &ws->counters.kernel_seconds, error));
-    if (goes_back && part.rows) TRY_CUDA(kernels->list_incoming(&call->launcher, &room));
+    if (part.rows) TRY_CUDA(kernels->list_rows(&call->launcher, &room, goes_back));
     for (int32_t n = 0; n < p->nlaunches && (goes_back || !p->launches[n].back); ++n) {
         const program_launch *own = &p->launches[n];
         if (own->rows == OF_ATOMS ? part.atoms : part.rows)

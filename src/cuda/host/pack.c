@@ -1,4 +1,5 @@
 /* Has a member of a potential laid out for the kernels, and copies it to the GPU in one block. */
+#include "base/arena.h"
 #include "cuda/host/runtime.h"
 #include "cuda/potential/packed.h"
 
@@ -77,5 +78,6 @@ int evm_cuda_pack(const envmat_plan *plan, member *m, const prepared_model *prep
 void evm_cuda_release_packed(const envmat_plan *plan, member *m) {
     packed_header *packed = m->packed;
     if (packed->block) evm_cuda_release(plan, ENVMAT_MEMORY_DEVICE, packed->block);
+    evm_arena_free(packed->on_host);
     free(packed);
 }

@@ -20,11 +20,11 @@ struct centre_head {
         const double *weights = weights_of(&job, c.frame);
         const int32_t first = type * row.width;
         double energy = 0;
-        row.form_values([&](int32_t k, double raw) {
-            const double value = sink.head.scale[first + k] * raw + sink.head.shift[first + k];
-            if (writes) sink.put(job, c.row, k, value);
-            energy += (weights ? weights[k] : 0) * value;
-        });
+        row.form_values(sink.head.scale + first, sink.head.shift + first,
+                        [&](int32_t k, double value) {
+                            if (writes) sink.put(job, c.row, k, value);
+                            energy += (weights ? weights[k] : 0) * value;
+                        });
         return row.t.sum(energy);
     }
 

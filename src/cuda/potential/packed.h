@@ -12,6 +12,7 @@ typedef struct packed_header {
     const neighbor_choice *selectors; /* the potential's, on the device */
     struct head head;                 /* the model's, with its arrays there */
     void *block;                      /* all that the member has there */
+    struct arena_block *on_host;      /* what else it owns */
     graph_choices choices;            /* if it has a program */
 } packed_header;
 

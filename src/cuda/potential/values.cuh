@@ -7,7 +7,7 @@
 #include "cuda/forces/deliver.cuh"
 #include "cuda/potential/value_sink.cuh"
 
-constexpr int VALUE_ROWS_PER_PART = 512;
+constexpr int VALUE_ROWS_PER_PART = 512, LEAST_VALUE_ROWS = 32, VALUES_PER_PART = 8192;
 
 struct value_scratch : value_sink {
     double *part_sums; /* like the rows, for each part of a frame */
@@ -21,12 +21,13 @@ static inline value_scratch carve_values(carver *from, const scratch_sizes *size
     return s;
 }
 
-/* Half a warp takes a centre. One of another type becomes virtual, unless it is at fault. Those
- * that no engine will see get their results here, and the counts leave the tally. */
+/* Half a warp takes a centre. One of another type becomes virtual, unless it is at fault or
+ * `passes_messages`. Those that no engine will see get their results here, and the counts leave the
+ * tally. */
 static __global__ void __launch_bounds__(PLAIN_THREADS)
     select_centres(const __grid_constant__ job job, const __grid_constant__ edge_chunk chunk,
                    const __grid_constant__ value_sink sink,
-                   const __grid_constant__ settle_args args) {
+                   const __grid_constant__ settle_args args, bool passes_messages) {
     follow_previous_kernel();
     for (int t = (int)threadIdx.x; t < job.descriptor.ntypes && blockIdx.x == 0;
          t += PLAIN_THREADS) {
@@ -43,7 +44,7 @@ static __global__ void __launch_bounds__(PLAIN_THREADS)
     const view atype = frame_input(&job, &frame, IN_ATYPE);
     const bool selected =
         c.count >= 0 && sink.head.selected[read_type(&atype, c.atom - frame.first_atom)];
-    const bool dropped = own < chunk.nrows && c.count >= 0 && !selected;
+    const bool dropped = own < chunk.nrows && c.count >= 0 && !selected && !passes_messages;
     const bool sound = settle_energy(job, args, c, 0, dropped);
     __syncwarp();
     if (own >= chunk.nrows) return;
@@ -62,7 +63,7 @@ static inline cudaError_t start_selection(const launcher *l, edge_chunk &chunk,
     chunk.tallied = nullptr;
     return start(l, select_centres,
                  {divide_up(chunk.nrows, PLAIN_THREADS / HALF_WARP), PLAIN_THREADS}, *l->job, given,
-                 sink, results);
+                 sink, results, l->graphs != nullptr);
 }
 
 /* By a block, in a fixed order. One thread calls `give` with each column's number and sum, and a
@@ -132,7 +133,8 @@ static inline cudaError_t start_value_delivery(const launcher *l, const force_su
         TRY_CUDA(start_delivery(l, sums));
     if (!has(job, OUT_VALUE)) return start_finish(l, report);
     const int64_t nframes = job->layout.nframes;
-    const int parts = frame_parts(&job->layout, VALUE_ROWS_PER_PART);
+    const int rows = MAX(MIN(VALUES_PER_PART / s.pitch(), VALUE_ROWS_PER_PART), LEAST_VALUE_ROWS);
+    const int parts = frame_parts(&job->layout, rows);
     TRY_CUDA(start(l, sum_values, {nframes * parts + 1, PLAIN_THREADS}, *job, s, parts, false,
                    report, l->record));
     if (parts == 1) return cudaSuccess;

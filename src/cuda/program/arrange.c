@@ -10,6 +10,7 @@ typedef struct life {
     int32_t last_read, last_written;
     int32_t first_wave, first_launch, last_launch;
     int32_t pool, columns;
+    int32_t host; /* the buffer whose place it takes over, or 0 */
 } life;
 
 /* The first wave after all that the instruction must follow. */
@@ -52,7 +53,8 @@ static void order_in_waves(listing *l, life *lives) {
 
 /* Blocks are at different waves, so a part's pools go by launches. `free_from` has each grain's. */
 static void place_buffer(listing *l, const buffer *b, life *own, int32_t *const free_from[POOLS]) {
-    const bool local = b->domain >= DOMAIN_EDGES && own->first_launch == own->last_launch;
+    const bool local = b->domain >= DOMAIN_EDGES && own->first_launch == own->last_launch &&
+                       l->launches[own->first_launch].rows != OF_A_PASS;
     own->pool = (int32_t)b->domain + (local ? FIRST_OWN_POOL - DOMAIN_EDGES : 0);
     const int32_t first = local ? own->first_wave : own->first_launch,
                   last = local ? own->last_read : own->last_launch, grains = b->width / GRAIN;
@@ -65,8 +67,22 @@ static void place_buffer(listing *l, const buffer *b, life *own, int32_t *const 
     l->widths[own->pool] = MAX(own->columns + b->width, l->widths[own->pool]);
 }
 
+/* A pass that is the last to read the rows that it mixes writes over them. */
+static void share_places(const listing *l, life *lives) {
+    for (int32_t n = 0; n < l->nlaunches; ++n) {
+        const instruction *own = &l->instructions[l->launches[n].first];
+        if (l->launches[n].rows != OF_A_PASS || own->count == own->width) continue;
+        const int32_t read = own->slots[own->action == DO_PASS ? SLOT_X : SLOT_BY_OUT].rows.buffer;
+        const int32_t host = lives[read].host ? lives[read].host : read;
+        life *made = &lives[own->slots[SLOT_OUT].rows.buffer];
+        if (lives[read].last_launch != n || made->first_launch != n) continue;
+        made->host = host;
+        lives[host].last_launch = made->last_launch;
+    }
+}
+
 static void settle_slot(const listing *l, const life *lives, slot *s) {
-    const int32_t number = s->rows.buffer;
+    const int32_t number = lives[s->rows.buffer].host ? lives[s->rows.buffer].host : s->rows.buffer;
     s->pitch = l->buffers[number].width;
     s->rows.place.pool = lives[number].pool;
     s->rows.place.columns = lives[number].columns;
@@ -82,9 +98,10 @@ void evm_arrange_listing(listing *l) {
         free_from[pool] = take_for(l, columns[domain_of_pool(pool)] / GRAIN + 1, sizeof(int32_t));
     order_in_waves(l, lives);
     if (l->failed) return;
+    share_places(l, lives);
     for (int wide = 0; wide < 2; ++wide) /* a narrow one among the others would leave gaps */
         for (int32_t k = 1; k < l->nbuffers; ++k)
-            if ((l->buffers[k].width >= PATCH) == wide)
+            if ((l->buffers[k].width >= PATCH) == wide && !lives[k].host)
                 place_buffer(l, &l->buffers[k], &lives[k], free_from);
     for (instruction *own = l->instructions; own < l->instructions + l->ninstructions; ++own)
         for (slot *s = own->slots; s < own->slots + SLOTS; ++s)

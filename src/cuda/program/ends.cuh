@@ -11,8 +11,8 @@ struct program_args {
     program_constants constants;
     part_room room;
     const instruction *instructions;
-    int32_t count; /* of those */
-    launch_rows rows;
+    int32_t count;   /* of those */
+    int32_t cluster; /* blocks that share a span */
     uint32_t spans, *claimed;
 };
 
@@ -37,7 +37,8 @@ KERNEL_INLINE void run_angles(const instruction &own, const edge_geometry_rules 
     const slot &rows = own.slots[back ? SLOT_X : SLOT_OUT];
     arm second = {};
     ROLLED
-    for (int32_t j = (int32_t)threadIdx.x / WARP, kept = -1; j < arms; j += PROGRAM_WARPS) {
+    for (int32_t j = (int32_t)threadIdx.x / WARP, kept = -1; j < arms;
+         j += (int32_t)blockDim.x / WARP) {
         const arm first = arm_along(g, &span.edges[j]);
         double pulls[ARM_PULLS] = {};
         ROLLED
@@ -65,23 +66,31 @@ static __device__ __noinline__ void run_geometry(const instruction &own,
                                                  const edge_geometry_rules *g) {
     if (own.over == DOMAIN_ANGLES) return run_angles(own, g);
     ROLLED
-    for (int32_t k = (int32_t)threadIdx.x; k < span_in_hand().count[own.over]; k += PROGRAM_THREADS)
+    for (int32_t k = (int32_t)threadIdx.x; k < span_in_hand().count[own.over];
+         k += (int32_t)blockDim.x)
         run_edge(own, g, k);
 }
 
 KERNEL_INLINE void run_gather(const instruction &own, const incoming_edges &in) {
+    constexpr uint32_t AHEAD = 16;
     const row_span &span = span_in_hand();
     const int32_t across = own.width / 4;
     ROLLED
     for (int32_t item = (int32_t)threadIdx.x; item < span.count[own.over] * across;
-         item += PROGRAM_THREADS) {
+         item += (int32_t)blockDim.x) {
         const int32_t row = item / across, column = item % across * 4;
         const uint32_t count = in.counts[span.first[DOMAIN_ATOMS] + row];
         const uint32_t *edges = in_global(in.edges) + in.starts[span.first[DOMAIN_ATOMS] + row];
         quartet sum = {};
-#pragma unroll 8
-        for (uint32_t k = 0; k < count; ++k)
-            sum += quartet_at(row_of(own.slots[SLOT_X], (int32_t)edges[k]), column);
+        ROLLED
+        for (uint32_t first = 0; first < count; first += AHEAD) {
+            quartet terms[AHEAD];
+            for (uint32_t k = 0; k < AHEAD; ++k)
+                terms[k] = quartet_at(
+                    row_of(own.slots[SLOT_X], (int32_t)edges[min(first + k, count - 1)]), column);
+            for (uint32_t k = 0; k < AHEAD; ++k)
+                if (first + k < count) sum += terms[k];
+        }
         store_quartet(row_of(own.slots[SLOT_OUT], row), column, sum);
     }
 }
@@ -108,20 +117,19 @@ KERNEL_INLINE void run_on_node(const instruction &own, const job &job, const pro
         all.descriptor[(node - all.nodes) * m.ndescriptor + own.depth + k] = x[k];
 }
 
-KERNEL_INLINE void run_on_nodes(const instruction &own, const job &job, const program_args &args) {
-    constexpr int LANES = PROGRAM_THREADS / PATCH;
-    const int32_t row = (int32_t)threadIdx.x / LANES;
-    if (row >= span_in_hand().count[DOMAIN_NODES]) return;
-    if (own.action == DO_SEND) {
-        const number *x = row_of(own.slots[SLOT_X], row);
-        number *out = row_for(own.slots[SLOT_OUT], row);
-        for (int32_t k = (int32_t)threadIdx.x % LANES * 4; k < own.width; k += 4 * LANES)
-            store_quartet(out, k, quartet_at(x, k));
-        return;
-    }
+KERNEL_INLINE void run_on_nodes(const instruction &own, const job &job, const program_args &args,
+                                crew &c) {
+    const int32_t step = own.action == DO_SEND ? 4 : 1, across = own.width / step;
+    const int32_t items = across * span_in_hand().count[DOMAIN_NODES];
     ROLLED
-    for (int32_t k = (int32_t)threadIdx.x % LANES; k < own.width; k += LANES)
-        run_on_node(own, job, args, row, k);
+    for (int32_t item = c.first_item(items); item < items; item += c.threads()) {
+        const int32_t row = item / across, k = item % across * step;
+        if (own.action == DO_SEND)
+            store_quartet(row_for(own.slots[SLOT_OUT], row), k,
+                          quartet_at(row_of(own.slots[SLOT_X], row), k));
+        else
+            run_on_node(own, job, args, row, k);
+    }
 }
 
 #endif

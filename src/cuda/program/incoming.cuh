@@ -1,5 +1,5 @@
 /* Lists each atom's incoming edges in the order of their numbers, so that the sum of their
- * gradients has one order. */
+ * gradients has one order; and each arm's centre. */
 #ifndef ENVMAT_CUDA_PROGRAM_INCOMING_CUH
 #define ENVMAT_CUDA_PROGRAM_INCOMING_CUH
 
@@ -42,8 +42,19 @@ static __global__ void sort_lists(const __grid_constant__ part_room room) {
     }
 }
 
-static inline cudaError_t list_incoming(const launcher *l, const part_room *room) {
+/* A warp takes a centre. */
+static __global__ void list_centres(const __grid_constant__ part_room room) {
+    follow_previous_kernel();
+    if (warp_in_grid() >= room.part.rows) return;
+    const graph_node *start = room.graph.nodes + room.part.first_row, *n = start + warp_in_grid();
+    for (int32_t k = lane_index(); k < n->arms; k += WARP)
+        room.centres[n->first_arm - start->first_arm + k] = warp_in_grid();
+}
+
+static inline cudaError_t list_rows(const launcher *l, const part_room *room, bool goes_back) {
     const graph_part &part = room->part;
+    TRY_CUDA(start(l, list_centres, warp_for_each(part.rows), *room));
+    if (!goes_back) return cudaSuccess;
     TRY_CUDA(start(l, visit_sources, warp_for_each(part.rows), *room, false));
     TRY_CUDA(start(l, place_lists, {divide_up(part.atoms, PLAIN_THREADS), PLAIN_THREADS}, *room));
     TRY_CUDA(start(l, visit_sources, warp_for_each(part.rows), *room, true));

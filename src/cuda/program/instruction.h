@@ -1,16 +1,13 @@
-/* A program as a GPU runs it: launches of one kernel, in which each block takes a few rows, or one
- * centre, through a list of instructions. */
+/* A program as a GPU runs it. In most launches, each block takes a few rows, or one centre, through
+ * a list of instructions. A pass is an instruction with a launch of its own. */
 #ifndef ENVMAT_CUDA_PROGRAM_INSTRUCTION_H
 #define ENVMAT_CUDA_PROGRAM_INSTRUCTION_H
 
 #include "cuda/dense/network.h"
 #include "models/program.h"
 
-/* The readings that the GPU adds to a program's. */
-enum {
-    READ_OWN_ATOM = READ_OFF_ARMS + 1, /* for a node, its row among the atoms */
-    READ_TILES                         /* for a group of rows, one row from each of its tiles */
-};
+/* The reading that the GPU adds to a program's: for a node, its row among the atoms. */
+enum { READ_OWN_ATOM = READ_OFF_ARMS + 1 };
 
 /* Each domain has a pool for the whole part. The domains of a centre also have one for each block,
  * for what does not outlast a launch. */
@@ -50,7 +47,10 @@ enum {
     SLOT_BY_GROUP,
     SLOT_BY_MEMBER,
     SLOT_THIRD,
-    SLOT_SUMS, /* a row for each tile; on the way back, the gradient of each group's */
+    SLOT_SUMS, /* on the way back, their gradient */
+    SLOT_VECTORS = SLOT_GATE,
+    SLOT_BY_VECTORS = SLOT_SLOPES,
+    SLOT_SCRATCH = SLOT_TERMS,
     SLOTS = SLOT_TERMS + MOST_TERMS
 };
 
@@ -62,7 +62,7 @@ typedef enum action {
     DO_SUM_BACK,
     DO_GRAM,
     DO_GRAM_BACK,
-    DO_PASS, /* passes.cuh */
+    DO_PASS, /* passes.cu */
     DO_PASS_BACK,
     DO_EDGES,
     DO_EDGES_BACK,
@@ -73,14 +73,19 @@ typedef enum action {
     DO_SEND,   /* from the nodes to their atoms */
     DO_GATHER, /* from the edges to the atoms that they come from */
     DO_ENERGY,
+    DO_VALUES, /* a head, on `count` vectors */
+    DO_VALUES_BACK,
     DO_DESCRIBE /* to the descriptor's columns from `depth` on */
 } action;
 
 /* The geometry's rows are not padded to a patch. */
 enum { EDGE_PITCH = 8, ANGLE_PITCH = 4 };
 
-/* In patches: the most that a pass takes, and the most that one on angles gives. */
-enum { DEEPEST_PASS = 4, WIDEST_PASS = 6 };
+/* In patches: the widest x of a pass, and the most that one on angles sums. */
+enum { DEEPEST_PASS = 4, WIDEST_SUM = 4 };
+
+/* The least shared memory of a pass, besides its matrix. */
+enum { ANGLE_PASS_BYTES = 38 << 10, EDGE_PASS_BYTES = 2 << 10 };
 
 INLINE bool is_silu(activation kind) {
     return kind == ACTIVATION_SILU || kind == ACTIVATION_SILUT;
@@ -93,16 +98,21 @@ typedef struct instruction {
     int32_t depth;        /* the patches of x */
     int32_t nterms;
     enum activation activation;
-    bool waits;          /* for all before it; the others need no order among themselves */
-    float matrix_scale;  /* the stored matrix times this is the matrix */
-    const void *matrix;  /* patches, [result][sum]; a pass has each result's transposes next */
-    const void *numbers; /* the bias, or a table */
+    bool waits;            /* for all before it; the others need no order among themselves */
+    float matrix_scale;    /* the stored matrix times this is the matrix */
+    const void *matrix;    /* patches, [result][sum]; a pass has each result's transposes next */
+    const void *numbers;   /* the bias, or a table */
+    const void *otherwise; /* in a mix, the row of a term that has none */
     double threshold, scale;
     slot slots[SLOTS];
 } instruction;
 
+INLINE bool is_pass(const instruction *own) {
+    return own->action == DO_PASS || own->action == DO_PASS_BACK;
+}
+
 /* What a block takes at a time. */
-typedef enum launch_rows { OF_NODES, OF_CENTRES, OF_ATOMS } launch_rows;
+typedef enum launch_rows { OF_NODES, OF_CENTRES, OF_ATOMS, OF_A_PASS } launch_rows;
 
 typedef struct program_launch {
     launch_rows rows;

@@ -24,7 +24,7 @@ typedef struct listing {
 
 /* A step's constants on the device. */
 typedef struct packed_step {
-    const void *matrix, *turned, *numbers, *factors[MOST_TERMS];
+    const void *matrix, *turned, *numbers, *otherwise, *factors[MOST_TERMS];
     float matrix_scale;
     int32_t depth;
 } packed_step;
@@ -49,7 +49,14 @@ INLINE void *take_for(listing *l, int64_t count, size_t size) {
     return taken;
 }
 
-void evm_find_passes(const program *p, pass_role *roles);
+/* `shared_limit` is the shared memory that a block may have. */
+void evm_find_passes(const program *p, int32_t shared_limit, pass_role *roles);
+
+/* Each state is made from the one before it, and state 0 is always at hand. The way back needs
+ * them from the last to the first, but can hold only `slots` at once. This chooses which to hold on
+ * the way to `wanted`, and returns the held one from which that way starts. */
+int32_t evm_hold_states(bool *held, int32_t wanted, int32_t slots);
+
 void evm_lower_program(const packed_steps *steps, listing *l);
 void evm_arrange_listing(listing *l);
 

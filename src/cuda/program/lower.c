@@ -1,21 +1,22 @@
 /* From a program's steps to instructions, up and back.
  *
- * The way back keeps the tensors of nodes and atoms, the geometry, all sums, and what some stages
- * carry on. Each stage of centres makes again what else its adjoints read. */
+ * The way back keeps the tensors of nodes and atoms, the geometry and all sums. What a stage of
+ * centres carries on is a state, of which a deep program holds only some. Each stage makes again
+ * what else its adjoints read. */
 #include "cuda/program/listing.h"
 
-/* Up to so many stages of centres keep what they carry. A deeper program has that many stretches.
- */
-enum { ALL_KEPT = 6, STRETCHES = 4 };
+/* Up to so many stages of centres hold every state. More have slots for some. */
+enum { ALL_HELD = 6, LEAST_SLOTS = 3, STAGES_PER_SLOT = 5 };
 
-/* A buffer, and the launch that makes it. */
+/* A buffer, and the turn of a stage that makes it. */
 typedef struct version {
-    int32_t buffer, launch;
+    int32_t buffer, turn;
 } version;
 
 typedef struct tensor_state {
     int32_t alias; /* all stages share the first one's geometry */
     bool kept;
+    int32_t state; /* that it is part of, or 0 */
     version value, slopes;
     int32_t gradient;
     bool *filled; /* each patch of that */
@@ -26,7 +27,9 @@ typedef struct lowering {
     const packed_steps *steps;
     const program *p;
     tensor_state *tensors;
-    int32_t instruction_room, buffer_room;
+    int32_t instruction_room, launch_room, buffer_room;
+    int32_t turn, slots;
+    bool *held;    /* each state */
     int32_t pulls; /* a buffer of no width, which stands for the edges' own gradients */
 } lowering;
 
@@ -47,21 +50,33 @@ static int32_t new_buffer(lowering *w, domain over, int32_t width) {
     return l->nbuffers++;
 }
 
+static void begin_launch(lowering *w, launch_rows rows, bool back) {
+    listing *l = w->l;
+    l->launches = with_room(l, l->launches, l->nlaunches, &w->launch_room, sizeof *l->launches);
+    if (l->failed) return;
+    const program_launch *last = &l->launches[MAX(l->nlaunches - 1, 0)];
+    if (l->nlaunches && last->first == last->end)
+        --l->nlaunches;
+    else if (l->nlaunches && last->rows == rows && last->back == back &&
+             !last->exchanged.rows.buffer)
+        return;
+    l->launches[l->nlaunches++] =
+        (program_launch){rows, l->ninstructions, l->ninstructions, .back = back};
+}
+
+static bool goes_back(const lowering *w) {
+    return w->l->launches[w->l->nlaunches - 1].back;
+}
+
 static void emit(lowering *w, instruction made) {
     listing *l = w->l;
+    if (is_pass(&made)) begin_launch(w, OF_A_PASS, goes_back(w));
     l->instructions =
         with_room(l, l->instructions, l->ninstructions, &w->instruction_room, sizeof made);
     if (l->failed) return;
     l->instructions[l->ninstructions++] = made;
     l->launches[l->nlaunches - 1].end = l->ninstructions;
-}
-
-static void begin_launch(lowering *w, launch_rows rows, bool back) {
-    listing *l = w->l;
-    const program_launch *last = &l->launches[MAX(l->nlaunches - 1, 0)];
-    if (!l->nlaunches || last->rows != rows || last->back != back || last->exchanged.rows.buffer)
-        l->launches[l->nlaunches++] =
-            (program_launch){rows, l->ninstructions, l->ninstructions, .back = back};
+    if (is_pass(&made)) begin_launch(w, OF_CENTRES, goes_back(w));
 }
 
 static int32_t stored_width(const lowering *w, int32_t k) {
@@ -85,7 +100,7 @@ static slot read_with(slot s, int reading) {
 }
 
 static version new_version(lowering *w, int32_t k) {
-    return (version){new_buffer(w, w->p->tensors[k].domain, stored_width(w, k)), w->l->nlaunches};
+    return (version){new_buffer(w, w->p->tensors[k].domain, stored_width(w, k)), w->turn};
 }
 
 static slot new_value(lowering *w, int32_t k) {
@@ -93,12 +108,8 @@ static slot new_value(lowering *w, int32_t k) {
     return writes(w->tensors[k].value.buffer);
 }
 
-static bool goes_back(const lowering *w) {
-    return w->l->launches[w->l->nlaunches - 1].back;
-}
-
 static bool is_at_hand(const lowering *w, int32_t k, version v) {
-    return v.buffer && (w->tensors[k].kept || v.launch == w->l->nlaunches || !goes_back(w));
+    return v.buffer && (w->tensors[k].kept || v.turn == w->turn || !goes_back(w));
 }
 
 static void lower_step(lowering *w, int32_t k);
@@ -122,6 +133,7 @@ static instruction from_step(const lowering *w, int32_t k, action doing) {
                          .matrix_scale = packed->matrix_scale,
                          .matrix = packed->matrix,
                          .numbers = packed->numbers,
+                         .otherwise = packed->otherwise,
                          .threshold = s->threshold,
                          .scale = s->scale};
 }
@@ -159,16 +171,6 @@ static instruction pass_to(lowering *w, pass_ends ends, action doing) {
     return pass;
 }
 
-/* Emits a pass and, if there are `sums`, the sum of what its tiles leave in slot `which`. */
-static void emit_pass(lowering *w, instruction pass, int which, int32_t width, slot sums) {
-    if (sums.rows.buffer) pass.slots[which] = writes(new_buffer(w, pass.over, width));
-    emit(w, pass);
-    if (sums.rows.buffer)
-        emit(w, (instruction){
-                    DO_SPREAD, pass.over, width,
-                    .slots = {read_with(sums, READ_TILES), reads(pass.slots[which].rows.buffer)}});
-}
-
 /* The way back has kept the sum, and makes only the mix again. */
 static void lower_pass(lowering *w, int32_t k) {
     const pass_ends ends = ends_of(w, k, !goes_back(w));
@@ -177,9 +179,11 @@ static void lower_pass(lowering *w, int32_t k) {
         const step *mix = &w->p->steps[ends.mix];
         if (mix->nterms > 2) pass.slots[SLOT_THIRD] = value_of(w, mix->terms[2]);
         pass.slots[SLOT_THIRD].factors = w->steps->at[ends.mix].factors[2];
+        pass.otherwise = w->steps->at[ends.mix].otherwise;
         pass.slots[SLOT_OUT] = new_value(w, ends.mix);
     }
-    emit_pass(w, pass, SLOT_SUMS, pass.count, ends.sum ? new_value(w, ends.sum) : reads(0));
+    if (ends.sum) pass.slots[SLOT_SUMS] = new_value(w, ends.sum);
+    emit(w, pass);
 }
 
 static void lower_step(lowering *w, int32_t k) {
@@ -294,7 +298,6 @@ static void reverse_dense(lowering *w, int32_t k) {
 static void reverse_pass(lowering *w, int32_t k) {
     const pass_ends ends = ends_of(w, k, true);
     const step *layer = &w->p->steps[first_layer(w, ends)];
-    if (ends.mix && w->p->steps[ends.mix].nterms > 2) spread(w, ends.mix, 2, reads(0));
     instruction pass = pass_to(w, ends, DO_PASS_BACK);
     if (ends.mix) pass.slots[SLOT_BY_OUT] = gradient_of(w, ends.mix);
     if (ends.sum) {
@@ -303,8 +306,11 @@ static void reverse_pass(lowering *w, int32_t k) {
     }
     pass.slots[SLOT_OUT] =
         share_for(w, layer->terms[0], w->p->tensors[layer->terms[0].tensor].width, true);
-    pass.slots[SLOT_BY_MEMBER] = share_for(w, layer->terms[2], pass.width, true);
-    emit_pass(w, pass, SLOT_BY_GROUP, pass.width, share_for(w, layer->terms[1], pass.width, true));
+    const bool whole = pass.over == DOMAIN_EDGES; /* on angles, several warps add to a row */
+    pass.slots[SLOT_BY_MEMBER] = share_for(w, layer->terms[2], pass.width, whole);
+    pass.slots[SLOT_BY_GROUP] = share_for(w, layer->terms[1], pass.width, whole);
+    emit(w, pass);
+    if (ends.mix && w->p->steps[ends.mix].nterms > 2) spread(w, ends.mix, 2, reads(0));
 }
 
 static void reverse_exchange(lowering *w, int32_t k) {
@@ -355,24 +361,43 @@ static void reverse_step(lowering *w, int32_t k) {
     }
 }
 
-static void choose_kept(lowering *w) {
+/* Returns the number of states. */
+static int32_t describe_tensors(lowering *w) {
     const program *p = w->p;
-    int32_t depth = 0, geometry[2] = {-1, -1};
-    for (int32_t n = 0; n < p->nstages; ++n)
-        depth += p->stages[n].kind == STAGE_OF_CENTRES;
-    const int32_t stride = depth <= ALL_KEPT ? 1 : (int32_t)divide_up(depth, STRETCHES);
-    for (int32_t k = 0, reached = 0; k < p->nsteps; ++k) {
+    int32_t states = 0, geometry[2] = {-1, -1};
+    for (int32_t k = 0, stage = -1; k < p->nsteps; ++k) {
         const step_kind kind = p->steps[k].kind;
-        const program_stage *stage = &p->stages[p->tensors[k].stage];
+        const tensor *t = &p->tensors[k];
         const bool measures = kind == STEP_EDGES || kind == STEP_ANGLES;
-        reached += stage->kind == STAGE_OF_CENTRES && k == stage->first;
         if (measures && geometry[kind == STEP_ANGLES] < 0) geometry[kind == STEP_ANGLES] = k;
-        w->tensors[k] =
-            (tensor_state){measures ? geometry[kind == STEP_ANGLES] : k,
-                           measures || kind == STEP_SUM || p->tensors[k].domain <= DOMAIN_ATOMS ||
-                               (p->tensors[k].carried && reached % stride == 0),
-                           .filled = take_for(w->l, p->tensors[k].width / PATCH, sizeof(bool))};
+        states += t->carried && t->stage != stage;
+        if (t->carried) stage = t->stage;
+        w->tensors[k] = (tensor_state){measures ? geometry[kind == STEP_ANGLES] : k,
+                                       measures || kind == STEP_SUM || t->domain <= DOMAIN_ATOMS,
+                                       t->carried ? states : 0,
+                                       .filled = take_for(w->l, t->width / PATCH, sizeof(bool))};
     }
+    return states;
+}
+
+/* Chooses the states to hold on the way to this one. On the way back, it also makes them. */
+static void reach_state(lowering *w, int32_t wanted, bool back) {
+    const int32_t start = evm_hold_states(w->held, wanted, w->slots);
+    for (int32_t k = 0; k < w->p->nsteps; ++k) {
+        tensor_state *own = &w->tensors[k];
+        if (own->state <= start || own->state > wanted) continue;
+        if (back) value_of(w, (term){.tensor = k});
+        own->kept = w->held[own->state];
+    }
+}
+
+/* A stage of centres starts its way back from the state that it was given. */
+static void begin_turn(lowering *w, int32_t stage) {
+    int32_t given = 0;
+    for (int32_t k = 0; k < w->p->stages[stage].first; ++k)
+        given = MAX(w->tensors[k].state, given);
+    ++w->turn;
+    if (w->p->stages[stage].kind == STAGE_OF_CENTRES) reach_state(w, given, true);
 }
 
 /* A shared pass runs when the first of its ends is reached. This also begins the step's launch. */
@@ -387,29 +412,51 @@ static bool takes_a_turn(lowering *w, int32_t k, bool back) {
     return true;
 }
 
+static instruction head_on(lowering *w, action doing) {
+    const program *p = w->p;
+    instruction made = {doing, DOMAIN_NODES, p->tensors[p->outputs].width, .count = p->nvectors};
+    made.slots[SLOT_X] = value_of(w, (term){.tensor = p->outputs});
+    if (!p->nvectors) return made;
+    made.slots[SLOT_VECTORS] = value_of(w, (term){.tensor = p->vectors});
+    made.slots[SLOT_SCRATCH] = writes(new_buffer(w, DOMAIN_NODES, 8 * padded_width(p->nvectors)));
+    return made;
+}
+
+/* Ends the way up, and seeds the way back. */
 static void read_out(lowering *w) {
     const program *p = w->p;
-    const term energy = {.tensor = p->energy};
-    emit(w, (instruction){DO_ENERGY, DOMAIN_NODES, 1, .numbers = w->steps->energy_bias,
-                          .slots[SLOT_X] = value_of(w, energy)});
+    const term outputs = {.tensor = p->outputs}, vectors = {.tensor = p->vectors};
+    emit(w, p->head->width
+                ? head_on(w, DO_VALUES)
+                : (instruction){DO_ENERGY, DOMAIN_NODES, 1, .numbers = w->steps->energy_bias,
+                                .slots[SLOT_X] = value_of(w, outputs)});
     for (int k = 0; k < 2; ++k)
         emit(w,
              (instruction){DO_DESCRIBE, DOMAIN_NODES, p->described[k].count,
                            .depth = k * p->described[0].count,
                            .slots[SLOT_X] = value_of(w, (term){.tensor = p->described[k].tensor})});
     begin_launch(w, OF_NODES, true);
-    const int32_t width = p->tensors[p->energy].width;
-    emit(w, (instruction){DO_TABLE, DOMAIN_NODES, width, .numbers = w->steps->seeds,
-                          .slots = {share_for(w, energy, width, true)}});
+    const int32_t width = p->tensors[p->outputs].width;
+    instruction seed =
+        p->head->width ? head_on(w, DO_VALUES_BACK)
+                       : (instruction){DO_TABLE, DOMAIN_NODES, width, .numbers = w->steps->seeds};
+    seed.slots[SLOT_OUT] = share_for(w, outputs, width, true);
+    if (p->nvectors)
+        seed.slots[SLOT_BY_VECTORS] = share_for(w, vectors, p->tensors[p->vectors].width, true);
+    emit(w, seed);
 }
 
 void evm_lower_program(const packed_steps *steps, listing *l) {
     const program *p = steps->program;
-    lowering w = {l, steps, p, .tensors = take_for(l, p->nsteps, sizeof *w.tensors)};
-    l->launches = take_for(l, 3 * p->nsteps + 1, sizeof *l->launches);
+    lowering w = {l, steps, p, .tensors = take_for(l, p->nsteps, sizeof *w.tensors),
+                  .held = take_for(l, p->nstages + 1, sizeof *w.held)};
     new_buffer(&w, DOMAIN_NODES, 0);
     w.pulls = new_buffer(&w, DOMAIN_EDGES, 0);
-    if (!l->failed) choose_kept(&w);
+    begin_launch(&w, OF_NODES, false);
+    if (l->failed) return;
+    const int32_t states = describe_tensors(&w);
+    w.slots = states < ALL_HELD ? states : MAX(states / STAGES_PER_SLOT, LEAST_SLOTS);
+    reach_state(&w, states, false);
     for (int32_t k = 0; k < p->nsteps && !l->failed; ++k) {
         if (!takes_a_turn(&w, k, false)) continue;
         lower_step(&w, k);
@@ -417,6 +464,10 @@ void evm_lower_program(const packed_steps *steps, listing *l) {
             l->launches[l->nlaunches - 1].exchanged = reads(w.tensors[k].value.buffer);
     }
     if (!l->failed) read_out(&w);
-    for (int32_t k = p->nsteps - 1; k >= 0 && !l->failed; --k)
-        if (takes_a_turn(&w, k, true)) reverse_step(&w, k);
+    for (int32_t k = p->nsteps - 1, stage = -1; k >= 0 && !l->failed; --k) {
+        if (!takes_a_turn(&w, k, true)) continue;
+        if (p->tensors[k].stage != stage) begin_turn(&w, stage = p->tensors[k].stage);
+        reverse_step(&w, k);
+    }
+    if (!l->failed) l->nlaunches -= l->launches[l->nlaunches - 1].first == l->ninstructions;
 }

@@ -14,7 +14,6 @@ static double largest_weight(const program *own, int32_t k) {
     return largest_of(own->steps[k].weight, (int64_t)own->steps[k].count * own->tensors[k].width);
 }
 
-/* Passes are compiled for even depths. */
 static void pack_matrix(packer *p, const packed_steps *steps, int32_t k, double largest) {
     const step *s = &steps->program->steps[k];
     const tensor *tensors = steps->program->tensors;
@@ -22,8 +21,7 @@ static void pack_matrix(packer *p, const packed_steps *steps, int32_t k, double 
                halves = p->mixed && tensors[k].domain != DOMAIN_NODES;
     const int32_t width = tensors[k].width;
     packed_step *to = &steps->at[k];
-    to->depth = (int32_t)(fused ? 2 * divide_up(tensors[s->terms[0].tensor].width, 2 * PATCH)
-                                : divide_up(s->count, PATCH));
+    to->depth = (int32_t)divide_up(fused ? tensors[s->terms[0].tensor].width : s->count, PATCH);
     const int64_t across = width / PATCH, bytes = (int64_t)patch_bytes(halves);
     to->matrix = carve(&p->device, 2 * across * to->depth, bytes);
     to->turned = (const void *)((uintptr_t)to->matrix + across * to->depth * bytes);
@@ -71,19 +69,20 @@ static packed_step pack_step(packer *p, listing *l, const envmat_model *m, int32
     }
     for (int32_t n = 0; n < s->nterms && s->kind == STEP_MIX; ++n)
         made.factors[n] = pack_numbers(p, s->terms[n].factors, width);
+    if (s->kind == STEP_MIX) made.otherwise = pack_numbers(p, s->bias, width);
     if (s->kind == STEP_DENSE && largest_of(s->bias, width))
         made.numbers = pack_numbers(p, s->bias, width);
     return made;
 }
 
-static packed_steps pack_steps(packer *p, listing *l, const envmat_model *m) {
+static packed_steps pack_steps(packer *p, listing *l, const envmat_model *m, int32_t shared_limit) {
     const program *own = m->program;
-    const int64_t width = own->tensors[own->energy].width;
+    const int64_t width = own->tensors[own->outputs].width;
     packed_steps steps = {own, take_for(l, own->nsteps, sizeof *steps.at),
                           .roles = take_for(l, own->nsteps, sizeof *steps.roles)};
     double *seeds = take_for(l, own->ntypes * width, sizeof *seeds);
     if (!steps.at || !steps.roles || !seeds) return steps;
-    if (p->mixed && !p->general_only) evm_find_passes(own, steps.roles);
+    if (p->mixed && !p->general_only) evm_find_passes(own, shared_limit, steps.roles);
     for (int32_t k = 0; k < own->nsteps; ++k)
         steps.at[k] = pack_step(p, l, m, k);
     pack_matrices(p, &steps);
@@ -100,6 +99,11 @@ static program_constants pack_constants(packer *p, const envmat_model *m) {
                               .ndescriptor = m->ndescriptor};
     made.geometry.davg = COPY(p, own->geometry.davg, 4 * (int64_t)own->ntypes);
     made.geometry.dstd = COPY(p, own->geometry.dstd, 4 * (int64_t)own->ntypes);
+    const int64_t values = (int64_t)own->ntypes * own->head->width;
+    made.head = (head){.width = own->head->width,
+                       .form = own->head->form,
+                       .scale = COPY_OPTIONAL(p, own->head->scale, values),
+                       .shift = COPY_OPTIONAL(p, own->head->shift, values)};
     made.fparam = copy_parameters(p, m->fparam);
     made.aparam = copy_parameters(p, m->aparam);
     return made;
@@ -109,18 +113,20 @@ static size_t lay_out(packer *p, const member *m, const prepared_model *prepared
     (void)prepared;
     packed_program *packed = m->packed;
     listing l = {0};
-    const packed_steps steps = pack_steps(p, &l, m->model);
+    const packed_steps steps = pack_steps(p, &l, m->model, packed->header.device.shared_limit);
     if (!l.failed) evm_lower_program(&steps, &l);
     if (!l.failed) evm_arrange_listing(&l);
-    p->failed |= l.failed || l.nlaunches > MOST_LAUNCHES;
-    if (!p->failed) {
-        packed->constants = pack_constants(p, m->model);
-        packed->instructions = COPY(p, l.instructions, l.ninstructions);
-        packed->nlaunches = l.nlaunches;
-        memcpy(packed->launches, l.launches, l.nlaunches * sizeof *l.launches);
-        memcpy(packed->widths, l.widths, sizeof l.widths);
-    }
-    evm_arena_free(l.memory);
+    evm_arena_free(packed->header.on_host);
+    packed->header.on_host = l.memory;
+    p->failed |= l.failed;
+    if (p->failed) return 0;
+    packed->constants = pack_constants(p, m->model);
+    packed->instructions = COPY(p, l.instructions, l.ninstructions);
+    packed->listed = l.instructions;
+    packed->launches = l.launches;
+    packed->nlaunches = l.nlaunches;
+    packed->has_clusters = p->for_warpgroups;
+    memcpy(packed->widths, l.widths, sizeof l.widths);
     return 0;
 }
 

@@ -7,12 +7,11 @@
 #include "cuda/potential/packed.h"
 #include "cuda/program/instruction.h"
 
-enum { MOST_LAUNCHES = 512 };
-
 /* What the instructions need of the model, besides their own constants. */
 typedef struct program_constants {
     edge_geometry_rules geometry;
     const int32_t *fitting_of;
+    struct head head; /* for the types of the whole model */
     parameter_set fparam, aparam;
     int32_t ndescriptor;
 } program_constants;
@@ -20,10 +19,11 @@ typedef struct program_constants {
 typedef struct packed_program {
     packed_header header;
     program_constants constants;
-    const instruction *instructions;
+    const instruction *instructions, *listed; /* on the device, and on the host */
     int64_t widths[POOLS];
     int32_t nlaunches;
-    program_launch launches[MOST_LAUNCHES];
+    const program_launch *launches;
+    bool has_clusters;
 } packed_program;
 
 /* Each atom's incoming edges, in order, by their numbers in the part. */
@@ -41,21 +41,33 @@ typedef struct part_room {
     size_t block_bytes; /* from one block's own pools to the next's */
     int32_t blocks;
     incoming_edges incoming;
+    int32_t *centres;  /* of each arm */
     uint32_t *claimed; /* for each launch, the rows that blocks have taken */
 } part_room;
 
-/* Of a multiprocessor, in mixed mode. In float64, one takes all its registers. */
-enum { PROGRAM_BLOCKS = 2 };
+/* The most blocks of centres on a multiprocessor. In float64, one takes all its registers. */
+enum { CENTRE_BLOCKS = 8 };
 
 INLINE int32_t resident_program_blocks(const packed_program *p, bool mixed) {
-    return p->header.device.processors * (mixed ? PROGRAM_BLOCKS : 1);
+    return p->header.device.processors * (mixed ? CENTRE_BLOCKS : 1);
+}
+
+/* The first row of a slot's buffer. */
+INLINE char *start_of(const part_room *room, const slot *s, size_t number_bytes) {
+    const int32_t pool = s->rows.place.pool;
+    return room->pools[pool] +
+           (s->rows.place.columns * room->rows[pool] + s->column) * number_bytes;
 }
 
 typedef struct program_kernels {
-    cudaError_t (*list_incoming)(const launcher *l, const part_room *room);
+    cudaError_t (*list_rows)(const launcher *l, const part_room *room, bool goes_back);
     cudaError_t (*start)(const launcher *l, const packed_program *p, const part_room *room,
                          int32_t launch);
 } program_kernels;
+
+C_LINKAGE cudaError_t evm_cuda_fit_passes(int device);
+C_LINKAGE cudaError_t evm_cuda_start_pass(const launcher *l, const packed_program *p,
+                                          const part_room *room, int32_t launch);
 
 C_LINKAGE const program_kernels evm_cuda_runner_f64;
 C_LINKAGE const program_kernels evm_cuda_runner_mixed;

@@ -6,28 +6,31 @@
 
 /* The lane's rows of x, which its gate multiplies if it has one. */
 struct gated_rows {
-    const number *from[2], *gates[2];
-    bool gated;
+    const number *from[2];
+    int64_t to_gates; /* which have the same pitch; 0 for none */
 
     /* A narrow x repeats columns, which meet only zeros. */
     __device__ __forceinline__ gated_rows(const instruction &own, int32_t tile) {
         const slot &x = own.slots[SLOT_X], &gate = own.slots[SLOT_GATE];
         const int32_t column = min(column_in_patch(), x.pitch - 4);
-        gated = gate.pitch;
-        for (int r = 0; r < 2; ++r) {
-            const int32_t row = min(row_in_tile(tile, r), span_in_hand().count[own.over] - 1);
-            from[r] = row_of(x, row) + column;
-            gates[r] = row_of(gate, row) + column;
-        }
+        to_gates = gate.pitch ? row_of(gate, 0) - row_of(x, 0) : 0;
+        for (int r = 0; r < 2; ++r)
+            from[r] =
+                row_of(x, min(row_in_tile(tile, r), span_in_hand().count[own.over] - 1)) + column;
     }
 
-    __device__ __forceinline__ patch operator()(int32_t k) const {
-        patch factor;
-        for (int r = 0; r < 2; ++r) {
-            factor.row[r] = quartet_at(from[r], k * PATCH);
-            if (gated) factor.row[r] = factor.row[r] * quartet_at(gates[r], k * PATCH);
-        }
-        return factor;
+    /* All loads start before the first is used. Patches past the last repeat that. */
+    template <int COUNT>
+    __device__ __forceinline__ void load(patch (&to)[COUNT], int32_t first, int32_t last) const {
+        patch gates[COUNT];
+        for (int k = 0; k < 2 * COUNT; ++k)
+            to[k / 2].row[k % 2] = quartet_at(from[k % 2], min(first + k / 2, last) * PATCH);
+        if (!to_gates) return;
+        for (int k = 0; k < 2 * COUNT; ++k)
+            gates[k / 2].row[k % 2] =
+                quartet_at(from[k % 2] + to_gates, min(first + k / 2, last) * PATCH);
+        for (int k = 0; k < 2 * COUNT; ++k)
+            to[k / 2].row[k % 2] = to[k / 2].row[k % 2] * gates[k / 2].row[k % 2];
     }
 };
 
@@ -36,24 +39,19 @@ KERNEL_INLINE void multiply_tile(patch (&sums)[2], const instruction &own, const
                                  int32_t first, int32_t last) {
     constexpr int AHEAD = 2;
     const int32_t depth = own.depth;
+    const word *matrix =
+        in_global((const word *)own.matrix) + first * depth * WEIGHT_WORDS + lane_index();
+    const int32_t to_second = first < last ? depth * WEIGHT_WORDS : 0;
     ROLLED
     for (int32_t start = 0; start < depth; start += AHEAD) {
         patch factors[AHEAD];
-        weights w[AHEAD][2];
-        for (int k = 0; k < AHEAD; ++k) {
-            const int32_t at = min(start + k, depth - 1);
-            factors[k] = x(at);
-            for (int n = 0; n < 2; ++n)
-                w[k][n] = load_weights(in_global((const word *)own.matrix) +
-                                           (min(first + n, last) * depth + at) * WEIGHT_WORDS,
-                                       lane_index());
-        }
+        x.load(factors, start, depth - 1);
         UNROLLED
-        for (int k = 0; k < AHEAD; ++k) {
+        for (int k = 0; k < AHEAD; ++k, matrix += WEIGHT_WORDS) {
             if (start + k >= depth) break;
             const operand a = to_operand(factors[k]);
             for (int n = 0; n < 2; ++n)
-                add_product(sums[n], a, w[k][n]);
+                add_product(sums[n], a, load_weights(matrix, n * to_second));
         }
     }
     for (patch &sum : sums)
@@ -64,7 +62,7 @@ KERNEL_INLINE void multiply_tile(patch (&sums)[2], const instruction &own, const
  * the errors of a centre's many edges, theirs add up from layer to layer. */
 KERNEL_INLINE void multiply_tile(patch (&sums)[1], const instruction &own, const gated_rows &x,
                                  int32_t first, int32_t) {
-    constexpr int AHEAD = 3, PAIRS = 4;
+    constexpr int AHEAD = 2, PAIRS = 4;
     const int32_t depth = own.depth;
     const double2 *matrix = in_global((const double2 *)own.matrix) +
                             (int64_t)first * depth * PAIRS * WARP + lane_index();
@@ -73,12 +71,10 @@ KERNEL_INLINE void multiply_tile(patch (&sums)[1], const instruction &own, const
     for (int32_t start = 0; start < depth; start += AHEAD) {
         patch factors[AHEAD];
         double2 w[AHEAD][PAIRS];
-        for (int k = 0; k < AHEAD; ++k) {
-            const int32_t at = min(start + k, depth - 1);
-            factors[k] = x(at);
-            for (int n = 0; n < PAIRS; ++n)
-                w[k][n] = matrix[(at * PAIRS + n) * WARP];
-        }
+        for (int k = 0; k < AHEAD * PAIRS; ++k)
+            w[k / PAIRS][k % PAIRS] =
+                matrix[(min(start + k / PAIRS, depth - 1) * PAIRS + k % PAIRS) * WARP];
+        x.load(factors, start, depth - 1);
         UNROLLED
         for (int k = 0; k < AHEAD; ++k) {
             if (start + k >= depth) break;
@@ -102,14 +98,20 @@ KERNEL_INLINE void add_terms(patch (&sums)[PATCHES], const instruction &own, con
         for (int r = 0; r < 2 && own.numbers; ++r)
             sums[n].row[r] += quartet_at(own.numbers, columns[n]);
     ROLLED
-    for (const slot *s = own.slots + SLOT_TERMS; s < own.slots + SLOT_TERMS + own.nterms; ++s)
-        for (int r = 0; r < 2; ++r) {
-            const number *from = row_for(*s, rows[r]);
-            for (int n = 0; n < PATCHES && from; ++n) {
-                const quartet term = quartet_at(from, columns[n]);
-                sums[n].row[r] += s->factors ? term * quartet_at(s->factors, columns[n]) : term;
-            }
+    for (const slot *s = own.slots + SLOT_TERMS; s < own.slots + SLOT_TERMS + own.nterms; ++s) {
+        const number *from[2] = {row_for(*s, rows[0]), row_for(*s, rows[1])};
+        for (const number *&row : from)
+            if (!row) row = (const number *)own.otherwise;
+        for (int n = 0; n < PATCHES; ++n) {
+            const quartet factors =
+                s->factors ? quartet_at(s->factors, columns[n]) : quartet{{1, 1, 1, 1}};
+            patch term = {};
+            for (int r = 0; r < 2; ++r)
+                if (from[r]) term.row[r] = quartet_at(from[r], columns[n]);
+            for (int r = 0; r < 2; ++r)
+                add_product(sums[n].row[r], term.row[r], factors);
         }
+    }
 }
 
 KERNEL_INLINE patch activate_product(const instruction &own, patch &values) {
@@ -121,21 +123,21 @@ KERNEL_INLINE patch activate_product(const instruction &own, patch &values) {
 
 /* A warp takes so many patches of a tile. */
 template <int PATCHES>
-KERNEL_INLINE void run_product(const instruction &own, uint32_t &dealt) {
+KERNEL_INLINE void run_product(const instruction &own, crew &all) {
     const slot &out = own.slots[SLOT_OUT], &slopes = own.slots[SLOT_SLOPES];
     const int32_t count = span_in_hand().count[own.over], last = (own.width - 1) / PATCH;
     const int32_t across = last / PATCHES + 1, tiles = (count + PATCH - 1) / PATCH,
                   tasks = tiles * across;
     ROLLED
-    for (int32_t task = first_task(dealt, tasks); task < tasks; task += PROGRAM_WARPS) {
+    for (int32_t task = all.first_task(tasks); task < tasks; task += all.warps) {
         const int32_t tile = task / across, first = task % across * PATCHES;
+        patch sums[PATCHES] = {};
+        if (own.matrix) multiply_tile(sums, own, gated_rows(own, tile), first, last);
         const int32_t rows[2] = {min(row_in_tile(tile, 0), count - 1),
                                  min(row_in_tile(tile, 1), count - 1)};
         int32_t columns[PATCHES];
         for (int n = 0; n < PATCHES; ++n)
             columns[n] = min(column_in_patch(first + n), own.width - 4);
-        patch sums[PATCHES] = {};
-        if (own.matrix) multiply_tile(sums, own, gated_rows(own, tile), first, last);
         add_terms(sums, own, rows, columns);
         UNROLLED
         for (int n = 0; n < PATCHES; ++n) {
@@ -168,40 +170,33 @@ KERNEL_INLINE row_run readers_of(int32_t row, int way, domain over) {
         return {row * arms, row < arms ? arms : 0, 1};
     case READ_SECOND_ARM:
         return {row, row < arms ? arms : 0, arms};
-    case READ_TILES:
-        return {row * row_groups(over).tiles, row_groups(over).tiles, 1};
     default:
         return {row, (row < arms) == (way == READ_ON_ARMS), 1};
     }
 }
 
-/* Its `count` is the domain of `out`, unless that has a row for each group. */
-KERNEL_INLINE void run_spread(const instruction &own, uint32_t &dealt) {
+/* Its `count` is the domain of `out`. */
+KERNEL_INLINE void run_spread(const instruction &own, crew &all) {
     const slot &out = own.slots[SLOT_OUT], &x = own.slots[SLOT_X], &gate = own.slots[SLOT_GATE];
-    const int32_t across = own.width / 4;
-    const int32_t items = across * (out.reading == READ_TILES ? row_groups(own.over).groups
-                                                              : span_in_hand().count[own.count]);
+    const int32_t across = own.width / 4, items = across * span_in_hand().count[own.count];
     const bool gated = gate.pitch;
-    const int32_t sources = out.reading == READ_TILES || out.reading == READ_ON_ARMS
-                                ? 0
-                                : span_in_hand().count[own.over];
-    if (sources * across > PROGRAM_THREADS) {
-        fetch_soon<PROGRAM_THREADS>(x.rows.at, sources * x.pitch);
-        fetch_soon<PROGRAM_THREADS>(gate.rows.at, sources * gate.pitch);
-    }
     ROLLED
-    for (int32_t item = first_item(dealt, items); item < items; item += PROGRAM_THREADS) {
+    for (int32_t item = all.first_item(items); item < items; item += all.threads()) {
         const int32_t row = item / across, column = item % across * 4;
         const row_run run = readers_of(row, out.reading, own.over);
-        quartet sum = {}, before = {};
-        if (out.adds) before = quartet_at(row_of(out, row), column);
+        const quartet factors = x.factors ? quartet_at(x.factors, column) : quartet{{1, 1, 1, 1}};
+        quartet sum = {};
+        if (gated) {
+#pragma unroll 2
+            for (int32_t k = 0; k < run.count; ++k)
+                add_product(sum, quartet_at(row_of(x, run.first + k * run.step), column),
+                            quartet_at(row_of(gate, run.first + k * run.step), column));
+        } else {
 #pragma unroll 4
-        for (int32_t k = 0; k < run.count; ++k) {
-            const quartet term = quartet_at(row_of(x, run.first + k * run.step), column);
-            sum += gated ? term * quartet_at(row_of(gate, run.first + k * run.step), column) : term;
+            for (int32_t k = 0; k < run.count; ++k)
+                sum += quartet_at(row_of(x, run.first + k * run.step), column);
         }
-        before += x.factors ? sum * quartet_at(x.factors, column) : sum;
-        store_quartet(row_of(out, row), column, before);
+        deposit(row_of(out, row), column, sum * factors, out.adds);
     }
 }
 

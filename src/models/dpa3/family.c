@@ -21,6 +21,7 @@
  * the arm `j`, `S` is the sum over `k` of
  * `t_j t_k f(angle_message(a, n, e_k, e_j)) / sqrt(arms.divisor)`. For another edge it is 0 if
  * `smooth`, and otherwise `e`. The descriptor is the last `n`, followed by `T` if `shows_type`.
+ * A head's vectors are the columns of `H`, for the last `e`.
  *
  * These are the arrays:
  *
@@ -52,7 +53,7 @@
  * wire.c makes a program of the model (models/program.h).
  *
  * - A layer on joined inputs is split into products, each made where its input lies. Steps that the
- *   energy does not need are dropped.
+ *   results do not need are dropped.
  * - The list of steps is cut into stages: of atoms, of one centre with its edges and angles at a
  *   time, or of an exchange with ghosts.
  * - Only what passes from one layer to the next is kept. The way back repeats a centre's stage in
@@ -184,9 +185,6 @@ static int read_layers(catalog *c, dpa3_model *m, envmat_error *error) {
 
 static int read_arrays(catalog *c, envmat_model *model, envmat_error *error) {
     dpa3_model *m = (dpa3_model *)model;
-    if (model->head.width)
-        return FAIL(error, ENVMAT_ERROR_UNSUPPORTED, "envmat does not support DPA-3 that gives %s",
-                    envmat_model_gives(model));
     TRY(read_embeddings(c, m, error));
     TRY(read_geometry(c, m, error));
     TRY(read_layers(c, m, error));
@@ -195,7 +193,8 @@ static int read_arrays(catalog *c, envmat_model *model, envmat_error *error) {
     model->ndescriptor = (1 + m->shows_type) * m->node_width;
     TRY(evm_read_integers(c, "fitting.network", (extents){1, {model->ntypes}}, -1, 0,
                           &m->fitting_of, error));
-    TRY(evm_read_fitting(c, "fitting.0", model, 0, &m->fitting, &(int64_t){0}, error));
+    TRY(evm_read_fitting(c, "fitting.0", model, count_vectors(m), &m->fitting, &(int64_t){0},
+                         error));
     EXPECT(m->fitting, "fitting.0.0.weight is missing");
     TRY(evm_read_optional_reals(c, "energy_bias", model->ntypes, 0, &m->energy_bias, error));
     return evm_wire_dpa3(m, c->memory, error);

@@ -44,6 +44,11 @@ typedef struct dpa3_model {
     const double *energy_bias;
 } dpa3_model;
 
+/* Those that its head takes. */
+INLINE int32_t count_vectors(const dpa3_model *m) {
+    return m->base.head.form == HEAD_PLAIN ? 0 : m->edge_width;
+}
+
 /* Gives the model its program, for the fast paths. */
 int evm_wire_dpa3(dpa3_model *m, struct arena_block **memory, envmat_error *error);
 

@@ -1,5 +1,6 @@
 /* A layer on joined inputs is a sum of products, each made where its input lies: once for a centre
  * or a neighbour, and not for each of their edges and angles. */
+#include "common/dense/activation.h"
 #include "models/dpa3/model.h"
 #include "models/wiring.h"
 
@@ -20,6 +21,7 @@ typedef struct layer_wiring {
     term neighbors;             /* each atom's features, and then their products */
     term for_edges, for_angles; /* the centre's products, with the biases */
     term first_arms, second_arms;
+    term of_edges, of_neighbors; /* H in the formulas */
 } layer_wiring;
 
 typedef struct affine_list {
@@ -50,7 +52,7 @@ static weight_block rows_of(const affine *a, int32_t first, int32_t count) {
     return (weight_block){a->weight + (int64_t)first * a->outputs, count, a->outputs, a->outputs};
 }
 
-static term activated(wiring *w, const dpa3_model *m, domain over, int32_t width, step s) {
+static term add_activated(wiring *w, const dpa3_model *m, domain over, int32_t width, step s) {
     s.activation = m->activation;
     s.threshold = m->threshold;
     return evm_add_step(w, over, width, s);
@@ -64,14 +66,18 @@ static term linear_part(wiring *w, domain over, term x, weight_block b, const do
     return evm_add_step(w, over, b.columns, evm_product(w, x, b, bias));
 }
 
-static term mixed(wiring *w, domain over, int32_t width, const double *rows, const term *terms,
-                  int32_t count) {
+static step mix_of(wiring *w, int32_t width, const double *rows, const term *terms, int32_t count) {
     step s = {.kind = STEP_MIX};
     for (int32_t k = 0; k < count; ++k) {
         add_term(&s, terms[k]);
         s.terms[k].factors = evm_padded_copy(w, (weight_block){rows + k * width, 1, width, 0});
     }
-    return evm_add_step(w, over, width, s);
+    return s;
+}
+
+static term mixed(wiring *w, domain over, int32_t width, const double *rows, const term *terms,
+                  int32_t count) {
+    return evm_add_step(w, over, width, mix_of(w, width, rows, terms, count));
 }
 
 /* Some rows of each affine, after `own` columns that pass x on as it is. The centre's products,
@@ -121,7 +127,7 @@ static term on_edges(const layer_wiring *v, int k, term edge) {
     step s = evm_product(v->w, edge, rows_of(all.at[k], 2 * n, v->m->edge_width), NULL);
     add_term(&s, read_as(from_column(v->for_edges, column), READ_CENTRE));
     add_term(&s, from_column(v->neighbors, padded_width(n) + column));
-    return activated(v->w, v->m, DOMAIN_EDGES, all.at[k]->outputs, s);
+    return add_activated(v->w, v->m, DOMAIN_EDGES, all.at[k]->outputs, s);
 }
 
 static term on_angles(const layer_wiring *v, int k, term angle) {
@@ -130,7 +136,7 @@ static term on_angles(const layer_wiring *v, int k, term angle) {
     step s = evm_product(v->w, angle, rows_of(all.at[k], 0, v->m->angle_width), NULL);
     add_term(&s, read_as(from_column(v->first_arms, column), READ_FIRST_ARM));
     add_term(&s, read_as(from_column(v->second_arms, column), READ_SECOND_ARM));
-    return activated(v->w, v->m, DOMAIN_ANGLES, all.at[k]->outputs, s);
+    return add_activated(v->w, v->m, DOMAIN_ANGLES, all.at[k]->outputs, s);
 }
 
 static term summed(wiring *w, domain over, term x, int32_t width, term weights, int32_t count,
@@ -146,11 +152,22 @@ static term from_angles(const layer_wiring *v, term edge, term angle) {
     const weight_block all = rows_of(a, 0, a->inputs);
     const term sums = summed(v->w, DOMAIN_ARMS, on_angles(v, 0, angle), m->edge_width,
                              from_column(v->angles, ANGLE_SWITCH), 1, 1 / sqrt(m->arm_slots));
+    if (m->smooth)
+        return read_as(
+            add_activated(v->w, m, DOMAIN_ARMS, m->edge_width, whole_product(v->w, sums, a)),
+            READ_ON_ARMS);
     step s = {STEP_DENSE, .bias = evm_padded_copy(v->w, (weight_block){a->bias, 1, a->outputs, 0})};
     add_term(&s, read_as(linear_part(v->w, DOMAIN_ARMS, sums, all, NULL), READ_ON_ARMS));
-    if (!m->smooth)
-        add_term(&s, read_as(linear_part(v->w, DOMAIN_EDGES, edge, all, NULL), READ_OFF_ARMS));
-    return activated(v->w, m, DOMAIN_EDGES, m->edge_width, s);
+    add_term(&s, read_as(linear_part(v->w, DOMAIN_EDGES, edge, all, NULL), READ_OFF_ARMS));
+    return add_activated(v->w, m, DOMAIN_EDGES, m->edge_width, s);
+}
+
+/* That update for a sum of zeros. */
+static const double *without_angles(const layer_wiring *v) {
+    double *row = evm_new_weights(v->w, 1, v->m->edge_width);
+    for (int32_t k = 0; k < v->m->edge_width && row; ++k)
+        row[k] = activate(v->m->activation, v->m->threshold, v->l->edge_angle.bias[k]).value;
+    return row;
 }
 
 /* With sequential updates, each takes the results of those before it. */
@@ -167,7 +184,9 @@ static features update_edges(layer_wiring *v, features x) {
         y.angle = mixed(v->w, DOMAIN_ANGLES, m->angle_width, v->l->angle_mix, angle, 2);
         edge[2] = from_angles(v, seen, m->sequential ? y.angle : x.angle);
     }
-    y.edge = mixed(v->w, DOMAIN_EDGES, m->edge_width, v->l->edge_mix, edge, m->angle_width ? 3 : 2);
+    step s = mix_of(v->w, m->edge_width, v->l->edge_mix, edge, m->angle_width ? 3 : 2);
+    if (edge[2].reading == READ_ON_ARMS) s.bias = without_angles(v);
+    y.edge = evm_add_step(v->w, DOMAIN_EDGES, m->edge_width, s);
     return y;
 }
 
@@ -184,23 +203,22 @@ static step from_gram(const layer_wiring *v, term moments, int32_t width, int32_
     return (step){STEP_DENSE, rows, 1, {gram}, .weight = weight};
 }
 
-static term update_nodes(const layer_wiring *v, term node, term edge) {
+static term moments_of(const layer_wiring *v, term x, int32_t width) {
+    return summed(v->w, DOMAIN_NODES, x, width, from_column(v->edges, EDGE_DIRECTION), 3,
+                  1 / sqrt(v->m->edge_slots));
+}
+
+static term update_nodes(const layer_wiring *v, term node, const term *messages) {
     wiring *w = v->w;
     const dpa3_model *m = v->m;
     const int32_t n = m->node_width, e = m->edge_width;
-    const term directions = from_column(v->edges, EDGE_DIRECTION);
     term updates[MOST_TERMS] = {node};
-    for (int32_t k = 0; k < m->nmessages; ++k)
-        updates[3 + k] = summed(w, DOMAIN_NODES, on_edges(v, k, edge), n,
-                                from_column(v->edges, EDGE_SWITCH), 1, 1 / m->edge_slots);
-    const term of_edges = summed(w, DOMAIN_NODES, edge, e, directions, 3, 1 / sqrt(m->edge_slots));
-    const term of_neighbors =
-        summed(w, DOMAIN_NODES, v->neighbors, n, directions, 3, 1 / sqrt(m->edge_slots));
-    updates[1] = activated(w, m, DOMAIN_NODES, n, whole_product(w, node, &v->l->node_self));
-    step s = from_gram(v, of_neighbors, n, m->axis * e);
-    add_term(&s, evm_add_step(w, DOMAIN_NODES, n, from_gram(v, of_edges, e, 0)));
+    memcpy(updates + 3, messages, m->nmessages * sizeof *messages);
+    updates[1] = add_activated(w, m, DOMAIN_NODES, n, whole_product(w, node, &v->l->node_self));
+    step s = from_gram(v, v->of_neighbors, n, m->axis * e);
+    add_term(&s, evm_add_step(w, DOMAIN_NODES, n, from_gram(v, v->of_edges, e, 0)));
     s.bias = evm_padded_copy(w, (weight_block){v->l->node_moments.bias, 1, n, 0});
-    updates[2] = activated(w, m, DOMAIN_NODES, n, s);
+    updates[2] = add_activated(w, m, DOMAIN_NODES, n, s);
     return mixed(w, DOMAIN_NODES, n, v->l->node_mix, updates, 3 + m->nmessages);
 }
 
@@ -212,13 +230,23 @@ static features wire_layer(wiring *w, const dpa3_model *m, const dpa3_layer *l, 
     if (l == m->layers) {
         const step s = whole_product(w, v.edges, &m->edge_embedding);
         x.edge = m->by_distance ? evm_add_step(w, DOMAIN_EDGES, m->edge_width, s)
-                                : activated(w, m, DOMAIN_EDGES, m->edge_width, s);
+                                : add_activated(w, m, DOMAIN_EDGES, m->edge_width, s);
     }
     if (l == m->layers && m->angle_width)
         x.angle = evm_add_step(w, DOMAIN_ANGLES, m->angle_width,
                                whole_product(w, v.angles, &m->angle_embedding));
+    v.of_neighbors = moments_of(&v, v.neighbors, m->node_width);
+    v.of_edges = moments_of(&v, x.edge, m->edge_width);
     features y = update_edges(&v, x);
-    y.node = update_nodes(&v, x.node, m->sequential ? y.edge : x.edge);
+    const term seen = m->sequential ? y.edge : x.edge;
+    term messages[MOST_MESSAGES];
+    for (int32_t k = 0; k < m->nmessages; ++k)
+        messages[k] = summed(w, DOMAIN_NODES, on_edges(&v, k, seen), m->node_width,
+                             from_column(v.edges, EDGE_SWITCH), 1, 1 / m->edge_slots);
+    const term vectors = moments_of(&v, y.edge, m->edge_width);
+    w->program->vectors = vectors.tensor; /* the last layer's remain */
+    if (m->sequential) v.of_edges = vectors;
+    y.node = update_nodes(&v, x.node, messages);
     return y;
 }
 
@@ -236,7 +264,8 @@ static term embed_types(wiring *w, const dpa3_model *m) {
         evm_add_step(w, DOMAIN_NODES, n,
                      (step){STEP_STATE, .weight = table_of(w, m->charges, CHARGES, n),
                             .bias = table_of(w, m->multiplicities, MULTIPLICITIES, n)});
-    const term shift = activated(w, m, DOMAIN_NODES, n, (step){STEP_DENSE, .nterms = 1, {state}});
+    const term shift =
+        add_activated(w, m, DOMAIN_NODES, n, (step){STEP_DENSE, .nterms = 1, {state}});
     return evm_add_step(w, DOMAIN_NODES, n, (step){STEP_DENSE, .nterms = 2, {types, shift}});
 }
 
@@ -254,12 +283,14 @@ static program unwired_program(const dpa3_model *m) {
              .protection = m->protection,
              .davg = m->davg,
              .dstd = m->dstd},
+        .nvectors = count_vectors(m),
+        .head = &m->base.head,
         .fitting_of = m->fitting_of,
         .energy_bias = m->energy_bias};
 }
 
 int evm_wire_dpa3(dpa3_model *m, arena *memory, envmat_error *error) {
-    enum { STEPS_OF_A_LAYER = 32 + 3 * MOST_MESSAGES };
+    enum { STEPS_OF_A_LAYER = 33 + 3 * MOST_MESSAGES };
     const int32_t n = m->node_width;
     program *made;
     TAKE(made, memory, 1);
@@ -268,8 +299,8 @@ int evm_wire_dpa3(dpa3_model *m, arena *memory, envmat_error *error) {
     wiring w;
     TRY(evm_open_wiring(&w, memory, made, (m->nlayers + 1) * STEPS_OF_A_LAYER, error));
     const term types = embed_types(&w, m);
-    features x = {.node =
-                      activated(&w, m, DOMAIN_NODES, n, (step){STEP_DENSE, .nterms = 1, {types}})};
+    features x = {
+        .node = add_activated(&w, m, DOMAIN_NODES, n, (step){STEP_DENSE, .nterms = 1, {types}})};
     for (const dpa3_layer *l = m->layers; l < m->layers + m->nlayers; ++l)
         x = wire_layer(&w, m, l, x);
     evm_wire_fitting(&w, &m->base, m->fitting, (term[]){x.node, types},

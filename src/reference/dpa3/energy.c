@@ -1,6 +1,7 @@
 /* A frame goes through the layers, and back. Only the features between layers are kept: on the way
  * back, each centre goes through a layer again, on a tape of its own. */
 #include "reference/dpa3/formulas.h"
+#include "reference/head.h"
 #include "reference/network.h"
 
 /* The features before the first layer, or after one. */
@@ -31,10 +32,9 @@ static int lay_out(frame_run *run, envmat_error *error) {
         for (int32_t i = 0; i < frame->ncentres; ++i) {
             const star *s = &run->stars[i];
             const bool read = depth < m->nlayers;
-            l->centres[i] =
-                (features){some_rows(l->atoms, i, 1),
-                           evm_tape_zeros(&run->kept, read * s->edges, m->edge_width),
-                           evm_tape_zeros(&run->kept, read * s->arms * s->arms, m->angle_width)};
+            l->centres[i] = (features){
+                some_rows(l->atoms, i, 1), evm_tape_zeros(&run->kept, s->edges, m->edge_width),
+                evm_tape_zeros(&run->kept, read * s->arms * s->arms, m->angle_width)};
         }
     }
     return evm_tape_check(&run->kept, error);
@@ -63,25 +63,46 @@ static int make_features(const scene *s, const frame_run *run, int32_t depth, in
     return ENVMAT_OK;
 }
 
-/* Sets a centre's descriptor and energy, and the gradient with respect to its last n. */
-static int fit(const scene *s, matrix n, double *energy, envmat_error *error) {
+/* Adds to the energy, and to the gradients of the inputs and of the edges' features. */
+static int run_fitting(const scene *s, matrix inputs, matrix e, double *energy,
+                       envmat_error *error) {
+    const network *net = s->m->fitting;
+    const int32_t nvectors = count_vectors(s->m);
+    const matrix h = evm_plain_vectors(s, e);
+    TRY(evm_tape_check(s->tape, error));
+    double *trace, *by_outputs;
+    plain_vector *vectors;
+    TAKE(trace, &s->tape->memory, evm_plain_tape_size(net));
+    TAKE(by_outputs, &s->tape->memory, net->layers[net->nlayers - 1].outputs);
+    TAKE(vectors, &s->tape->memory, nvectors);
+    for (int32_t k = 0; k < 3 * nvectors; ++k) {
+        vectors[k / 3].at[k % 3] = values_in(h, k % 3) + k / 3;
+        vectors[k / 3].by[k % 3] = gradients_in(h, k % 3) + k / 3;
+    }
+    *energy += evm_plain_head(&s->m->base.head, s->star->centre, vectors, nvectors,
+                              evm_plain_forward(net, values_in(inputs, 0), trace), by_outputs);
+    evm_plain_backward(net, trace, by_outputs, inputs.gradients);
+    evm_tape_go_back(s->tape);
+    return ENVMAT_OK;
+}
+
+/* Sets a centre's descriptor and energy, and the gradients with respect to its last features. */
+static int fit(const scene *s, features last, double *energy, envmat_error *error) {
     const dpa3_model *m = s->m;
     const plain_centre *c = s->star->centre;
     const size_t bytes = m->node_width * sizeof(double);
     const matrix type = evm_plain_type_features(s);
     const matrix inputs = evm_tape_zeros(s->tape, 1, m->fitting->layers->inputs);
     TRY(evm_tape_check(s->tape, error));
-    double *x = values_in(inputs, 0), *trace;
-    memcpy(x, values_in(n, 0), bytes);
+    double *x = values_in(inputs, 0);
+    memcpy(x, values_in(last.n, 0), bytes);
     if (m->shows_type) memcpy(x + m->node_width, values_in(type, 0), bytes);
     if (c->descriptor) memcpy(c->descriptor, x, m->base.ndescriptor * sizeof *x);
     *energy = m->energy_bias[c->type];
     if (m->fitting_of[c->type] < 0) return ENVMAT_OK;
     evm_plain_parameters(&m->base, c, x + m->base.ndescriptor);
-    TAKE(trace, &s->tape->memory, evm_plain_tape_size(m->fitting));
-    *energy += *evm_plain_forward(m->fitting, x, trace);
-    evm_plain_backward(m->fitting, trace, &(double){1}, inputs.gradients);
-    memcpy(gradients_in(n, 0), inputs.gradients, bytes);
+    TRY(run_fitting(s, inputs, last.e, energy, error));
+    memcpy(gradients_in(last.n, 0), inputs.gradients, bytes);
     return ENVMAT_OK;
 }
 
@@ -91,8 +112,10 @@ static int run_level(const frame_run *run, int32_t depth, bool back, envmat_erro
         if (run->stars[i].centre->type < 0) continue;
         const scene s = {&(tape){0}, run->m, &run->stars[i]};
         int status = make_features(&s, run, depth, i, back, error);
+        evm_arena_free(s.tape->memory);
+        *s.tape = (tape){0};
         if (!status && !back && depth == run->m->nlayers)
-            status = fit(&s, run->levels[depth].centres[i].n, &run->frame->energies[i], error);
+            status = fit(&s, run->levels[depth].centres[i], &run->frame->energies[i], error);
         evm_arena_free(s.tape->memory);
         TRY(status);
     }

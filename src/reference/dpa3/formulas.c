@@ -77,10 +77,13 @@ static matrix angle_sums(const scene *s, const dpa3_layer *l, features x) {
     return sums;
 }
 
+matrix evm_plain_vectors(const scene *s, matrix x) {
+    return product(s, 1 / sqrt(s->m->edge_slots), some_rows(s->star->geometry, ROW_EM, 3), x);
+}
+
 /* G(x), as one row. */
 static matrix moments(const scene *s, matrix x) {
-    const matrix h =
-        product(s, 1 / sqrt(s->m->edge_slots), some_rows(s->star->geometry, ROW_EM, 3), x);
+    const matrix h = evm_plain_vectors(s, x);
     const matrix g = product(s, 1.0 / 3, transposed(first_columns(h, s->m->axis)), h);
     return reshaped(g, 1, g.rows * g.columns);
 }
@@ -112,7 +115,7 @@ features evm_plain_next_features(const scene *s, int32_t depth, features x, matr
         evm_tape_add(s->tape, some_rows(n_j, j, 1), some_rows(atoms, s->star->ends[j]->source, 1),
                      NULL);
     features y = x;
-    if (m->sequential || depth + 1 < m->nlayers)
+    if (m->sequential || count_vectors(m) || depth + 1 < m->nlayers)
         y = update_edges_and_angles(s, &m->layers[depth], x, n_j);
     y.n = update_node(s, &m->layers[depth], m->sequential ? y : x, n_j);
     return y;

@@ -20,7 +20,11 @@ matrix evm_plain_type_features(const scene *s);
 
 features evm_plain_first_features(const scene *s);
 
-/* `atoms` has n for each atom. Of the last layer's results, only n is sure to be made. */
+/* H in the formulas. */
+matrix evm_plain_vectors(const scene *s, matrix x);
+
+/* `atoms` has n for each atom. The last layer may leave e and a as they are if nothing reads them.
+ */
 features evm_plain_next_features(const scene *s, int32_t depth, features x, matrix atoms);
 
 #endif

@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import NamedArrays
 from ...refusals import Unsupported
 from ...tree import Form, Tree
-from ...tree.options import Node, Options, gives_energy
+from ...tree.options import Node, Options
 from ..neighbors import PAIR_IGNORED, PAIR_SLOTLESS, Neighbors, pair_rule
 from ..tree_fitting import read_fitted, require_standard_model
 from ..tree_networks import read_activation, read_type_embedding
@@ -31,13 +31,15 @@ Arrays = dict[str, Any]
 
 def read_arrays(tree: Tree) -> NamedArrays:
     node = tree.model
-    if not gives_energy(node):
-        raise Unsupported("DPA-3 that gives anything but an energy")
     require_standard_model(node, alone=True)
     arrays = _descriptor(node["descriptor"], node.get("pair_exclude_types") or (), tree.form)
     arrays |= read_fitted(node, len(arrays["davg"]), tree.form).arrays()
+    if arrays["fitting.network"].max() > 0:  # training leaves these biases at zero
+        raise Unsupported("DPA-3 with a dipole or polar network whose bias_atom_e differs by type")
     atoms = list(node.get("atom_exclude_types") or ())
-    arrays["fitting.network"][atoms], arrays["energy_bias"][atoms] = -1, 0
+    arrays["fitting.network"][atoms] = -1
+    if "energy_bias" in arrays:
+        arrays["energy_bias"][atoms] = 0
     types = [arrays[f"{name}.weight"].dtype for name in ("edge_embedding", "fitting.0.0")]
     precision = "float32" if np.float32 in types else "float64"
     return arrays | {"architecture": ARCHITECTURE, "trained_precision": precision}

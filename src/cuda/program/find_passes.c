@@ -1,8 +1,27 @@
-/* Finds the dense steps that can run as the passes of passes.cuh. */
+/* Finds the dense steps that can run as the passes of passes.cu. */
 #include "cuda/program/listing.h"
 
 static bool is_whole(term t, int32_t tensor) {
     return t.tensor == tensor && !t.column && t.reading == READ_SAME;
+}
+
+/* Its matrix lies in shared memory, both ways, with a row of sums for each warp. */
+static bool fits(const program *p, int32_t k, int32_t width, int32_t shared_limit) {
+    const int64_t inputs = p->tensors[p->steps[k].terms[0].tensor].width;
+    const int64_t besides =
+        p->tensors[k].domain == DOMAIN_ANGLES ? ANGLE_PASS_BYTES : EDGE_PASS_BYTES;
+    return (2 * inputs + PATCH) * width * (int64_t)sizeof(float) + besides <= shared_limit;
+}
+
+/* Whether no other step reads these columns of the term. */
+static bool has_alone(const program *p, int32_t k, term own) {
+    int32_t readers = 0;
+    for (int32_t n = own.tensor; n < p->nsteps; ++n)
+        for (const term *t = p->steps[n].terms; t < p->steps[n].terms + p->steps[n].nterms; ++t)
+            readers += t->tensor == own.tensor &&
+                       (t->reading == READ_SAME || (t->column < own.column + p->tensors[k].width &&
+                                                    own.column < t->column + p->tensors[n].width));
+    return readers == 1;
 }
 
 static bool is_layer_on_groups(const program *p, int32_t k) {
@@ -13,7 +32,8 @@ static bool is_layer_on_groups(const program *p, int32_t k) {
         return false;
     const bool of_angles = s->terms[1].reading == READ_FIRST_ARM &&
                            s->terms[2].reading == READ_SECOND_ARM &&
-                           made->width <= WIDEST_PASS * PATCH;
+                           made->width <= WIDEST_SUM * PATCH && has_alone(p, k, s->terms[1]) &&
+                           has_alone(p, k, s->terms[2]);
     const bool of_edges =
         s->terms[1].reading == READ_CENTRE && s->terms[2].reading == READ_NEIGHBOR;
     return made->domain == (of_angles ? DOMAIN_ANGLES : DOMAIN_EDGES) && (of_angles || of_edges) &&
@@ -27,18 +47,20 @@ static bool can_end_pass(const program *p, const step *reader, int32_t k) {
     if (reader->kind == STEP_SUM) return reader->count == 1 && is_whole(reader->terms[0], k);
     return reader->kind == STEP_MIX && reader->nterms >= 2 && reader->nterms <= 3 &&
            is_whole(reader->terms[0], x) && is_whole(reader->terms[1], k) &&
-           reader->terms[2].reading == READ_SAME && p->tensors[x].width == p->tensors[k].width;
+           (reader->nterms == 2 || p->tensors[k].domain == DOMAIN_EDGES) &&
+           (reader->terms[2].reading == READ_SAME || reader->terms[2].reading == READ_ON_ARMS) &&
+           p->tensors[x].width == p->tensors[k].width;
 }
 
 /* The mix comes first. Its layer takes the same x, and the next columns of the same terms. */
-static bool can_share_pass(const program *p, const pass_role *roles, int32_t mix, int32_t sum) {
+static bool can_share_pass(const program *p, const pass_role *roles, int32_t mix, int32_t sum,
+                           int32_t shared_limit) {
     const step *mixed = &p->steps[roles[mix].layer], *summed = &p->steps[roles[sum].layer];
     const tensor *first = &p->tensors[roles[sum].layer];
     bool can = p->steps[mix].kind == STEP_MIX && p->steps[sum].kind == STEP_SUM &&
                !roles[mix].partner && !roles[sum].partner && p->steps[sum].terms[1].tensor < mix &&
                mixed->activation == summed->activation && mixed->threshold == summed->threshold &&
-               (first->domain == DOMAIN_EDGES ||
-                first->width + p->tensors[mix].width <= WIDEST_PASS * PATCH);
+               fits(p, roles[sum].layer, first->width + p->tensors[mix].width, shared_limit);
     for (int32_t n = 0; n < 3; ++n)
         can &= mixed->terms[n].tensor == summed->terms[n].tensor &&
                mixed->terms[n].column == summed->terms[n].column + (n ? first->width : 0);
@@ -48,9 +70,11 @@ static bool can_share_pass(const program *p, const pass_role *roles, int32_t mix
     return can;
 }
 
-void evm_find_passes(const program *p, pass_role *roles) {
+void evm_find_passes(const program *p, int32_t shared_limit, pass_role *roles) {
     for (int32_t k = 1; k < p->nsteps; ++k) {
-        if (p->tensors[k].carried || !is_layer_on_groups(p, k)) continue;
+        if (p->tensors[k].carried || !is_layer_on_groups(p, k) ||
+            !fits(p, k, p->tensors[k].width, shared_limit))
+            continue;
         int32_t readers = 0, reader = 0;
         for (int32_t n = k; n < p->stages[p->tensors[k].stage].end; ++n)
             for (const term *t = p->steps[n].terms; t < p->steps[n].terms + p->steps[n].nterms; ++t)
@@ -60,7 +84,8 @@ void evm_find_passes(const program *p, pass_role *roles) {
     }
     for (int32_t sum = 0; sum < p->nsteps; ++sum)
         for (int32_t mix = p->stages[p->tensors[sum].stage].first; mix < sum; ++mix)
-            if (roles[mix].layer && roles[sum].layer && can_share_pass(p, roles, mix, sum)) {
+            if (roles[mix].layer && roles[sum].layer &&
+                can_share_pass(p, roles, mix, sum, shared_limit)) {
                 roles[mix].partner = sum;
                 roles[sum].partner = mix;
             }
