@@ -63,6 +63,7 @@ typedef struct launcher {
     bool overlap;               /* not in a graph, which has no launch to hide */
     skin_lists *lists;          /* null if a graph may overwrite them */
     const struct graph *graphs; /* of the members that run, if any has a program */
+    bool streams;               /* some arrays are on the GPU only a chunk of rows at a time */
 } launcher;
 
 /* One stage. A call is `begin`, then `rows` until it has covered all of them in each pass, then

@@ -68,7 +68,8 @@ typedef enum step_kind {
     STEP_SUM,     /* over a centre's edges, or a first arm's angles: for each of `count` columns of
                      terms[1], at most MOST_SUMS, that times terms[0] times scale */
     STEP_GRAM,    /* of a row that is H[3][n]: H[:, :count]^T H / 3 */
-    STEP_EXCHANGE /* the centres' rows, and each ghost's owner's */
+    STEP_EXCHANGE /* the centres' rows, and each ghost's owner's. The term is a plain product whose
+                     first `count` columns are its input, so only those travel */
 } step_kind;
 
 /* Step k makes tensor k. In STEP_DENSE, terms[0] is a plain term if there is no weight. */

@@ -155,7 +155,7 @@ int evm_close_wiring(wiring *w, envmat_error *error) {
             made->varies |= read->varies;
             read->carried |= read->domain >= DOMAIN_EDGES && read->stage != made->stage;
         }
-        if (s->kind == STEP_EXCHANGE) p->exchange_width = MAX(made->width, p->exchange_width);
+        if (s->kind == STEP_EXCHANGE) p->exchange_width = MAX(s->count, p->exchange_width);
     }
     return ENVMAT_OK;
 }

@@ -16,6 +16,7 @@ from pair_support import lmp as lmp
 from support import BUILD, deepmd_environment, deepmd_library, needs, reader_path, run
 
 from envmat import Property
+from envmat._model import load_model
 
 OURS = BUILD / "integrations" / "deepmd_c" / "libdeepmd_c.so"
 needs_stand_in = pytest.mark.skipif(not OURS.exists(), reason="the stand-in is not built")
@@ -58,7 +59,9 @@ def test_the_stand_in_names_a_model_of_the_wrong_kind_and_a_fault(models):
 @pytest.mark.parametrize("name", ["dipole", "polar", "dpa3_polar"])
 def test_the_stand_in_on_the_processor_that_it_chooses(models, name):
     coord, atype, cell = frames(1)
-    path = made(f"{name}.pt") if "dpa3" in name else models / f"{name}.envmat"
+    path = models / f"{name}.envmat"
+    if not path.exists():
+        load_model(made(f"{name}.dp")).save(path)
     found = Tensor(Library(OURS), path).compute(coord, atype, cell)
     right = Property(path, backend="reference")(coord, atype, cell, outputs=["force"])
     assert_within(found["total"].ravel(), right.value[0], 1e-7)

@@ -1,7 +1,5 @@
 #include "compute_values_atom.h"
 
-#include "pair/moving_rows.h"
-
 #include <lammps/atom.h>
 #include <lammps/comm.h>
 #include <lammps/neighbor.h>
@@ -40,7 +38,7 @@ ComputeValuesAtom::ComputeValuesAtom(LAMMPS *lmp, int count, char **arguments)
     if (info.quantity != ENVMAT_QUANTITY_DIPOLE && potential->units.length != 1)
         own.refuse(fmt::format("{} needs units of Å, such as metal or real",
                                envmat_model_gives(models.members[0])));
-    comm_forward = models.exchange_width();
+    comm_forward = MovingRows::room_for(models.exchange_width());
     peratom_flag = 1;
     size_peratom_cols = info.nvalues;
 }
@@ -88,7 +86,7 @@ void ComputeValuesAtom::compute_peratom() {
     args.atom_value = pageable(values.data(), nlocal * width);
     args.exchange = [](void *context, const envmat_exchange *features) {
         auto *self = static_cast<ComputeValuesAtom *>(context);
-        self->moving = features;
+        self->moving = {*features};
         self->comm->forward_comm(self);
     };
     args.exchange_context = this;
@@ -106,11 +104,11 @@ void ComputeValuesAtom::compute_peratom() {
 }
 
 int ComputeValuesAtom::pack_forward_comm(int count, int *sent, double *buffer, int, int *) {
-    return pack_rows(*moving, count, sent, buffer);
+    return moving.pack(count, sent, 0, buffer);
 }
 
 void ComputeValuesAtom::unpack_forward_comm(int count, int first, double *buffer) {
-    unpack_rows(*moving, count, first, buffer);
+    moving.unpack(count, nullptr, first, buffer);
 }
 
 double ComputeValuesAtom::memory_usage() {

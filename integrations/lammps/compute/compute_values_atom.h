@@ -1,6 +1,7 @@
 // compute deeptensor/atom: each atom's dipole, polarisability or other values.
 #pragma once
 
+#include "pair/moving_rows.h"
 #include "pair/potential.h"
 
 #include <lammps/compute.h>
@@ -23,7 +24,7 @@ class ComputeValuesAtom : public LAMMPS_NS::Compute {
     std::vector<double> fparam, coord, values;
     std::vector<int32_t> types;
     std::vector<double *> rows;
-    const envmat_exchange *moving = nullptr; // the features that LAMMPS communicates just now
+    MovingRows moving; // the features that LAMMPS communicates just now
 };
 
 } // namespace envmat_lammps

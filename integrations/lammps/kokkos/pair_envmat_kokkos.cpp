@@ -183,7 +183,7 @@ class KokkosTransport : public Transport {
     envmat_array find_owners() {
         std::vector<double> rows(natoms());
         std::iota(rows.begin(), rows.end(), 0.0);
-        exchange({sizeof moving, pageable(rows.data(), rows.size()), 1, 0});
+        exchange({sizeof(envmat_exchange), pageable(rows.data(), rows.size()), 1, 0});
         const std::vector<int32_t> found(rows.begin(), rows.end());
         return owners.of(found.data(), found.size());
     }

@@ -96,13 +96,13 @@ void HostTransport::add_forces(double scale) {
 }
 
 int HostTransport::pack_forward(int count, const int *sent, double *buffer) const {
-    if (moving.width) return Transport::pack_forward(count, sent, buffer);
+    if (moving) return Transport::pack_forward(count, sent, buffer);
     images.pack_owners(count, sent, buffer);
     return count;
 }
 
 void HostTransport::unpack_forward(int count, int first, const double *buffer) {
-    if (moving.width)
+    if (moving)
         Transport::unpack_forward(count, first, buffer);
     else
         images.unpack_owners(count, first, buffer);

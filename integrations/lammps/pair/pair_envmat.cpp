@@ -61,9 +61,11 @@ void PairEnvmat::settings(int count, char **arguments) {
     evaluator.reset();
     in_float64.reset();
     initialised = false;
-    comm_forward = std::max(width, kokkosable ? 0 : 1);
-    comm_reverse = std::max(width, static_cast<int>(3 * options->files.size()));
-    comm_reverse_off = std::max(comm_reverse, 9); // without newton, virials go back too
+    comm_forward = std::max(MovingRows::room_for(width), kokkosable ? 0 : 1);
+    comm_reverse =
+        MovingRows::room_for(std::max(width, static_cast<int>(3 * options->files.size())));
+    // Without newton, virials go back too.
+    comm_reverse_off = std::max(comm_reverse, MovingRows::room_for(9));
 }
 
 // LAMMPS has checked that it starts with "* *".

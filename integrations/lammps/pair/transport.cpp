@@ -1,7 +1,6 @@
 #include "transport.h"
 
 #include "common/candidates.h"
-#include "moving_rows.h"
 #include "presence.h"
 
 #include <lammps/comm.h>
@@ -128,11 +127,12 @@ MemberResults Transport::gather_members() {
 
 void Transport::send_to_owners(double *rows, size_t width) {
     if (sends_ghosts)
-        exchange({sizeof moving, pageable(rows, natoms() * width), static_cast<int32_t>(width), 1});
+        exchange({sizeof(envmat_exchange), pageable(rows, natoms() * width),
+                  static_cast<int32_t>(width), 1});
 }
 
 void Transport::exchange(const envmat_exchange &rows) {
-    moving = rows;
+    moving = {rows};
     if (rows.reverse)
         comm->reverse_comm(&pair);
     else
@@ -141,26 +141,19 @@ void Transport::exchange(const envmat_exchange &rows) {
 }
 
 int Transport::pack_forward(int count, const int *sent, double *buffer) const {
-    return pack_rows(moving, count, sent, buffer);
+    return moving.pack(count, sent, 0, buffer);
 }
 
 void Transport::unpack_forward(int count, int first, const double *buffer) {
-    unpack_rows(moving, count, first, buffer);
+    moving.unpack(count, nullptr, first, buffer);
 }
 
 int Transport::pack_reverse(int count, int first, double *buffer) const {
-    with_rows(moving, [&](const auto *rows, size_t width) {
-        std::copy_n(rows + first * width, count * width, buffer);
-    });
-    return count * moving.width;
+    return moving.pack(count, nullptr, first, buffer);
 }
 
 void Transport::unpack_reverse(int count, const int *owners, const double *buffer) {
-    with_rows(moving, [&](auto *rows, size_t width) {
-        for (int k = 0; k < count; ++k)
-            for (size_t c = 0; c < width; ++c)
-                rows[owners[k] * width + c] += buffer[k * width + c];
-    });
+    moving.unpack(count, owners, 0, buffer);
 }
 
 size_t Transport::bytes() const {

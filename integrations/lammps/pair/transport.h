@@ -4,6 +4,7 @@
 
 #include "common/buffer.h"
 #include "deviation.h"
+#include "moving_rows.h"
 #include "potential.h"
 
 #include <array>
@@ -63,7 +64,7 @@ class Transport : protected LAMMPS_NS::Pointers {
     LAMMPS_NS::Pair &pair;
     Potential &potential;
     bool sends_ghosts = true;
-    envmat_exchange moving{}; // the rows that LAMMPS communicates just now
+    MovingRows moving; // the rows that LAMMPS communicates just now
 
   private:
     LAMMPS_NS::bigint list_number = -1; // of the list that the library has

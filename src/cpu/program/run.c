@@ -14,6 +14,7 @@ typedef struct part_run {
     pools pools;
     arm *arms;
     double *for_head;
+    real *travelling; /* the rows of an exchange */
     /* The part's edges in the order of their sources, and where each atom's end there. */
     int64_t *incoming, *ends;
 } part_run;
@@ -31,6 +32,7 @@ static part_run carve_run(carver *from, const packed_header *packed, const graph
     part_run run = {.packed = (const packed_program *)packed};
     run.incoming = CARVE(from, int64_t, part->edges);
     run.ends = CARVE(from, int64_t, part->atoms + 1);
+    run.travelling = CARVE(from, real, part->atoms * run.packed->program->exchange_width);
     for (int in = 0; in < POOL_LOCAL; ++in)
         carve_pool(from, &run, (pool)in,
                    (int64_t[]){part->rows, part->atoms, part->edges, 0, part->angles});
@@ -181,16 +183,44 @@ static void list_incoming(const part_run *run) {
     }
 }
 
-static void ask_host(const part_run *run, real *atoms, int32_t width, bool back) {
+/* From the atoms' rows to those that travel, or `from_host` the other way. The product that made
+ * the centres' rows makes the ghosts' too. */
+static void convert_rows(const part_run *run, const step *s, real *atoms, bool back,
+                         bool from_host) {
+    const program *p = run->packed->program;
+    const int32_t made = s->terms[0].tensor, width = p->tensors[made].width, count = s->count;
+    const range own = even_share(run->call->self, run->call->part.atoms);
+    for (int64_t first = own.first; first < own.end; first += STRIP_ROWS) {
+        const int32_t rows = (int32_t)MIN(own.end - first, STRIP_ROWS);
+        real *whole = atoms + first * width, *part = run->travelling + first * count;
+        memset(from_host ? whole : part, 0, sizeof(real) * rows * (from_host ? width : count));
+        if (back && !from_host)
+            multiply_rows(&(row_product){part, whole, run->packed->steps[made].turned, count, width,
+                                         rows, width, count});
+        if (!back && from_host)
+            multiply_rows(&(row_product){whole, part, run->packed->steps[made].weight, width, count,
+                                         rows, p->steps[made].count, width});
+        for (int64_t r = 0; r < MIN(run->call->part.rows - first, rows) && back == from_host; ++r)
+            add_row(back ? whole + r * width : part + r * count,
+                    back ? part + r * count : whole + r * width, count);
+    }
+}
+
+static void ask_host(const part_run *run, const step *s, real *atoms, bool back) {
     const job *job = run->call->job;
     const envmat_exchange what = {sizeof what,
-                                  {atoms, sizeof(real) * run->call->part.atoms * width, 0,
-                                   SINGLE_PRECISION ? ENVMAT_FLOAT32 : ENVMAT_FLOAT64,
+                                  {run->travelling, sizeof(real) * run->call->part.atoms * s->count,
+                                   0, SINGLE_PRECISION ? ENVMAT_FLOAT32 : ENVMAT_FLOAT64,
                                    ENVMAT_MEMORY_PAGEABLE},
-                                  width,
+                                  s->count,
                                   back};
     barrier(run->call->self);
-    if (job->exchange && run->call->self->index == 0) job->exchange(job->exchange_context, &what);
+    if (!job->exchange) return;
+    convert_rows(run, s, atoms, back, false);
+    barrier(run->call->self);
+    if (run->call->self->index == 0) job->exchange(job->exchange_context, &what);
+    barrier(run->call->self);
+    convert_rows(run, s, atoms, back, true);
     barrier(run->call->self);
 }
 
@@ -209,7 +239,7 @@ static void exchange(const part_run *run, int32_t number, bool back) {
         for (int64_t k = atom ? run->ends[atom - 1] : 0; k < run->ends[atom]; ++k)
             add_row(sum, gradients_at(&all, own).at + run->incoming[k] * width, width);
     }
-    if (back) ask_host(run, atoms, width, true);
+    if (back) ask_host(run, &p->steps[number], atoms, true);
     const range rows = even_share(call->self, call->part.rows);
     for (int64_t row = rows.first; row < rows.end; ++row) {
         const frame_span frame =
@@ -221,7 +251,7 @@ static void exchange(const part_run *run, int32_t number, bool back) {
         else
             memcpy(atoms + atom * width, nodes + row * width, width * sizeof *atoms);
     }
-    if (!back) ask_host(run, atoms, width, false);
+    if (!back) ask_host(run, &p->steps[number], atoms, false);
 }
 
 static void run_stage(const part_run *run, program_stage stage, bool back) {

@@ -60,7 +60,7 @@ static void carve_head(carver *from, const packed_member *m, member_chunk &to) {
     const int64_t positions = positions_for(m->fitting.shape.ntypes, c);
     c.energies = CARVE(from, double, positions);
     c.vector_pitch = m->nvectors;
-    to.vectors = CARVE(from, quartet, positions * m->nvectors);
+    to.vectors = CARVE(from, quartet, m->nparts > 1 ? positions * m->nvectors : 0);
     c.by_vectors = CARVE(from, quartet, positions * m->nvectors);
 }
 

@@ -11,10 +11,10 @@ struct vector_parts {
     int32_t count;
     struct source {
         int32_t channels, pitch;
-        const quartet *embedded;
+        quartet *embedded;
         const float *onsets;
     } at[MOST_PARTS];
-    quartet *vectors; /* [position][vector_pitch] */
+    quartet *vectors; /* [position][vector_pitch], in which several parts are joined */
 };
 
 /* The whole warp calls this, and each half for its own position. */
@@ -26,11 +26,10 @@ KERNEL_INLINE head_vectors gather_vectors(const vector_parts &parts, const work_
     for (int k = 0; k < parts.count; ++k) {
         const vector_parts::source &part = parts.at[k];
         const int32_t live = live_channels(part.onsets, part.channels, chunk);
-        for (int32_t c = lane_index() % HALF_WARP; c < live; c += HALF_WARP) {
-            quartet own = part.embedded[position * part.pitch + c];
-            own[0] = 0;
-            v.at[v.count + c] = own;
-        }
+        quartet *own = part.embedded + position * part.pitch;
+        if (parts.count == 1) v.at = own;
+        for (int32_t c = lane_index() % HALF_WARP; c < live && parts.count > 1; c += HALF_WARP)
+            v.at[v.count + c] = own[c];
         v.count += live;
     }
     __syncwarp();

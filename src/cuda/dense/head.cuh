@@ -5,7 +5,7 @@
 #include "cuda/dense/epilogue.cuh"
 #include "cuda/dense/plain.cuh"
 
-/* Of one row. Each is the last three numbers of a quartet whose first is zero. */
+/* Of one row. Each is the last three numbers of a quartet. A gradient's first is zero. */
 struct head_vectors {
     int32_t count;
     quartet *at, *gradients;

@@ -137,7 +137,8 @@ static int enqueue(cuda_call *call, bool list_on_host, envmat_error *error) {
                                 &ws->counters.kernel_launches,
                                 call->stage->occupancy.can_overlap && !ws->capturing,
                                 hand_on_lists(call),
-                                runs_programs(&call->job) ? call->graphs : NULL};
+                                runs_programs(&call->job) ? call->graphs : NULL,
+                                p.buffer_bytes > 0};
     if (list_on_host) TRY(evm_send_list(call, error));
     if (call->any_managed && call->state->can_prefetch && !ws->capturing)
         TRY(each_array(call, prefetch, error));

@@ -182,9 +182,9 @@ static int run_part(const graph_run *run, int k, graph_part part, bool goes_back
     if (part.rows) TRY_CUDA(kernels->list_rows(&call->launcher, &room, goes_back));
     for (int32_t n = 0; n < p->nlaunches && (goes_back || !p->launches[n].back); ++n) {
         const program_launch *own = &p->launches[n];
-        if (own->rows == OF_ATOMS ? part.atoms : part.rows)
-            TRY_CUDA(kernels->start(&call->launcher, p, &room, n));
-        if (!own->exchanged.pitch || !call->job.exchange) continue;
+        if (own->for_host && !call->job.exchange) continue;
+        TRY_CUDA(kernels->start(&call->launcher, p, &room, n));
+        if (!own->exchanged.pitch) continue;
         TRY(evm_stop_span(ws, ws->stream, error));
         TRY(exchange_rows(call, m, &room, own, error));
         TRY(evm_start_span(ws, ws->stream, &ws->counters.kernel_seconds, error));

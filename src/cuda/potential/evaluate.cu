@@ -132,6 +132,7 @@ struct evaluation : evaluate_scratch {
         chunk.tallied = l.tally->rows_by_type;
         chunk.closest = &l.tally->closest;
         if (fused) chunk.edges = nullptr;
+        if (has(l.job, OUT_ATOM_VALUE) && !l.streams) values.copy = nullptr;
     }
 
     call_duties duties(bool clears) const {

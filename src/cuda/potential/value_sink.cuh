@@ -5,15 +5,14 @@
 #include "common/job.h"
 #include "models/head.h"
 
-/* The caller's atom_value may pass through the GPU in chunks, so the sums read a copy. */
+/* The sums read the caller's atom_value, or a copy if that passes through the GPU in chunks. */
 struct value_sink {
     struct head head; /* with its arrays on the device; all zero for an energy */
-    double *rows;     /* [row][pitch]: 1 if the centre counts in a mean, and then its values */
-
-    __host__ __device__ int32_t pitch() const { return 1 + head.width; }
+    double *counted;  /* [row]: 1 if the centre counts in a mean */
+    double *copy;     /* [row][width], or null */
 
     __device__ void put(const job &job, int64_t row, int32_t k, double value) const {
-        rows[row * pitch() + 1 + k] = value;
+        if (copy) copy[row * head.width + k] = value;
         if (has(&job, OUT_ATOM_VALUE))
             ((double *)row_at(&job.arrays[OUT_ATOM_VALUE], row))[k] = value;
     }

@@ -10,13 +10,16 @@
 constexpr int VALUE_ROWS_PER_PART = 512, LEAST_VALUE_ROWS = 32, VALUES_PER_PART = 8192;
 
 struct value_scratch : value_sink {
-    double *part_sums; /* like the rows, for each part of a frame */
+    double *part_sums; /* for each part of a frame: its count, and then its values */
+
+    __host__ __device__ int32_t pitch() const { return 1 + head.width; }
 };
 
 static inline value_scratch carve_values(carver *from, const scratch_sizes *sizes, const head &h) {
     value_scratch s = {{h}};
     if (!h.width) return s;
-    s.rows = CARVE(from, double, sizes->natoms *s.pitch());
+    s.counted = CARVE(from, double, sizes->natoms);
+    s.copy = CARVE(from, double, sizes->natoms *h.width);
     s.part_sums = CARVE(from, double, (int64_t)SPARE_PARTS *s.pitch());
     return s;
 }
@@ -48,7 +51,7 @@ static __global__ void __launch_bounds__(PLAIN_THREADS)
     const bool sound = settle_energy(job, args, c, 0, dropped);
     __syncwarp();
     if (own >= chunk.nrows) return;
-    if (lane == 0) sink.rows[(int64_t)c.row * sink.pitch()] = selected;
+    if (lane == 0) sink.counted[c.row] = selected;
     if (selected) return;
     const bool faulty = dropped ? !sound : c.count == FAULTY_ATOM;
     sink.blank(job, c.row, faulty ? (double)NAN : 0, lane, HALF_WARP);
@@ -66,10 +69,10 @@ static inline cudaError_t start_selection(const launcher *l, edge_chunk &chunk,
                  sink, results, l->graphs != nullptr);
 }
 
-/* By a block, in a fixed order. One thread calls `give` with each column's number and sum, and a
- * barrier follows the sum of column 0. */
-template <typename Visitor>
-KERNEL_INLINE void sum_columns(const double *rows, int32_t count, int32_t pitch, Visitor give) {
+/* By a block, in a fixed order. `column` gives each one's view. One thread calls `give` with each
+ * column's number and sum, and a barrier follows the sum of column 0. */
+template <typename Source, typename Visitor>
+KERNEL_INLINE void sum_columns(Source column, int32_t count, int32_t pitch, Visitor give) {
     constexpr int AHEAD = 16; /* loads that are under way */
     __shared__ double partial[PLAIN_THREADS];
     const int across = min(pitch, PLAIN_THREADS), down = PLAIN_THREADS / across;
@@ -78,12 +81,13 @@ KERNEL_INLINE void sum_columns(const double *rows, int32_t count, int32_t pitch,
     for (int32_t first = 0; first < pitch; first += across) {
         const int32_t k = first + thread % across;
         const int32_t end = k < pitch && thread < across * down ? count : 0;
+        const view rows = column(k);
         double sum = 0;
         ROLLED
         for (int64_t i = thread / across; i < end; i += AHEAD * down) {
             double terms[AHEAD];
             for (int n = 0; n < AHEAD; ++n)
-                terms[n] = i + n * down < end ? rows[(i + n * down) * pitch + k] : 0;
+                terms[n] = i + n * down < end ? *(const double *)row_at(&rows, i + n * down) : 0;
             for (int half = AHEAD / 2; half; half /= 2)
                 for (int n = 0; n < half; ++n)
                     terms[n] += terms[n + half];
@@ -111,17 +115,24 @@ static __global__ void __launch_bounds__(PLAIN_THREADS)
     const frame_span frame = frame_at(&job.layout, of_parts ? block : block / parts);
     const int part = (int)(block % parts);
     const int32_t first = part_start(frame.nrows, part, parts);
-    sum_columns(
-        of_parts ? s.part_sums + block * parts * pitch : s.rows + (frame.first_row + first) * pitch,
-        of_parts ? parts : part_start(frame.nrows, part + 1, parts) - first, s.pitch(),
-        [&](int32_t k, double sum) {
-            if (parts > 1 && !of_parts)
-                s.part_sums[block * pitch + k] = sum;
-            else if (k == 0)
-                counted = s.head.intensive ? MAX(sum, 1) : 1;
-            else
-                ((double *)row_at(&job.arrays[OUT_VALUE], frame.index))[k - 1] = sum / counted;
-        });
+    const view values =
+        s.copy ? view{(char *)s.copy, s.head.width * sizeof(double)} : job.arrays[OUT_ATOM_VALUE];
+    const auto column = [&](int32_t k) -> view {
+        if (of_parts)
+            return {(char *)(s.part_sums + block * parts * pitch + k), pitch * sizeof(double)};
+        if (!k) return {(char *)(s.counted + frame.first_row + first), sizeof(double)};
+        return {row_at(&values, frame.first_row + first) + (k - 1) * sizeof(double), values.pitch};
+    };
+    sum_columns(column, of_parts ? parts : part_start(frame.nrows, part + 1, parts) - first,
+                s.pitch(), [&](int32_t k, double sum) {
+                    if (parts > 1 && !of_parts)
+                        s.part_sums[block * pitch + k] = sum;
+                    else if (k == 0)
+                        counted = s.head.intensive ? MAX(sum, 1) : 1;
+                    else
+                        ((double *)row_at(&job.arrays[OUT_VALUE], frame.index))[k - 1] =
+                            sum / counted;
+                });
 }
 
 /* In place of start_delivery, which it leaves out if the call wants only values. */

@@ -13,6 +13,7 @@ struct program_args {
     const instruction *instructions;
     int32_t count;   /* of those */
     int32_t cluster; /* blocks that share a span */
+    bool tiles;      /* as in launch_rows */
     uint32_t spans, *claimed;
 };
 

@@ -27,21 +27,25 @@ static cudaError_t start_launch(const launcher *l, const packed_program *p, cons
                                 int32_t number) {
     const program_launch &own = p->launches[number];
     if (own.rows == OF_A_PASS) return evm_cuda_start_pass(l, p, room, number);
-    const int64_t spans = divide_up(own.rows == OF_ATOMS ? room->part.atoms : room->part.rows,
-                                    rows_in_span(own.rows));
-    launch_shape shape = shape_for(l, p, room, own.rows, spans);
+    const launch_rows rows = own.rows == OF_TILES ? OF_NODES : own.rows;
+    const bool of_atoms = own.rows == OF_ATOMS || own.rows == OF_TILES;
+    const int64_t spans =
+        divide_up(of_atoms ? room->part.atoms : room->part.rows, rows_in_span(rows));
+    if (!spans) return cudaSuccess;
+    launch_shape shape = shape_for(l, p, room, rows, spans);
     const program_args args = {p->constants,
                                *room,
                                p->instructions + own.first,
                                own.end - own.first,
                                MAX((int32_t)shape.cluster, 1),
+                               own.rows == OF_TILES,
                                (uint32_t)spans,
                                room->claimed + number};
     shape.shared_bytes = MIN(args.count, BATCH) * sizeof(instruction);
     return start(l,
-                 own.rows == OF_NODES     ? run_launch<OF_NODES>
-                 : own.rows == OF_CENTRES ? run_launch<OF_CENTRES>
-                                          : run_launch<OF_ATOMS>,
+                 rows == OF_NODES     ? run_launch<OF_NODES>
+                 : rows == OF_CENTRES ? run_launch<OF_CENTRES>
+                                      : run_launch<OF_ATOMS>,
                  shape, *l->job, args);
 }
 

@@ -111,13 +111,14 @@ INLINE bool is_pass(const instruction *own) {
     return own->action == DO_PASS || own->action == DO_PASS_BACK;
 }
 
-/* What a block takes at a time. */
-typedef enum launch_rows { OF_NODES, OF_CENTRES, OF_ATOMS, OF_A_PASS } launch_rows;
+/* What a block takes at a time. Tiles are of atoms, but run as if those were nodes. */
+typedef enum launch_rows { OF_NODES, OF_CENTRES, OF_ATOMS, OF_TILES, OF_A_PASS } launch_rows;
 
 typedef struct program_launch {
     launch_rows rows;
     int32_t first, end; /* its instructions */
     bool back;
+    bool for_host;  /* it runs only if that exchanges rows */
     slot exchanged; /* the host gets these rows of atoms afterwards, if there are any */
 } program_launch;
 

@@ -29,9 +29,9 @@ template <launch_rows ROWS>
 KERNEL_INLINE row_span span_at(const program_args &args, int64_t number) {
     const graph_part &part = args.room.part;
     const int64_t first = number * rows_in_span(ROWS);
-    const int64_t left = (ROWS == OF_ATOMS ? part.atoms : part.rows) - first;
+    const int64_t left = (ROWS == OF_ATOMS || args.tiles ? part.atoms : part.rows) - first;
     const int32_t count = (int32_t)MIN(left, rows_in_span(ROWS));
-    if (ROWS == OF_ATOMS) return {nullptr, nullptr, {0, first}, {0, count}};
+    if (ROWS == OF_ATOMS || args.tiles) return {nullptr, nullptr, {0, first}, {count, count}};
     graph_node *start = args.room.graph.nodes + part.first_row, *n = start + first;
     if (ROWS == OF_NODES) return {n, nullptr, {first, -part.first_atom}, {count}};
     return {n,

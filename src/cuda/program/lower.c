@@ -57,8 +57,7 @@ static void begin_launch(lowering *w, launch_rows rows, bool back) {
     const program_launch *last = &l->launches[MAX(l->nlaunches - 1, 0)];
     if (l->nlaunches && last->first == last->end)
         --l->nlaunches;
-    else if (l->nlaunches && last->rows == rows && last->back == back &&
-             !last->exchanged.rows.buffer)
+    else if (l->nlaunches && last->rows == rows && last->back == back && !last->for_host)
         return;
     l->launches[l->nlaunches++] =
         (program_launch){rows, l->ninstructions, l->ninstructions, .back = back};
@@ -273,6 +272,18 @@ static void spread(lowering *w, int32_t k, int32_t n, slot gate) {
     emit(w, made);
 }
 
+static instruction turned_product(const lowering *w, int32_t k) {
+    const step *s = &w->p->steps[k];
+    const packed_step *packed = &w->steps->at[k];
+    const term x = s->terms[0];
+    return (instruction){DO_PRODUCT,
+                         w->p->tensors[k].domain,
+                         MIN(padded_width(s->count), stored_width(w, x.tensor) - x.column),
+                         .depth = w->p->tensors[k].width / PATCH,
+                         .matrix_scale = packed->matrix_scale,
+                         .matrix = packed->turned};
+}
+
 static void reverse_dense(lowering *w, int32_t k) {
     const step *s = &w->p->steps[k];
     const bool gated = s->kind == STEP_DENSE && s->activation != ACTIVATION_LINEAR;
@@ -282,13 +293,7 @@ static void reverse_dense(lowering *w, int32_t k) {
         spread(w, k, n, gate);
     const term x = s->terms[0];
     if (!s->weight || !w->p->tensors[x.tensor].varies) return;
-    const packed_step *packed = &w->steps->at[k];
-    instruction made = {DO_PRODUCT,
-                        w->p->tensors[k].domain,
-                        MIN(padded_width(s->count), stored_width(w, x.tensor) - x.column),
-                        .depth = w->p->tensors[k].width / PATCH,
-                        .matrix_scale = packed->matrix_scale,
-                        .matrix = packed->turned};
+    instruction made = turned_product(w, k);
     made.slots[SLOT_X] = gradient_of(w, k);
     made.slots[SLOT_GATE] = gate;
     made.slots[SLOT_OUT] = share_for(w, x, made.width, made.over == gradient_domain(w, x.tensor));
@@ -313,12 +318,50 @@ static void reverse_pass(lowering *w, int32_t k) {
     if (ends.mix && w->p->steps[ends.mix].nterms > 2) spread(w, ends.mix, 2, reads(0));
 }
 
+static void emit_for_host(lowering *w, launch_rows rows, instruction made, int32_t exchanged) {
+    begin_launch(w, OF_A_PASS, goes_back(w)); /* which no launch joins */
+    emit(w, made);
+    program_launch *own = &w->l->launches[w->l->nlaunches - 1];
+    *own = (program_launch){rows, own->first, own->end, own->back, true, reads(exchanged)};
+}
+
+/* The product that made the centres' rows makes the ghosts' from what travels. */
+static void lower_travel(lowering *w, int32_t k) {
+    const step *s = &w->p->steps[k];
+    const int32_t rows = new_buffer(w, DOMAIN_ATOMS, s->count);
+    emit_for_host(
+        w, OF_NODES,
+        (instruction){DO_SEND, DOMAIN_NODES, s->count,
+                      .slots = {read_with(writes(rows), READ_OWN_ATOM), value_of(w, s->terms[0])}},
+        rows);
+    instruction product = from_step(w, s->terms[0].tensor, DO_PRODUCT);
+    product.slots[SLOT_OUT] = writes(w->tensors[k].value.buffer);
+    product.slots[SLOT_X] = reads(rows);
+    emit_for_host(w, OF_TILES, product, 0);
+}
+
+/* What comes back stands for the whole gradient, in the columns that are the product's input. */
+static void reverse_travel(lowering *w, int32_t k, int32_t atoms) {
+    const step *s = &w->p->steps[k];
+    const int32_t rows = new_buffer(w, DOMAIN_ATOMS, s->count), width = w->p->tensors[k].width;
+    instruction product = turned_product(w, s->terms[0].tensor);
+    product.slots[SLOT_OUT] = writes(rows);
+    product.slots[SLOT_X] = reads(atoms);
+    emit_for_host(w, OF_TILES, product, rows);
+    instruction copy = {DO_PRODUCT, DOMAIN_NODES, s->count, .nterms = 1, .slots = {writes(atoms)}};
+    copy.slots[SLOT_TERMS] = reads(rows);
+    emit_for_host(w, OF_TILES, copy, 0);
+    slot rest = writes(atoms);
+    rest.column = s->count;
+    emit(w, (instruction){DO_PRODUCT, DOMAIN_NODES, width - s->count, .slots = {rest}});
+}
+
 static void reverse_exchange(lowering *w, int32_t k) {
     const int32_t width = w->p->tensors[k].width, atoms = new_buffer(w, DOMAIN_ATOMS, width);
     const slot of_edges = gradient_of(w, k);
     begin_launch(w, OF_ATOMS, true);
     emit(w, (instruction){DO_GATHER, DOMAIN_ATOMS, width, .slots = {writes(atoms), of_edges}});
-    w->l->launches[w->l->nlaunches - 1].exchanged = reads(atoms);
+    reverse_travel(w, k, atoms);
     begin_launch(w, OF_NODES, true);
     instruction made = {DO_PRODUCT, DOMAIN_NODES, width, .nterms = 1};
     made.slots[SLOT_TERMS] = read_with(reads(atoms), READ_OWN_ATOM);
@@ -460,8 +503,7 @@ void evm_lower_program(const packed_steps *steps, listing *l) {
     for (int32_t k = 0; k < p->nsteps && !l->failed; ++k) {
         if (!takes_a_turn(&w, k, false)) continue;
         lower_step(&w, k);
-        if (p->steps[k].kind == STEP_EXCHANGE)
-            l->launches[l->nlaunches - 1].exchanged = reads(w.tensors[k].value.buffer);
+        if (p->steps[k].kind == STEP_EXCHANGE) lower_travel(&w, k);
     }
     if (!l->failed) read_out(&w);
     for (int32_t k = p->nsteps - 1, stage = -1; k >= 0 && !l->failed; --k) {

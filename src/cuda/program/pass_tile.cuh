@@ -87,9 +87,11 @@ struct pass_constants {
         : depth(depth) {
         const uint32_t run = WAYS * depth * WEIGHT_WORDS, count = own.width / PATCH * run;
         const word *matrix = (const word *)own.matrix;
-#pragma unroll 4
+        ROLLED
         for (uint32_t k = threadIdx.x; k < count; k += blockDim.x)
-            words()[MIX_ROWS * MIX_WORDS + k] = matrix[BACK ? k : k + k / run * run];
+            __pipeline_memcpy_async(words() + MIX_ROWS * MIX_WORDS + k,
+                                    matrix + (BACK ? k : k + k / run * run), sizeof(word));
+        __pipeline_commit();
         const int row = (int)threadIdx.x / MIX_WORDS, at = (int)threadIdx.x % MIX_WORDS;
         const void *from = row == OF_X       ? own.slots[SLOT_X].factors
                            : row == OF_Y     ? own.numbers
@@ -98,8 +100,9 @@ struct pass_constants {
         if (row < MIX_ROWS)
             words()[threadIdx.x] =
                 from && 4 * at < own.width - own.count ? ((const word *)from)[at] : word{};
-        __syncthreads();
         follow_previous_kernel();
+        __pipeline_wait_prior(0);
+        __syncthreads();
     }
 
     /* What follows them. */

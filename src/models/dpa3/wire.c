@@ -108,9 +108,9 @@ static void prepare_nodes(layer_wiring *v, term node) {
     if (a) v->for_angles = side_by_side(w, DOMAIN_NODES, node, angle_affines(v), a, n, 0, NULL);
     const term own = side_by_side(w, DOMAIN_NODES, node, all, n, n, n, NULL);
     const int32_t width = padded_width(n) + column_of(&all, all.count);
-    v->neighbors =
-        read_as(evm_add_step(w, DOMAIN_ATOMS, width, (step){STEP_EXCHANGE, .nterms = 1, {own}}),
-                READ_NEIGHBOR);
+    v->neighbors = read_as(evm_add_step(w, DOMAIN_ATOMS, width,
+                                        (step){STEP_EXCHANGE, padded_width(n), 1, .terms = {own}}),
+                           READ_NEIGHBOR);
 }
 
 static void prepare_arms(layer_wiring *v, term edge) {
