@@ -96,7 +96,9 @@ def test_lammps_with_a_shorter_pair_style(lmp, models, tmp_path, device, box, ra
 @pytest.mark.parametrize("box", [TRICLINIC, CLUSTER], ids=["triclinic", "cluster"])
 def test_lammps_with_atoms_that_pass_messages(lmp, tmp_path, device, box, ranks):
     path = made("dpa3_dipole.pt")
-    lmp(f"{box}{MOVING.format(2.0)}compute values all deeptensor/atom {path} {device}\n{RUN}", ranks)
+    lmp(
+        f"{box}{MOVING.format(2.0)}compute values all deeptensor/atom {path} {device}\n{RUN}", ranks
+    )
     check_dump(tmp_path, path)
 
 
