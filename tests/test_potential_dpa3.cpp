@@ -115,7 +115,25 @@ TEST_P(PotentialDpa3, EachShapeOfAFusedLayer) {
                 shaken_grid(random, 2, cube(3.3), 2), shaken_grid(random, 2, cube(5.2), 2)});
     for (const Dpa3 &each : fused_shapes()) {
         SCOPED_TRACE(each.edge + each.layers);
-        EXPECT_GT(largest_of(check(RandomModel(each.arrays()), input)["force"]), 1e-3);
+        const RandomModel model(each.arrays());
+        EXPECT_GT(largest_of(check(model, input)["force"]), 1e-3);
+        Evaluator ordered(target(), model); // a GPU then gathers what it otherwise scatters
+        ordered.deterministic = true;
+        expect_close(ordered.evaluate(input).arrays, reference(model, input).arrays, input);
+    }
+}
+
+// These sizes take a GPU through its teams of warps and its clusters of blocks.
+TEST_P(PotentialDpa3, CopiesOfAFrameHaveCopiesOfItsForces) {
+    if (target().backend != ENVMAT_BACKEND_CUDA) GTEST_SKIP() << "only a GPU has those";
+    const RandomModel model(fused_shapes()[0].arrays());
+    const Values one = reference(model, usual_frame())["force"];
+    for (const int side : {2, 3, 5}) {
+        Values all;
+        for (int n = 0; n < side * side * side; ++n)
+            all.insert(all.end(), one.begin(), one.end());
+        const Input input = tiled(usual_frame(), side, side, side);
+        expect_close(evaluate(model, input, {"force"}).arrays, {{"force", all}}, input);
     }
 }
 
@@ -210,6 +228,7 @@ TEST_P(PotentialDpa3, GhostsWithAMappingOrAnExchange) {
         expect_close(folded(host.evaluate(without(rank, {"mapping"})), rank), expected.arrays,
                      periodic);
         const auto of_first = std::exchange(calls, {});
+        EXPECT_LE(of_first.back().first, 16); // only the features travel, with their padding
         EXPECT_EQ(of_first.size(), 5U); // the first layer's features do not depend on positions
         Input empty = frame({});
         empty["mapping"] = {};

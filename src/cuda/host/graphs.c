@@ -38,13 +38,15 @@ static graph_part next_part(const graph_run *run, int k, int64_t first) {
 }
 
 /* All from `claimed` to the lists' starts must be zeros. */
-static part_room carve_room(carver *from, const member *m, graph_part part) {
+static part_room carve_room(carver *from, const graph_run *run, int number, graph_part part) {
+    const member *m = member_at(run, number);
     const packed_program *p = m->packed;
+    const packed_listing *own = &p->listings[run->call->job.deterministic != 0];
     const int64_t arms = part.most_arms;
-    part_room room = {.part = part,
+    part_room room = {own, .part = part,
                       .rows = {part.rows, part.atoms, part.edges, part.arms, part.angles,
                                part.most_edges, arms, arms * arms}};
-    room.claimed = CARVE(from, uint32_t, p->nlaunches);
+    room.claimed = CARVE(from, uint32_t, own->nlaunches);
     room.incoming.listed = CARVE(from, uint32_t, 1);
     room.incoming.counts = CARVE(from, uint32_t, part.atoms);
     room.incoming.starts = CARVE(from, uint32_t, part.atoms);
@@ -55,7 +57,7 @@ static part_room carve_room(carver *from, const member *m, graph_part part) {
     for (int k = 0; k < POOLS; ++k) {
         if (k == FIRST_OWN_POOL) shared = from->used;
         room.rows[k] = (int64_t)round_up(room.rows[k], 8); /* buffers start at whole cache lines */
-        room.pools[k] = carve(from, room.rows[k] * p->widths[k], number_bytes(m));
+        room.pools[k] = carve(from, room.rows[k] * own->widths[k], number_bytes(m));
     }
     room.block_bytes = from->used - shared;
     const int64_t resident = resident_program_blocks(p, m->mixed);
@@ -80,7 +82,7 @@ static size_t share_out(graph_run *run, char *memory, graph_part *largest) {
         g->values = CARVE(&from, double, rows *member_at(run, k)->model->head.width);
         for (graph_part part = {0}; part.end_frame < run->frames->nframes;) {
             carver measure = {0};
-            carve_room(&measure, member_at(run, k), part = next_part(run, k, part.end_frame));
+            carve_room(&measure, run, k, part = next_part(run, k, part.end_frame));
             if (measure.used > tapes) *largest = part;
             tapes = MAX(measure.used, tapes);
         }
@@ -174,14 +176,16 @@ static int run_part(const graph_run *run, int k, graph_part part, bool goes_back
     const member *m = member_at(run, k);
     const packed_program *p = m->packed;
     const program_kernels *kernels = m->mixed ? &evm_cuda_runner_mixed : &evm_cuda_runner_f64;
-    part_room room = carve_room(&(carver){run->tapes, 0}, m, part);
+    part_room room = carve_room(&(carver){run->tapes, 0}, run, k, part);
     room.graph = call->graphs[k];
     TRY_CUDA(cudaMemsetAsync(room.claimed, 0, (char *)room.incoming.starts - (char *)room.claimed,
                              ws->stream));
     TRY(evm_start_span(ws, ws->stream, &ws->counters.kernel_seconds, error));
-    if (part.rows) TRY_CUDA(kernels->list_rows(&call->launcher, &room, goes_back));
-    for (int32_t n = 0; n < p->nlaunches && (goes_back || !p->launches[n].back); ++n) {
-        const program_launch *own = &p->launches[n];
+    if (part.rows)
+        TRY_CUDA(kernels->list_rows(&call->launcher, &room, goes_back && !room.listing->scatters));
+    for (int32_t n = 0; n < room.listing->nlaunches; ++n) {
+        const program_launch *own = &room.listing->launches[n];
+        if (own->back && !goes_back) break;
         if (own->for_host && !call->job.exchange) continue;
         TRY_CUDA(kernels->start(&call->launcher, p, &room, n));
         if (!own->exchanged.pitch) continue;

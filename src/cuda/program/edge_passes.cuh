@@ -1,5 +1,5 @@
-/* Passes on edges. A warp takes a centre, which is the group, and goes through its tiles. With few
- * centres, the warps of a block share one. */
+/* Passes on edges. A team of warps takes a centre, which is the group, and goes through its tiles.
+ */
 #ifndef ENVMAT_CUDA_PROGRAM_EDGE_PASSES_CUH
 #define ENVMAT_CUDA_PROGRAM_EDGE_PASSES_CUH
 
@@ -33,10 +33,14 @@ KERNEL_INLINE void for_each_tile(const pass_args &args, const pass_constants<BAC
                                  const centre_edges &e, const slot &to, int32_t width, Work work) {
     const int32_t warp = uniform((int32_t)threadIdx.x / WARP),
                   tiles = (e.count + PATCH - 1) / PATCH;
-    const int32_t member = args.together ? warp : 0,
-                  members = args.together ? (int32_t)blockDim.x / WARP : 1;
+    const int32_t members = args.team, member = warp % members;
     number *sums = c.template rest<number>(args.own) + (warp - member) * width;
-    const auto meet = [&] { args.together ? __syncthreads() : __syncwarp(); };
+    const auto meet = [&] {
+        if (members > 1)
+            asm volatile("bar.sync %0, %1;" ::"r"(1 + warp / members), "r"(members * WARP)
+                         : "memory");
+        __syncwarp();
+    };
     const int32_t start = to.pitch ? member * WARP + lane_index() : width;
     for (int32_t k = start; k < width && !to.adds; k += members * WARP)
         row_of(to, e.number)[k] = 0;
@@ -60,7 +64,7 @@ KERNEL_INLINE void keep_column_sums(number *sums, int32_t n, const quartet &own,
 
 /* It has the terms of the next patch under way. Mixed patches come first. */
 struct edge_tile {
-    int32_t rows[2];
+    int32_t rows[2], sources[2];
     bool inside[2];
     const number *group_term, *member_terms[2];
     quartet of_group;
@@ -73,9 +77,8 @@ struct edge_tile {
             const int32_t member = min(row_in_tile(tile, r), e.count - 1);
             inside[r] = row_in_tile(tile, r) < e.count;
             rows[r] = e.first + member;
-            member_terms[r] =
-                row_of(own.slots[SLOT_MEMBER], e.first_atom + e.edges[member].source) +
-                column_in_patch();
+            sources[r] = e.first_atom + e.edges[member].source;
+            member_terms[r] = row_of(own.slots[SLOT_MEMBER], sources[r]) + column_in_patch();
         }
         if ((tile + 1) * PATCH + lane_index() < e.count && lane_index() < PATCH)
             prefetch(&e.edges[(tile + 1) * PATCH + lane_index()].source);
@@ -189,6 +192,10 @@ KERNEL_INLINE void take_edges_back(const pass_args &args, const pass_constants<t
             largest_in_warp(fmaxf(heaviest * largest, bound_of_mix(c, by_out))));
         const duo kept = {{t.inside[0] ? back.inverse : 0, t.inside[1] ? back.inverse : 0}};
         weights = {{weights[0] * back.inverse, weights[1] * back.inverse}};
+        number *by_members[2];
+        for (int r = 0; r < 2; ++r)
+            by_members[r] =
+                row_of(by_member, by_member.reading == READ_NEIGHBOR ? t.sources[r] : t.rows[r]);
         const auto take = [&](int32_t n, const patch &by) {
             keep_column_sums(sums, n, both_rows(by), back.scale);
             for (int r = 0; r < 2; ++r) {
@@ -196,8 +203,7 @@ KERNEL_INLINE void take_edges_back(const pass_args &args, const pass_constants<t
                 for (number &value : share.at)
                     value *= back.scale;
                 if (t.inside[r] && by_member.pitch)
-                    deposit(row_of(by_member, t.rows[r]), column_in_patch(n), share,
-                            by_member.adds);
+                    deposit_for(by_member, by_members[r], column_in_patch(n), share);
             }
             back.add(c, n, by);
         };

@@ -25,7 +25,7 @@ static launch_shape shape_for(const launcher *l, const packed_program *p, const 
 
 static cudaError_t start_launch(const launcher *l, const packed_program *p, const part_room *room,
                                 int32_t number) {
-    const program_launch &own = p->launches[number];
+    const program_launch &own = room->listing->launches[number];
     if (own.rows == OF_A_PASS) return evm_cuda_start_pass(l, p, room, number);
     const launch_rows rows = own.rows == OF_TILES ? OF_NODES : own.rows;
     const bool of_atoms = own.rows == OF_ATOMS || own.rows == OF_TILES;
@@ -35,7 +35,7 @@ static cudaError_t start_launch(const launcher *l, const packed_program *p, cons
     launch_shape shape = shape_for(l, p, room, rows, spans);
     const program_args args = {p->constants,
                                *room,
-                               p->instructions + own.first,
+                               room->listing->instructions + own.first,
                                own.end - own.first,
                                MAX((int32_t)shape.cluster, 1),
                                own.rows == OF_TILES,

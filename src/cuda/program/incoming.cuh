@@ -51,10 +51,10 @@ static __global__ void list_centres(const __grid_constant__ part_room room) {
         room.centres[n->first_arm - start->first_arm + k] = warp_in_grid();
 }
 
-static inline cudaError_t list_rows(const launcher *l, const part_room *room, bool goes_back) {
+static inline cudaError_t list_rows(const launcher *l, const part_room *room, bool gathers) {
     const graph_part &part = room->part;
     TRY_CUDA(start(l, list_centres, warp_for_each(part.rows), *room));
-    if (!goes_back) return cudaSuccess;
+    if (!gathers) return cudaSuccess;
     TRY_CUDA(start(l, visit_sources, warp_for_each(part.rows), *room, false));
     TRY_CUDA(start(l, place_lists, {divide_up(part.atoms, PLAIN_THREADS), PLAIN_THREADS}, *room));
     TRY_CUDA(start(l, visit_sources, warp_for_each(part.rows), *room, true));

@@ -58,6 +58,8 @@ enum {
 typedef enum action {
     DO_PRODUCT, /* activation(bias + terms + x matrix), with whichever of those it has */
     DO_SPREAD,  /* the adjoint of a reading: sums x over the rows that read each row of `out` */
+    DO_OUTER,   /* bias + one column of x, times the factors */
+    DO_OUTER_BACK,
     DO_SUM,
     DO_SUM_BACK,
     DO_GRAM,

@@ -107,6 +107,10 @@ KERNEL_INLINE void run_for_centre(const instruction &own, const program_args &ar
         return run_product<2>(own, all);
     case DO_SPREAD:
         return run_spread(own, all);
+    case DO_OUTER:
+        return run_outer(own, all);
+    case DO_OUTER_BACK:
+        return run_outer_back(own, all);
     case DO_SUM:
         return run_sum(own, all);
     case DO_SUM_BACK:

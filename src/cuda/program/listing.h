@@ -13,6 +13,7 @@ typedef struct buffer {
 } buffer;
 
 typedef struct listing {
+    bool scatters; /* as in packed_listing */
     arena memory;
     bool failed; /* for lack of that */
     instruction *instructions;
@@ -42,6 +43,13 @@ typedef struct packed_steps {
     pass_role *roles;
     const void *seeds, *energy_bias; /* tables: the energy's gradient, and float64 */
 } packed_steps;
+
+/* A linear layer of one input, on edges or angles. */
+INLINE bool is_outer(const program *p, int32_t k) {
+    const step *s = &p->steps[k];
+    return s->kind == STEP_DENSE && s->weight && s->count == 1 && s->nterms == 1 &&
+           s->activation == ACTIVATION_LINEAR && p->tensors[k].domain >= DOMAIN_EDGES;
+}
 
 INLINE void *take_for(listing *l, int64_t count, size_t size) {
     void *taken = evm_arena_take(&l->memory, count, size);

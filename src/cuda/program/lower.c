@@ -5,7 +5,8 @@
  * what else its adjoints read. */
 #include "cuda/program/listing.h"
 
-/* Up to so many stages of centres hold every state. More have slots for some. */
+/* Up to so many stages of centres hold every state. More have slots for some, and one more
+ * in the memory that scattering spares. */
 enum { ALL_HELD = 6, LEAST_SLOTS = 3, STAGES_PER_SLOT = 5 };
 
 /* A buffer, and the turn of a stage that makes it. */
@@ -197,7 +198,7 @@ static void lower_step(lowering *w, int32_t k) {
         lower_pass(w, k);
         return;
     }
-    instruction made = from_step(w, k, actions[s->kind]);
+    instruction made = from_step(w, k, is_outer(w->p, k) ? DO_OUTER : actions[s->kind]);
     made.slots[SLOT_OUT] = new_value(w, k);
     for (int32_t n = 0; n < s->nterms; ++n) {
         slot x = value_of(w, s->terms[n]);
@@ -219,9 +220,9 @@ static void lower_step(lowering *w, int32_t k) {
 }
 /* NOLINTEND(misc-no-recursion) */
 
-/* A neighbour's gradient goes to the edge, so that no two blocks add to one row. */
 static domain gradient_domain(const lowering *w, int32_t k) {
-    return w->p->tensors[k].domain == DOMAIN_ATOMS ? DOMAIN_EDGES : w->p->tensors[k].domain;
+    const domain own = w->p->tensors[k].domain;
+    return own == DOMAIN_ATOMS && !w->l->scatters ? DOMAIN_EDGES : own;
 }
 
 /* Clears those patches of the gradient, within these columns, that nothing has written yet. */
@@ -256,7 +257,7 @@ static slot share_for(lowering *w, term t, int32_t width, bool all_rows) {
         fresh &= !own->filled[first + n];
     if (fresh) memset(own->filled + first, true, width / PATCH);
     fill_gradient(w, k, t.column, width);
-    const reading way = t.reading == READ_NEIGHBOR ? READ_SAME : t.reading;
+    const reading way = t.reading == READ_NEIGHBOR && !w->l->scatters ? READ_SAME : t.reading;
     return (slot){{own->gradient}, NULL, t.column, 0, (uint8_t)way, true, !fresh};
 }
 
@@ -264,7 +265,8 @@ static void spread(lowering *w, int32_t k, int32_t n, slot gate) {
     const term t = w->p->steps[k].terms[n];
     if (!w->p->tensors[t.tensor].varies) return;
     instruction made = {DO_SPREAD, w->p->tensors[k].domain, w->p->tensors[k].width,
-                        .count = gradient_domain(w, t.tensor)};
+                        .count = t.reading == READ_NEIGHBOR ? DOMAIN_EDGES
+                                                            : w->p->tensors[t.tensor].domain};
     made.slots[SLOT_X] = gradient_of(w, k);
     made.slots[SLOT_X].factors = w->steps->at[k].factors[n];
     made.slots[SLOT_GATE] = gate;
@@ -296,7 +298,15 @@ static void reverse_dense(lowering *w, int32_t k) {
     instruction made = turned_product(w, k);
     made.slots[SLOT_X] = gradient_of(w, k);
     made.slots[SLOT_GATE] = gate;
-    made.slots[SLOT_OUT] = share_for(w, x, made.width, made.over == gradient_domain(w, x.tensor));
+    if (is_outer(w->p, k)) {
+        made = (instruction){DO_OUTER_BACK, made.over, w->p->tensors[k].width,
+                             .slots[SLOT_X] = made.slots[SLOT_X]};
+        made.slots[SLOT_X].factors = w->steps->at[k].factors[0];
+    }
+    made.slots[SLOT_OUT] =
+        made.action == DO_OUTER_BACK
+            ? share_for(w, x, 1, false)
+            : share_for(w, x, made.width, made.over == gradient_domain(w, x.tensor));
     emit(w, made);
 }
 
@@ -357,10 +367,13 @@ static void reverse_travel(lowering *w, int32_t k, int32_t atoms) {
 }
 
 static void reverse_exchange(lowering *w, int32_t k) {
-    const int32_t width = w->p->tensors[k].width, atoms = new_buffer(w, DOMAIN_ATOMS, width);
-    const slot of_edges = gradient_of(w, k);
-    begin_launch(w, OF_ATOMS, true);
-    emit(w, (instruction){DO_GATHER, DOMAIN_ATOMS, width, .slots = {writes(atoms), of_edges}});
+    const int32_t width = w->p->tensors[k].width;
+    const slot given = gradient_of(w, k);
+    const int32_t atoms = w->l->scatters ? given.rows.buffer : new_buffer(w, DOMAIN_ATOMS, width);
+    if (!w->l->scatters) {
+        begin_launch(w, OF_ATOMS, true);
+        emit(w, (instruction){DO_GATHER, DOMAIN_ATOMS, width, .slots = {writes(atoms), given}});
+    }
     reverse_travel(w, k, atoms);
     begin_launch(w, OF_NODES, true);
     instruction made = {DO_PRODUCT, DOMAIN_NODES, width, .nterms = 1};
@@ -434,13 +447,23 @@ static void reach_state(lowering *w, int32_t wanted, bool back) {
     }
 }
 
-/* A stage of centres starts its way back from the state that it was given. */
+/* A stage of centres starts its way back from the state that it was given. If it scatters, that is
+ * to the gradient of the exchange before it. */
 static void begin_turn(lowering *w, int32_t stage) {
-    int32_t given = 0;
-    for (int32_t k = 0; k < w->p->stages[stage].first; ++k)
-        given = MAX(w->tensors[k].state, given);
+    const program *p = w->p;
     ++w->turn;
-    if (w->p->stages[stage].kind == STAGE_OF_CENTRES) reach_state(w, given, true);
+    if (p->stages[stage].kind != STAGE_OF_CENTRES) return;
+    int32_t given = 0;
+    for (int32_t k = 0; k < p->stages[stage].first; ++k)
+        given = MAX(w->tensors[k].state, given);
+    for (int32_t k = p->stages[stage].first; k-- && w->l->scatters;) {
+        if (p->stages[p->tensors[k].stage].kind == STAGE_OF_CENTRES) break;
+        if (p->tensors[k].domain != DOMAIN_ATOMS || !p->tensors[k].varies) continue;
+        begin_launch(w, OF_TILES, true);
+        gradient_of(w, k);
+        begin_launch(w, OF_CENTRES, true);
+    }
+    reach_state(w, given, true);
 }
 
 /* A shared pass runs when the first of its ends is reached. This also begins the step's launch. */
@@ -498,7 +521,7 @@ void evm_lower_program(const packed_steps *steps, listing *l) {
     begin_launch(&w, OF_NODES, false);
     if (l->failed) return;
     const int32_t states = describe_tensors(&w);
-    w.slots = states < ALL_HELD ? states : MAX(states / STAGES_PER_SLOT, LEAST_SLOTS);
+    w.slots = states < ALL_HELD ? states : MAX(states / STAGES_PER_SLOT, LEAST_SLOTS) + l->scatters;
     reach_state(&w, states, false);
     for (int32_t k = 0; k < p->nsteps && !l->failed; ++k) {
         if (!takes_a_turn(&w, k, false)) continue;

@@ -69,6 +69,7 @@ static packed_step pack_step(packer *p, listing *l, const envmat_model *m, int32
     }
     for (int32_t n = 0; n < s->nterms && s->kind == STEP_MIX; ++n)
         made.factors[n] = pack_numbers(p, s->terms[n].factors, width);
+    if (is_outer(m->program, k)) made.factors[0] = pack_numbers(p, s->weight, width);
     if (s->kind == STEP_MIX) made.otherwise = pack_numbers(p, s->bias, width);
     if (s->kind == STEP_DENSE && largest_of(s->bias, width))
         made.numbers = pack_numbers(p, s->bias, width);
@@ -109,24 +110,34 @@ static program_constants pack_constants(packer *p, const envmat_model *m) {
     return made;
 }
 
+static packed_listing pack_listing(packer *p, const packed_steps *steps, arena *memory,
+                                   bool scatters) {
+    listing l = {scatters, .memory = *memory};
+    evm_lower_program(steps, &l);
+    if (!l.failed) evm_arrange_listing(&l);
+    *memory = l.memory;
+    p->failed |= l.failed;
+    packed_listing made = {scatters, NULL, l.instructions, l.launches, .nlaunches = l.nlaunches};
+    if (!l.failed) made.instructions = COPY(p, l.instructions, l.ninstructions);
+    memcpy(made.widths, l.widths, sizeof l.widths);
+    return made;
+}
+
 static size_t lay_out(packer *p, const member *m, const prepared_model *prepared) {
     (void)prepared;
     packed_program *packed = m->packed;
+    arena *memory = &packed->header.on_host;
     listing l = {0};
     const packed_steps steps = pack_steps(p, &l, m->model, packed->header.device.shared_limit);
-    if (!l.failed) evm_lower_program(&steps, &l);
-    if (!l.failed) evm_arrange_listing(&l);
-    evm_arena_free(packed->header.on_host);
-    packed->header.on_host = l.memory;
+    evm_arena_free(*memory);
+    *memory = l.memory;
     p->failed |= l.failed;
     if (p->failed) return 0;
     packed->constants = pack_constants(p, m->model);
-    packed->instructions = COPY(p, l.instructions, l.ninstructions);
-    packed->listed = l.instructions;
-    packed->launches = l.launches;
-    packed->nlaunches = l.nlaunches;
     packed->has_clusters = p->for_warpgroups;
-    memcpy(packed->widths, l.widths, sizeof l.widths);
+    packed->listings[0] = packed->listings[1] = pack_listing(p, &steps, memory, false);
+    /* Hopper adds four numbers at once. */
+    if (p->mixed && p->for_warpgroups) packed->listings[0] = pack_listing(p, &steps, memory, true);
     return 0;
 }
 

@@ -16,13 +16,20 @@ typedef struct program_constants {
     int32_t ndescriptor;
 } program_constants;
 
+typedef struct packed_listing {
+    /* Edges add their neighbours' gradients to the atoms, in any order. Otherwise they keep them,
+     * and each atom gathers its own. */
+    bool scatters;
+    const instruction *instructions, *listed; /* on the device, and on the host */
+    const program_launch *launches;
+    int32_t nlaunches;
+    int64_t widths[POOLS];
+} packed_listing;
+
 typedef struct packed_program {
     packed_header header;
     program_constants constants;
-    const instruction *instructions, *listed; /* on the device, and on the host */
-    int64_t widths[POOLS];
-    int32_t nlaunches;
-    const program_launch *launches;
+    packed_listing listings[2]; /* [the call is deterministic] */
     bool has_clusters;
 } packed_program;
 
@@ -34,6 +41,7 @@ typedef struct incoming_edges {
 
 /* A part of a graph, with the memory in which it runs. */
 typedef struct part_room {
+    const packed_listing *listing; /* on the host */
     struct graph graph;
     graph_part part;
     char *pools[POOLS];
@@ -60,7 +68,7 @@ INLINE char *start_of(const part_room *room, const slot *s, size_t number_bytes)
 }
 
 typedef struct program_kernels {
-    cudaError_t (*list_rows)(const launcher *l, const part_room *room, bool goes_back);
+    cudaError_t (*list_rows)(const launcher *l, const part_room *room, bool gathers);
     cudaError_t (*start)(const launcher *l, const packed_program *p, const part_room *room,
                          int32_t launch);
 } program_kernels;

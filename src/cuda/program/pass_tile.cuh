@@ -38,7 +38,7 @@ struct pass_args {
     int64_t first_atom;
     int32_t arms;
     uint32_t tasks, *claimed;
-    bool together; /* a block takes a task, and not a warp */
+    int32_t team; /* warps that share a task */
 };
 
 /* The patches of x, and those of y that are summed and mixed. Kernels are compiled for the shapes
@@ -119,17 +119,19 @@ struct pass_constants {
     }
 };
 
-/* Each warp has a first task, and then claims the next. */
+/* Each team has a first task. A lone warp then claims the next; the others go in turn. */
 template <typename Work>
 KERNEL_INLINE void for_each_task(const pass_args &args, Work work) {
-    const uint32_t first = args.together ? 0 : threadIdx.x / WARP * gridDim.x;
+    const uint32_t teams = blockDim.x / WARP / args.team * gridDim.x;
     ROLLED
-    for (uint32_t task = uniform((int32_t)(first + blockIdx.x)); task < args.tasks;) {
+    for (uint32_t task =
+             uniform((int32_t)(threadIdx.x / WARP / args.team * gridDim.x + blockIdx.x));
+         task < args.tasks;) {
         work((int32_t)task);
-        if (args.together)
-            task += gridDim.x;
+        if (args.team > 1)
+            task += teams;
         else if (!lane_index())
-            task = blockDim.x / WARP * gridDim.x + atomicAdd(args.claimed, 1);
+            task = teams + atomicAdd(args.claimed, 1);
         task = uniform((int32_t)task);
     }
 }

@@ -68,28 +68,37 @@ cudaError_t evm_cuda_fit_passes(int device) {
     return cudaSuccess;
 }
 
-/* Up to so many centres for each multiprocessor, a block takes the edges of one. */
-constexpr int FEW_CENTRES = 8;
+/* The size of team with which the last tile is done soonest. */
+static int choose_team(int warps, int64_t centres, int64_t tiles, int32_t processors) {
+    int best = 1;
+    const auto turns = [&](int size) {
+        return divide_up(centres, (int64_t)processors * (warps / size)) * divide_up(tiles, size);
+    };
+    for (int size = 2; size <= warps; ++size)
+        if (8 * turns(size) < 7 * turns(best)) best = size; /* teams wait for their members */
+    return best;
+}
 
 /* Few tasks get small blocks, which leave room for the next kernel to begin. */
-static launch_shape shape_for(const pass_kernel &chosen, const pass_args &args,
-                              device_limits device, int32_t most_edges) {
+static launch_shape shape_for(const pass_kernel &chosen, pass_args &args, device_limits device,
+                              const graph_part &part) {
     const instruction &own = args.own;
     const auto count_words = own.action == DO_PASS ? pass_constants<false>::count_words
                                                    : pass_constants<true>::count_words;
     const size_t bytes = count_words(own.depth, own.width / PATCH) * sizeof(word),
                  each = own.over == DOMAIN_EDGES ? own.width * sizeof(number) : chosen.warp_bytes;
-    const int64_t wanted =
-        args.together ? divide_up(most_edges, PATCH) : divide_up(args.tasks, device.processors);
-    const int affordable = (int)((device.shared_limit - bytes) / MAX(each, 1));
-    const int warps = (int)MIN(MAX(wanted, 4), MIN(chosen.warps, affordable));
-    const int64_t blocks = (int64_t)device.processors * (args.together ? chosen.warps / warps : 1);
-    return {MIN(blocks, args.tasks), warps * WARP, FOLLOWING, bytes + warps * each};
+    const int most = MIN(chosen.warps, (int)((device.shared_limit - bytes) / MAX(each, 1)));
+    const int64_t tiles = divide_up(part.edges, part.rows * PATCH);
+    args.team =
+        own.over == DOMAIN_EDGES ? choose_team(most, part.rows, tiles, device.processors) : 1;
+    const int64_t wanted = MAX(divide_up(args.tasks, device.processors), divide_up(4, args.team));
+    const int warps = (int)MIN(wanted, most / args.team) * args.team;
+    return {MIN(device.processors, args.tasks), warps * WARP, FOLLOWING, bytes + warps * each};
 }
 
 cudaError_t evm_cuda_start_pass(const launcher *l, const packed_program *p, const part_room *room,
                                 int32_t launch) {
-    const instruction &own = p->listed[p->launches[launch].first];
+    const instruction &own = room->listing->listed[room->listing->launches[launch].first];
     const graph_part &part = room->part;
     const device_limits &device = p->header.device;
     const int64_t tasks = own.over == DOMAIN_EDGES     ? part.rows
@@ -104,12 +113,12 @@ cudaError_t evm_cuda_start_pass(const launcher *l, const packed_program *p, cons
                       part.first_atom,
                       (int32_t)part.arms,
                       (uint32_t)tasks,
-                      room->claimed + launch,
-                      own.over == DOMAIN_EDGES && tasks <= FEW_CENTRES * device.processors};
+                      room->claimed + launch};
     for (slot &s : args.own.slots)
         s.rows.at = start_of(room, &s, sizeof(number));
     const pass_kernel *chosen = kernels;
     while (chosen->doing != own.action || chosen->over != own.over || !chosen->suits(own))
         ++chosen;
-    return start(l, chosen->kernel, shape_for(*chosen, args, device, part.most_edges), args);
+    const launch_shape shape = shape_for(*chosen, args, device, part);
+    return start(l, chosen->kernel, shape, args);
 }

@@ -1,4 +1,4 @@
-/* DO_PRODUCT and DO_SPREAD, which serve any dense step and any mix, up and back. */
+/* The instructions that serve any dense step and any mix, up and back. */
 #ifndef ENVMAT_CUDA_PROGRAM_PRODUCTS_CUH
 #define ENVMAT_CUDA_PROGRAM_PRODUCTS_CUH
 
@@ -153,6 +153,41 @@ KERNEL_INLINE void run_product(const instruction &own, crew &all) {
     }
 }
 
+KERNEL_INLINE void run_outer(const instruction &own, crew &all) {
+    const slot &x = own.slots[SLOT_X];
+    const int32_t across = own.width / PATCH, items = 4 * span_in_hand().count[own.over];
+#pragma unroll 2
+    for (int32_t item = all.first_item(items); item < items; item += all.threads()) {
+        const number input = *row_of(x, item / 4);
+        ROLLED
+        for (int32_t n = 0; n < across; ++n) {
+            quartet sum = own.numbers ? quartet_at(own.numbers, column_in_patch(n)) : quartet{};
+            add_multiple(sum, input, quartet_at(x.factors, column_in_patch(n)));
+            store_quartet(row_of(own.slots[SLOT_OUT], item / 4), column_in_patch(n), sum);
+        }
+    }
+}
+
+/* A warp takes a tile. */
+KERNEL_INLINE void run_outer_back(const instruction &own, crew &all) {
+    const slot &x = own.slots[SLOT_X];
+    const int32_t count = span_in_hand().count[own.over], tiles = (count + PATCH - 1) / PATCH;
+    ROLLED
+    for (int32_t tile = all.first_task(tiles); tile < tiles; tile += all.warps) {
+        duo products = {};
+#pragma unroll 2
+        for (int32_t column = column_in_patch(); column < own.width; column += PATCH)
+            for (int r = 0; r < 2; ++r)
+                products[r] +=
+                    inner(quartet_at(row_of(x, min(row_in_tile(tile, r), count - 1)), column),
+                          quartet_at(x.factors, column));
+        const number product = spread_sums(products.at, 4);
+        const int32_t row = row_in_tile(tile, lane_index() % 2);
+        if (lane_index() % 4 < 2 && row < count)
+            add_unawaited(row_of(own.slots[SLOT_OUT], row), product);
+    }
+}
+
 /* Rows that lie at even steps. */
 struct row_run {
     int32_t first, count, step;
@@ -163,6 +198,7 @@ KERNEL_INLINE row_run readers_of(int32_t row, int way, domain over) {
     const int32_t all = span_in_hand().count[over], arms = span_in_hand().count[DOMAIN_ARMS];
     switch (way) {
     case READ_SAME:
+    case READ_NEIGHBOR: /* which goes by edges */
         return {row, row < all, 1};
     case READ_CENTRE:
         return {0, all, 1};
@@ -196,7 +232,8 @@ KERNEL_INLINE void run_spread(const instruction &own, crew &all) {
             for (int32_t k = 0; k < run.count; ++k)
                 sum += quartet_at(row_of(x, run.first + k * run.step), column);
         }
-        deposit(row_of(out, row), column, sum * factors, out.adds);
+        deposit_for(out, out.reading == READ_NEIGHBOR ? row_for(out, row) : row_of(out, row),
+                    column, sum * factors);
     }
 }
 

@@ -77,6 +77,14 @@ KERNEL_INLINE void deposit(number *numbers, int32_t place, quartet value, bool a
     store_quartet(numbers, place, value);
 }
 
+/* Other blocks may add to a neighbour's row meanwhile. */
+KERNEL_INLINE void deposit_for(const slot &s, number *row, int32_t place, const quartet &value) {
+    if (s.reading == READ_NEIGHBOR)
+        add_unawaited(row + place, value);
+    else
+        deposit(row, place, value, s.adds);
+}
+
 /* The lane's two rows of a tile, and its first column in a patch. */
 KERNEL_INLINE int32_t row_in_tile(int32_t tile, int r) {
     return tile * PATCH + r * (PATCH / 2) + lane_index() / 4;

@@ -59,8 +59,8 @@ KERNEL_INLINE void run_sum_back(const instruction &own, crew &all) {
         const int32_t row = min(task * ROWS + lane_index() / LANES, count - 1);
         const number *x = row_for(own.slots[SLOT_X], row);
         const number *by_out = row_of(own.slots[SLOT_BY_OUT], row / members);
-        number *by_x = row_of(out, row), *by_weights = row_of(own.slots[SLOT_BY_WEIGHTS], row);
-        const bool stores = inside && out.pitch, adds = out.adds;
+        number *by_x = row_for(out, row), *by_weights = row_of(own.slots[SLOT_BY_WEIGHTS], row);
+        const bool stores = inside && out.pitch;
         number weights[MOST_SUMS], products[MOST_SUMS] = {};
         for (int c = 0; c < MOST_SUMS; ++c)
             weights[c] = row_of(own.slots[SLOT_WEIGHTS], row)[min(c, last)];
@@ -79,7 +79,7 @@ KERNEL_INLINE void run_sum_back(const instruction &own, crew &all) {
                     products[c] += inner(by, values[k]);
                     add_multiple(sum, c <= last ? scale * weights[c] : 0, by);
                 }
-                if (stores) deposit(by_x, column, sum, adds);
+                if (stores) deposit_for(out, by_x, column, sum);
             }
         }
         number product = 0;
