@@ -13,12 +13,9 @@ KERNEL_INLINE void take_arms_up(const pass_args &args, const pass_constants<fals
                                 int32_t task) {
     constexpr int DEPTH = Shape::MOST_DEPTH, SUMS = Shape::MOST_SUMS,
                   ALL = SUMS + Shape::MOST_MIXES;
-    constexpr int AHEAD = SECOND_ARMS;             /* angles */
     constexpr int TERMS_AHEAD = DEPTH > 2 ? 4 : 6; /* patches */
     const instruction &own = args.own;
     const Shape shape(own);
-    const auto is_made = [&](int n) { return n < SUMS ? n < shape.sums : n - SUMS < shape.mixes; };
-    const auto place_of = [&](int n) { return n < SUMS ? n : n - SUMS + shape.sums; };
     const int32_t wanted = task * FIRST_ARMS + lane_index() / 8, odd = lane_index() / 4 % 2;
     const int32_t arm = min(wanted, args.arms - 1);
     const graph_node &node = args.nodes[args.centres[arm]];
@@ -27,12 +24,12 @@ KERNEL_INLINE void take_arms_up(const pass_args &args, const pass_constants<fals
         (int32_t)(node.first_angle - args.nodes->first_angle) + (arm - first_arm) * arms;
     quartet of_group[ALL], sums[MAX(SUMS, 1)] = {};
     for (int n = 0; n < ALL; ++n)
-        if (is_made(n))
+        if (shape.makes(n))
             of_group[n] =
-                quartet_at(row_of(own.slots[SLOT_GROUP], arm), column_in_patch(place_of(n)));
+                quartet_at(row_of(own.slots[SLOT_GROUP], arm), column_in_patch(shape.place_of(n)));
     ROLLED
     for (int32_t k = 0, most = warp_max(arms); k < most; k += SECOND_ARMS) {
-        const int32_t soon = min(k + AHEAD + lane_index() % 4, arms - 1);
+        const int32_t soon = min(k + SECOND_ARMS + lane_index() % SECOND_ARMS, arms - 1);
         if (2 * odd < shape.depth)
             prefetch(row_of(own.slots[SLOT_X], first + soon) + 2 * odd * PATCH);
         if (own.count && odd) prefetch(row_of(own.slots[SLOT_WEIGHTS], first + soon));
@@ -51,8 +48,8 @@ KERNEL_INLINE void take_arms_up(const pass_args &args, const pass_constants<fals
         patch x[DEPTH], terms[ALL];
         const auto load_terms = [&](int last) {
             for (int n = last; n > last - TERMS_AHEAD && n >= 0; --n)
-                for (int r = 0; r < 2 && is_made(n); ++r)
-                    terms[n].row[r] = quartet_at(of_members[r], place_of(n) * PATCH);
+                for (int r = 0; r < 2 && shape.makes(n); ++r)
+                    terms[n].row[r] = quartet_at(of_members[r], shape.place_of(n) * PATCH);
         };
         load_tile(x, own.slots[SLOT_X], rows, shape.depth);
         load_terms(ALL - 1);
@@ -61,9 +58,9 @@ KERNEL_INLINE void take_arms_up(const pass_args &args, const pass_constants<fals
         UNROLLED
         for (int n = ALL - 1; n >= 0; --n) {
             if (n < ALL - 1 && (ALL - 1 - n) % TERMS_AHEAD == 0) load_terms(n);
-            if (!is_made(n)) continue;
+            if (!shape.makes(n)) continue;
             patch &y = terms[n];
-            input.make(c, args.silut, place_of(n), of_group[n], y);
+            input.make(c, args.silut, shape.place_of(n), of_group[n], y);
             for (int r = 0; r < 2; ++r) {
                 if (n < SUMS) {
                     add_multiple(sums[n], weights[r], y.row[r]);
@@ -117,8 +114,6 @@ KERNEL_INLINE void take_members_back(const pass_args &args, const pass_constants
     const instruction &own = args.own;
     const Shape shape(own);
     const slot &by_group = own.slots[SLOT_BY_GROUP], &by_member = own.slots[SLOT_BY_MEMBER];
-    const auto is_made = [&](int n) { return n < SUMS ? n < shape.sums : n - SUMS < shape.mixes; };
-    const auto place_of = [&](int n) { return n < SUMS ? n : n - SUMS + shape.sums; };
     const int32_t arms = node.arms, first_arm = (int32_t)(node.first_arm - args.nodes->first_arm);
     const int32_t members[2] = {min(row_in_tile(tile, 0), arms - 1),
                                 min(row_in_tile(tile, 1), arms - 1)};
@@ -127,10 +122,10 @@ KERNEL_INLINE void take_members_back(const pass_args &args, const pass_constants
     int32_t first = (int32_t)(node.first_angle - args.nodes->first_angle) + start * arms;
     for (int n = 0; n < ALL; ++n) {
         patch found;
-        for (int r = 0; r < 2 && is_made(n); ++r)
+        for (int r = 0; r < 2 && shape.makes(n); ++r)
             found.row[r] = passing_quartet(row_of(own.slots[SLOT_MEMBER], first_arm + members[r]),
-                                           column_in_patch(place_of(n)));
-        if (is_made(n)) store_patch(terms.of_members[n], lane_index(), found);
+                                           column_in_patch(shape.place_of(n)));
+        if (shape.makes(n)) store_patch(terms.of_members[n], lane_index(), found);
     }
     patch by_members[ALL] = {};
     ROLLED
@@ -169,10 +164,10 @@ KERNEL_INLINE void take_members_back(const pass_args &args, const pass_constants
         number by_first[ALL];
         UNROLLED
         for (int n = 0; n < ALL; ++n) {
-            if (!is_made(n)) continue;
-            const int32_t at = column_in_patch(place_of(n)) / 4;
+            if (!shape.makes(n)) continue;
+            const int32_t at = column_in_patch(shape.place_of(n)) / 4;
             patch y = load_patch(terms.of_members[n], lane_index());
-            patch by = input.make(c, args.silut, place_of(n), terms.of_group[at], y);
+            patch by = input.make(c, args.silut, shape.place_of(n), terms.of_group[at], y);
             if (n < SUMS)
                 take_sum_back(by, y, terms.by_sums[at], weights, products);
             else
@@ -180,20 +175,20 @@ KERNEL_INLINE void take_members_back(const pass_args &args, const pass_constants
             by_first[n] = back.scale * sum_of_column(both_rows(by));
             for (int r = 0; r < 2; ++r)
                 add_multiple(by_members[n].row[r], back.scale, by.row[r]);
-            back.add(c, place_of(n), by);
+            back.add(c, shape.place_of(n), by);
         }
         for (int n = 0; n < ALL && by_group.pitch && has_column(); ++n)
-            if (is_made(n))
-                add_unawaited(row_of(by_group, first_arm + j) + summed_column(place_of(n)),
+            if (shape.makes(n))
+                add_unawaited(row_of(by_group, first_arm + j) + summed_column(shape.place_of(n)),
                               by_first[n]);
         if (shape.sums) leave_products(own, products, rows, inside);
         back.store(own, c, by_out, rows, inside);
     }
     for (int n = 0; n < ALL; ++n)
         for (int r = 0; r < 2; ++r)
-            if (is_made(n) && inside[r] && by_member.pitch)
+            if (shape.makes(n) && inside[r] && by_member.pitch)
                 add_unawaited(row_of(by_member, first_arm + members[r]) +
-                                  column_in_patch(place_of(n)),
+                                  column_in_patch(shape.place_of(n)),
                               by_members[n].row[r]);
 }
 

@@ -4,8 +4,7 @@
  *
  * The first columns of y go into each group's weighted sum, and the others into a mix with x and,
  * on edges, perhaps a third. Either part may be missing. y never reaches memory: the way back makes
- * it again. A block holds the matrix in shared memory, and its warps work apart. Mixed mode only.
- */
+ * it again. A block holds the matrix in shared memory. Mixed mode only. */
 #include "cuda/launch.cuh"
 #include "cuda/program/angle_passes.cuh"
 #include "cuda/program/edge_passes.cuh"
