@@ -108,6 +108,24 @@ TEST_P(PotentialDpa3, MixedModeKeepsOnlyAChaoticModelInFloat64) {
     }
 }
 
+TEST_P(PotentialDpa3, CrowdedFramesRunInFloat64) {
+    const RandomModel model(fused_shapes()[3].arrays());
+    Random random(3);
+    Input close = usual_frame();
+    for (int k = 0; k < 3; ++k)
+        close["coord"][3 + k] = close["coord"][k] + 0.06;
+    for (const Input &crowded : {close, shaken_grid(random, 2, cube(1.8), 2)}) {
+        const Input batch = joined({usual_frame(), crowded, usual_frame()});
+        const Result got = check(model, batch), right = reference(model, batch);
+        EXPECT_EQ(got.report.crowded_rows > 0, mixed() && !on_reference());
+        EXPECT_LE(got.report.crowded_rows, crowded.centres());
+        EXPECT_NEAR(got["energy"][1], right["energy"][1], 1e-7);
+        Evaluator ordered(target(), model), apart(target(), model, {1});
+        ordered.deterministic = apart.deterministic = true;
+        expect_identical(ordered.evaluate(batch), apart.evaluate(batch));
+    }
+}
+
 TEST_P(PotentialDpa3, EachShapeOfAFusedLayer) {
     Random random(4);
     const Input input =
@@ -116,7 +134,9 @@ TEST_P(PotentialDpa3, EachShapeOfAFusedLayer) {
     for (const Dpa3 &each : fused_shapes()) {
         SCOPED_TRACE(each.edge + each.layers);
         const RandomModel model(each.arrays());
-        EXPECT_GT(largest_of(check(model, input)["force"]), 1e-3);
+        const Result got = check(model, input);
+        EXPECT_GT(largest_of(got["force"]), 1e-3);
+        EXPECT_EQ(got.report.crowded_rows, 0);
         Evaluator ordered(target(), model); // a GPU then gathers what it otherwise scatters
         ordered.deterministic = true;
         expect_close(ordered.evaluate(input).arrays, reference(model, input).arrays, input);
@@ -138,7 +158,9 @@ TEST_P(PotentialDpa3, CopiesOfAFrameHaveCopiesOfItsForces) {
 }
 
 TEST_P(PotentialDpa3, MoreArmsThanABlockHasLanesFor) {
-    const RandomModel model(Dpa3{4, 4, 4, 2, 1, 400, 135}.arrays());
+    NamedArrays arrays = Dpa3{4, 4, 4, 2, 1, 400, 135}.arrays();
+    arrays["trained_precision"] = text("float32"); // or mixed mode would leave it to float64
+    const RandomModel model(arrays);
     const Input input =
         frame({0, 0, 0, 0.7, 0.6, 0.5}, {1.3, 0, 0, 0.1, 1.4, 0, 0, 0.2, 1.35}, {0, 1});
     EXPECT_GT(largest_of(check(model, input)["force"]), 0.01);

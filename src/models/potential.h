@@ -14,8 +14,8 @@ typedef struct member {
     envmat_model *model; /* with the potential's types */
     /* What the back end's engine made of it. The reference has none. */
     void *packed;
-    bool mixed;                        /* that computes in float32 */
-    void *refined;                     /* on the CPU, the same in float64; or null */
+    bool mixed;    /* that computes in float32 */
+    void *refined; /* the same in float64, on the CPU or for a program; or null */
     int32_t selector_of[MOST_CHOICES]; /* or WHOLE_ROW */
 } member;
 
@@ -34,6 +34,12 @@ typedef struct potential {
     double skin;
     int64_t owners; /* changed atomically */
 } potential;
+
+/* Whether it has a program that leaves crowded frames to its refined form. One that was trained in
+ * float32 does not, since DeePMD-kit rounds it as much. */
+INLINE bool refines_frames(const member *m) {
+    return m->mixed && m->model->program && !m->model->trained_in_float32;
+}
 
 /* The one that gives energies, forces and the descriptor. */
 INLINE const envmat_model *first_model(const potential *p) {

@@ -78,6 +78,15 @@ def test_mixed_mode_a_null_type_and_the_stress(lmp, models, tmp_path, device):
 
 
 @needs_plugin
+def test_one_rank_that_is_crowded_and_so_in_float64(lmp, models, tmp_path, device):
+    close = "".join(f"create_atoms 1 single {x} 0.9 0.9 units box\n" for x in (0.8, 1.2))
+    lmp(f"{crystal()}{close}{pair('example', 'precision mixed')}{FORCES}run 0", 2, device)
+    ((atype, coord, cell, _, table),) = read_dump(tmp_path)
+    right = envmat.Potential(models / "example.envmat", backend="reference")(coord, atype, cell)
+    assert_close(table[:, :3], right.force, 1e-4)
+
+
+@needs_plugin
 def test_an_ensemble_with_a_model_that_passes_none(lmp, models, tmp_path, device):
     names = "local dynamic example"
     lmp(f"{SLAB}{pair(names, 'out_freq 1')}{FORCES}run 0", 4, device)

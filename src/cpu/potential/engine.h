@@ -58,6 +58,7 @@ typedef struct graph_call {
     graph graph;
     graph_part part;
     char *room;
+    const packed_header *packed;
 } graph_call;
 
 struct cpu_engine {

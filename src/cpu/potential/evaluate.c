@@ -228,7 +228,9 @@ static void run_member(evaluator *w, int index, int pass) {
     s->deferred.count = 0;
     run_engine(&call, sink, call.defers ? &s->deferred : NULL);
     for (int32_t k = 0; k < s->block.count; ++k)
-        w->self->record->summary.crowded_rows += s->block.centres[k].crowded;
+        w->self->record->summary.crowded_rows +=
+            m->model->program ? call.graph->nodes[s->block.centres[k].row].crowded
+                              : s->block.centres[k].crowded;
     if (!s->deferred.count) return;
     if (!w->job.refined) {
         ask_for(w, NEEDS_REFINED_MEMBERS);
@@ -284,7 +286,9 @@ static void run_programs(evaluator *w) {
         if (members[k].model->program) number_edges(g->of[k].nodes, w->job.layout.nrows);
     barrier(w->self);
     const size_t bytes = share_out_room(w->self, &w->job, g);
-    if (bytes > w->job.graph_bytes && w->self->index == 0) {
+    if (bytes == SIZE_MAX) {
+        ask_for(w, NEEDS_REFINED_MEMBERS);
+    } else if (bytes > w->job.graph_bytes && w->self->index == 0) {
         w->self->call->graph_bytes = bytes + bytes / 16;
         ask_for(w, NEEDS_GRAPH_ROOM);
     }
@@ -293,7 +297,7 @@ static void run_programs(evaluator *w) {
     for (int k = 0; k < w->running; ++k)
         if (members[k].model->program)
             run_parts((graph_call){
-                w->self, &members[k], &w->scratch.sinks[k].job, g->of[k], {0}, g->room});
+                w->self, &members[k], &w->scratch.sinks[k].job, g->of[k], {0}, g->room, NULL});
 }
 
 static void deliver_results(const evaluator *w) {

@@ -33,6 +33,7 @@ static void take_row(const job *job, const member *m, const searcher *search, in
                      const uint32_t *selected, graph_node *node, graph_edge *edges) {
     const row *r = &search->row;
     int32_t count = 0, arms = 0;
+    int64_t crowding = 0;
     for (int arm = 1; arm >= 0 && type >= 0; --arm) {
         for (int32_t k = 0; k < r->length; ++k) {
             if (!is_chosen(m, EDGE_CHOICE, type, r, selected, k) ||
@@ -46,15 +47,18 @@ static void take_row(const job *job, const member *m, const searcher *search, in
                                  index,
                                  owner_of(job, &search->frame, index)};
             ++count;
+            crowding += crowding_of_edge(r->found.d[0][k], r->found.d[1][k], r->found.d[2][k]);
         }
         if (arm) arms = count;
     }
     if (edges) return;
-    *node = (graph_node){.frame = search->frame.index,
-                         .first_atom = search->frame.first_atom,
-                         .edges = count,
-                         .arms = arms,
-                         .type = type >= 0 && m->model->whole ? m->model->whole_types[type] : type};
+    *node = (graph_node){
+        .frame = search->frame.index,
+        .first_atom = search->frame.first_atom,
+        .edges = count,
+        .arms = arms,
+        .type = (int16_t)(type >= 0 && m->model->whole ? m->model->whole_types[type] : type),
+        .crowded = crowding >= CROWDED && refines_frames(m)};
 }
 
 static graph_part next_part(const job *job, const graph_node *nodes, int64_t first) {
@@ -62,17 +66,19 @@ static graph_part next_part(const job *job, const graph_node *nodes, int64_t fir
     return part_from(&job->layout, nodes, first, asked ? asked : PART_ROWS);
 }
 
-/* Gives each graph its edges, and the tapes the rest of the room. Returns the bytes of it all. */
+/* Gives each graph its edges, and the tapes the rest of the room. Returns the bytes of it all, or
+ * SIZE_MAX if the members must be refined first. */
 static size_t share_out_room(const worker *self, const job *job, graphs *g) {
     carver from = {g->room, 0};
     size_t tapes = 0;
     for (int k = 0; k < MAX(job->compared, 1); ++k) {
         const member *m = &job->potential->members[k];
-        const packed_header *packed = m->packed;
         if (!m->model->program) continue;
         g->of[k].edges = CARVE(&from, graph_edge, g->of[k].nodes[job->layout.nrows].first_edge);
         for (graph_part part = {0}; part.end_frame < job->layout.nframes;) {
             part = next_part(job, g->of[k].nodes, part.end_frame);
+            if (part.crowded && !job->refined) return SIZE_MAX;
+            const packed_header *packed = part.crowded ? m->refined : m->packed;
             const size_t own = packed->engine->graph_bytes(packed, &part, self->count);
             tapes = MAX(own, tapes);
         }
@@ -82,10 +88,10 @@ static size_t share_out_room(const worker *self, const job *job, graphs *g) {
 }
 
 static void run_parts(graph_call call) {
-    const packed_header *packed = call.member->packed;
     while (call.part.end_frame < call.job->layout.nframes) {
         call.part = next_part(call.job, call.graph.nodes, call.part.end_frame);
-        packed->engine->run_graph(&call);
+        call.packed = call.part.crowded ? call.member->refined : call.member->packed;
+        call.packed->engine->run_graph(&call);
     }
 }
 

@@ -30,7 +30,7 @@ static size_t graph_bytes(const packed_header *packed, const graph_part *part, i
 }
 
 static void run_graph(const graph_call *call) {
-    ((const program_header *)call->member->packed)->runner->run_graph(call);
+    ((const program_header *)call->packed)->runner->run_graph(call);
 }
 
 extern const program_runner PASTE(VARIANT(evm_cpu_runner), f64),

@@ -270,8 +270,8 @@ static void finish_centre(const part_run *run, int64_t row) {
 }
 
 static void run_graph(const graph_call *call) {
-    part_run run = carve_run(&(carver){call->room, 0}, call->member->packed, &call->part,
-                             call->self->index + 1);
+    part_run run =
+        carve_run(&(carver){call->room, 0}, call->packed, &call->part, call->self->index + 1);
     run.call = call;
     const program *p = run.packed->program;
     if (call->self->index == 0 && wants_forces(call->job)) list_incoming(&run);

@@ -17,7 +17,7 @@ struct vector_parts {
     quartet *vectors; /* [position][vector_pitch], in which several parts are joined */
 };
 
-/* The whole warp calls this, and each half for its own position. */
+/* The whole warp calls this. */
 KERNEL_INLINE head_vectors gather_vectors(const vector_parts &parts, const work_chunk &chunk,
                                           int64_t position) {
     head_vectors v = {0, parts.vectors + position * chunk.vector_pitch,
@@ -28,7 +28,7 @@ KERNEL_INLINE head_vectors gather_vectors(const vector_parts &parts, const work_
         const int32_t live = live_channels(part.onsets, part.channels, chunk);
         quartet *own = part.embedded + position * part.pitch;
         if (parts.count == 1) v.at = own;
-        for (int32_t c = lane_index() % HALF_WARP; c < live && parts.count > 1; c += HALF_WARP)
+        for (int32_t c = lane_index(); c < live && parts.count > 1; c += WARP)
             v.at[v.count + c] = own[c];
         v.count += live;
     }
@@ -40,7 +40,7 @@ static __global__ void __launch_bounds__(HEAD_THREADS)
     run_heads(const __grid_constant__ job job, const __grid_constant__ work_chunk chunk,
               const __grid_constant__ vector_parts parts, const __grid_constant__ head_tile tile) {
     follow_previous_kernel();
-    const int32_t first = (int32_t)blockIdx.x * PATCH, centre = (int32_t)threadIdx.x / HALF_WARP;
+    const int32_t first = (int32_t)blockIdx.x * PATCH, centre = (int32_t)threadIdx.x / WARP;
     const type_span span = span_at({chunk.counts, job.descriptor.ntypes}, chunk.granule, first);
     if (span.count <= 0) return;
     const chunk_centre c = chunk.centres[number_at(chunk, span, min(centre, span.count - 1))];

@@ -9,7 +9,7 @@ static __global__ void __launch_bounds__(HEAD_THREADS)
     run_plain_heads(const __grid_constant__ job job, const __grid_constant__ dpa4c_chunk chunk,
                     const __grid_constant__ head_tile tile) {
     follow_previous_kernel();
-    const int32_t first = (int32_t)blockIdx.x * PATCH, row = (int32_t)threadIdx.x / HALF_WARP;
+    const int32_t first = (int32_t)blockIdx.x * PATCH, row = (int32_t)threadIdx.x / WARP;
     const int present = (int32_t)*chunk.total - first;
     if (present <= 0) return;
     const placed_centre c = chunk.placed[position_in_tile(row, present)];

@@ -21,7 +21,7 @@ static __global__ void __launch_bounds__(CENTRE_THREADS)
                choices.rules[k][type * job.descriptor.ntypes + e.type()] == PAIR_NORMAL;
     };
     graph_edge *listed = to.edges ? to.edges + to.nodes[c.row].first_edge : nullptr;
-    int32_t count = 0, arms = 0;
+    int32_t count = 0, arms = 0, crowding = 0;
     for (int arm = 1; arm >= 0; --arm) {
         for (int32_t first = 0; first < c.count; first += WARP) {
             const edge e = edges_of(chunk, number)[min(first + lane, c.count - 1)];
@@ -32,20 +32,26 @@ static __global__ void __launch_bounds__(CENTRE_THREADS)
                 listed[count + count_below(lanes, lane)] = {
                     {e.d[0], e.d[1], e.d[2]}, {}, index, owner_of(&job, &frame, index)};
             count += __popc(lanes);
+            if (taken && choices.refines && !listed)
+                crowding = min(crowding + crowding_of_edge(e.d[0], e.d[1], e.d[2]), CROWDED);
         }
         if (arm) arms = count;
     }
+    const bool crowded = warp_sum(crowding) >= CROWDED;
     if (lane || listed) return;
-    to.nodes[c.row] = {0,
-                       0,
-                       0,
-                       c.frame,
-                       frame.first_atom,
-                       c.atom - (int32_t)frame.first_atom,
-                       type < 0 || !choices.whole_types ? type : choices.whole_types[type],
-                       count,
-                       arms,
-                       0};
+    if (crowded) atomicAdd(&chunk.tally->crowded_rows, 1);
+    to.nodes[c.row] = {
+        0,
+        0,
+        0,
+        c.frame,
+        frame.first_atom,
+        c.atom - (int32_t)frame.first_atom,
+        (int16_t)(type < 0 || !choices.whole_types ? type : choices.whole_types[type]),
+        crowded,
+        count,
+        arms,
+        0};
 }
 
 /* Any ghost at fault may be the one that is told. */

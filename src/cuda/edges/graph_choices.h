@@ -9,6 +9,7 @@ typedef struct graph_choices {
     const pair_rule *rules[2]; /* null if it takes none */
     int32_t selectors[2];
     const int32_t *whole_types; /* null unless the model has only some */
+    bool refines;               /* as refines_frames says */
 } graph_choices;
 
 #endif

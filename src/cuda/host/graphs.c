@@ -32,6 +32,12 @@ static const member *member_at(const graph_run *run, int k) {
     return &run->call->job.potential->members[k];
 }
 
+/* In the form that runs the part. */
+static member member_for(const graph_run *run, int k, const graph_part *part) {
+    const member *m = member_at(run, k);
+    return part->crowded ? (member){m->model, .packed = m->refined} : *m;
+}
+
 static graph_part next_part(const graph_run *run, int k, int64_t first) {
     const int64_t asked = run->call->job.potential->chunk_atoms;
     return part_from(run->frames, run->counted[k].nodes, first, asked ? asked : PART_ROWS);
@@ -39,7 +45,7 @@ static graph_part next_part(const graph_run *run, int k, int64_t first) {
 
 /* All from `claimed` to the lists' starts must be zeros. */
 static part_room carve_room(carver *from, const graph_run *run, int number, graph_part part) {
-    const member *m = member_at(run, number);
+    const member form = member_for(run, number, &part), *m = &form;
     const packed_program *p = m->packed;
     const packed_listing *own = &p->listings[run->call->job.deterministic != 0];
     const int64_t arms = part.most_arms;
@@ -173,7 +179,7 @@ static int run_part(const graph_run *run, int k, graph_part part, bool goes_back
                     envmat_error *error) {
     cuda_call *call = run->call;
     envmat_workspace *ws = call->ws;
-    const member *m = member_at(run, k);
+    const member form = member_for(run, k, &part), *m = &form;
     const packed_program *p = m->packed;
     const program_kernels *kernels = m->mixed ? &evm_cuda_runner_mixed : &evm_cuda_runner_f64;
     part_room room = carve_room(&(carver){run->tapes, 0}, run, k, part);

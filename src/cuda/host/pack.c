@@ -12,7 +12,8 @@ static const cuda_packing *const packings[ARCHITECTURE_COUNT] = {
 
 static graph_choices pack_graph_choices(packer *p, const member *m) {
     const int64_t ntypes = m->model->ntypes;
-    graph_choices made = {.whole_types = COPY_OPTIONAL(p, m->model->whole_types, ntypes)};
+    graph_choices made = {.whole_types = COPY_OPTIONAL(p, m->model->whole_types, ntypes),
+                          .refines = refines_frames(m)};
     for (int k = 0; k < 2 && m->model->choices[k]; ++k) {
         made.rules[k] = COPY(p, m->model->choices[k]->rules, ntypes * ntypes);
         made.selectors[k] = m->selector_of[k];
@@ -41,8 +42,8 @@ static size_t lay_out(packer *p, const potential *own, const member *m,
     return table_bytes;
 }
 
-int evm_cuda_pack(const envmat_plan *plan, member *m, const prepared_model *prepared,
-                  envmat_error *error) {
+static int pack_form(const envmat_plan *plan, member *m, const prepared_model *prepared,
+                     envmat_error *error) {
     potential *own = plan->potential;
     packed_header *packed = m->packed = calloc(1, packings[m->model->architecture]->packed_bytes);
     if (!packed) return FAIL(error, ENVMAT_ERROR_HOST_MEMORY, "out of host memory for the plan");
@@ -75,9 +76,22 @@ int evm_cuda_pack(const envmat_plan *plan, member *m, const prepared_model *prep
     return status;
 }
 
+int evm_cuda_pack(const envmat_plan *plan, member *m, const prepared_model *prepared,
+                  envmat_error *error) {
+    TRY(pack_form(plan, m, prepared, error));
+    if (!refines_frames(m)) return ENVMAT_OK;
+    member refined = *m;
+    refined.mixed = false;
+    const int status = pack_form(plan, &refined, prepared, error);
+    m->refined = refined.packed;
+    return status;
+}
+
 void evm_cuda_release_packed(const envmat_plan *plan, member *m) {
-    packed_header *packed = m->packed;
-    if (packed->block) evm_cuda_release(plan, ENVMAT_MEMORY_DEVICE, packed->block);
-    evm_arena_free(packed->on_host);
-    free(packed);
+    packed_header *const forms[] = {m->packed, m->refined};
+    for (int k = 0; k < 2 && forms[k]; ++k) {
+        if (forms[k]->block) evm_cuda_release(plan, ENVMAT_MEMORY_DEVICE, forms[k]->block);
+        evm_arena_free(forms[k]->on_host);
+        free(forms[k]);
+    }
 }

@@ -36,9 +36,9 @@ struct centre_head {
     }
 };
 
-constexpr int HEAD_THREADS = PATCH * HALF_WARP;
+constexpr int HEAD_THREADS = PATCH * WARP;
 
-/* For an engine's kernel in which a block takes a tile, and half a warp a row. */
+/* For an engine's kernel in which a block takes a tile, and a warp a row. */
 struct head_tile {
     head_layer layer;
     head_form form;
@@ -50,14 +50,14 @@ struct head_tile {
     /* A row that is not `own` stands for a centre that has another, or is seen to elsewhere. */
     __device__ __forceinline__ void run(const job &job, const chunk_centre &c, int32_t type,
                                         int64_t row, bool own, head_vectors v) const {
-        const int lane = lane_index() % HALF_WARP;
+        const int lane = lane_index();
         const centre_head h = {
-            job, sink, c, type, {team(HALF_WARP), form, sink.head.width, v, layer.row(row)}};
+            job, sink, c, type, {team(WARP), form, sink.head.width, v, layer.row(row)}};
         const double energy = h.give_values(own);
         if (lane == 0) energies[row] = energy;
         __syncwarp();
-        if (!settle_energy(job, results, c, energy, own && settles) && own)
-            sink.blank(job, c.row, NAN, lane, HALF_WARP);
+        if (!settle_energy(job, results, c, energy, own && settles && lane < HALF_WARP) && own)
+            sink.blank(job, c.row, NAN, lane, WARP);
         if (!wants_forces(&job)) return;
         h.take_weights();
         __syncthreads();
