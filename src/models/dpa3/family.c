@@ -56,10 +56,11 @@
  *   results do not need are dropped.
  * - The list of steps is cut into stages: of atoms, of one centre with its edges and angles at a
  *   time, or of an exchange with ghosts.
- * - Only what passes from one layer to the next is kept. The way back repeats a centre's stage in
- *   the caches. A GPU keeps only some layers' of a deep model, and makes the others again.
+ * - Only what passes from one layer to the next is kept. The way back makes the rest again. A GPU
+ * keeps only some layers' of a deep model, and makes the others again.
  * - A neighbour's gradient goes to the edge and is gathered from there, so each sum has one order
- *   for any number of threads.
+ *   for any number of threads. Hopper adds it to the atom at once, unless the call is
+ *   deterministic.
  * - The whole graph is counted before the first exchange, because a call cannot start again once
  *   other ranks wait for it. */
 #include "models/family.h"
