@@ -283,8 +283,8 @@ typedef struct envmat_report {
     int64_t cut_rows;               /* rows that lost a neighbour to sel */
     double min_distance;            /* infinite, and the next three -1, if no pair is within rcut */
     int64_t min_frame, min_atom, min_other_atom;
-    /* Centres of a potential whose neighbours were too close or too dense for its tables. They are
-     * as accurate as the others, but far slower. Each member of an ensemble counts its own. */
+    /* Centres of a potential whose neighbours were too close or too dense for its fast way. They
+     * are as accurate as the others, but far slower. Each member of an ensemble counts its own. */
     int64_t crowded_rows;
     int64_t list_builds; /* frames for which a potential's lists with a skin were made anew */
 } envmat_report;

@@ -48,9 +48,9 @@ static slot share_for(lowering *w, term t, int32_t width, bool all_rows) {
 static void spread(lowering *w, int32_t k, int32_t n, slot gate) {
     const term t = w->p->steps[k].terms[n];
     if (!w->p->tensors[t.tensor].varies) return;
+    const domain to = t.reading == READ_NEIGHBOR ? DOMAIN_EDGES : w->p->tensors[t.tensor].domain;
     instruction made = {DO_SPREAD, w->p->tensors[k].domain, w->p->tensors[k].width,
-                        .count = t.reading == READ_NEIGHBOR ? DOMAIN_EDGES
-                                                            : w->p->tensors[t.tensor].domain};
+                        .count = (int32_t)to};
     made.slots[SLOT_X] = gradient_of(w, k);
     made.slots[SLOT_X].factors = w->steps->at[k].factors[n];
     made.slots[SLOT_GATE] = gate;

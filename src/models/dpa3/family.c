@@ -57,7 +57,7 @@
  * - The list of steps is cut into stages: of atoms, of one centre with its edges and angles at a
  *   time, or of an exchange with ghosts.
  * - Only what passes from one layer to the next is kept. The way back makes the rest again. A GPU
- * keeps only some layers' of a deep model, and makes the others again.
+ *   keeps only some layers' of a deep model, and makes the others again.
  * - A neighbour's gradient goes to the edge and is gathered from there, so each sum has one order
  *   for any number of threads. Hopper adds it to the atom at once, unless the call is
  *   deterministic.
