@@ -3,7 +3,6 @@
 #define ENVMAT_COMMON_EDGES_GRAPH_H
 
 #include "common/layout.h"
-#include "common/moments/crowding.h"
 
 typedef struct graph_edge {
     double d[3];
@@ -36,10 +35,12 @@ typedef struct graph_part {
 } graph_part;
 
 /* A centre is crowded if its edges' sum of 1 / r^3 reaches 7 / Å^3. Water has 4, and one neighbour
- * at 0.5 Å gives 8. */
+ * at 0.5 Å gives 8. In integers, that sum is the same in any order. */
+enum { CROWDED_NODE = 1 << 15 };
+
 INLINE int32_t crowding_of_edge(double x, double y, double z) {
     const double r2 = x * x + y * y + z * z;
-    return (int32_t)MIN(CROWDED / (7 * r2 * sqrt(r2)), CROWDED);
+    return (int32_t)MIN(CROWDED_NODE / (7 * r2 * sqrt(r2)), CROWDED_NODE);
 }
 
 static inline void number_edges(graph_node *nodes, int64_t rows) {

@@ -58,7 +58,7 @@ static void take_row(const job *job, const member *m, const searcher *search, in
         .edges = count,
         .arms = arms,
         .type = (int16_t)(type >= 0 && m->model->whole ? m->model->whole_types[type] : type),
-        .crowded = crowding >= CROWDED && refines_frames(m)};
+        .crowded = crowding >= CROWDED_NODE && refines_frames(m)};
 }
 
 static graph_part next_part(const job *job, const graph_node *nodes, int64_t first) {

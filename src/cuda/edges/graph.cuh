@@ -33,11 +33,11 @@ static __global__ void __launch_bounds__(CENTRE_THREADS)
                     {e.d[0], e.d[1], e.d[2]}, {}, index, owner_of(&job, &frame, index)};
             count += __popc(lanes);
             if (taken && choices.refines && !listed)
-                crowding = min(crowding + crowding_of_edge(e.d[0], e.d[1], e.d[2]), CROWDED);
+                crowding = min(crowding + crowding_of_edge(e.d[0], e.d[1], e.d[2]), CROWDED_NODE);
         }
         if (arm) arms = count;
     }
-    const bool crowded = warp_sum(crowding) >= CROWDED;
+    const bool crowded = warp_sum(crowding) >= CROWDED_NODE;
     if (lane || listed) return;
     if (crowded) atomicAdd(&chunk.tally->crowded_rows, 1);
     to.nodes[c.row] = {
